@@ -7,7 +7,7 @@ use hal_core::{Backend, Device, DeviceInfo, Error, ErrorKind, Result};
 
 use crate::call::Api;
 use crate::device::AclDevice;
-use crate::native::NativeContext;
+use crate::interop::NativeContext;
 use crate::owned::Context;
 use crate::properties::{BACKEND, identify};
 

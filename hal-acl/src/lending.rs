@@ -22,7 +22,7 @@ pub(crate) struct Lending {
 }
 
 /// What a block handle points to.
-type Block = Box<dyn Loan>;
+type BoxedLoan = Box<dyn Loan>;
 
 impl Lending {
     /// Registers or removes the queue's lender. A product with no such table has nobody to lend to.
@@ -78,7 +78,7 @@ unsafe extern "C" fn allocate_near(
     let loan = contained(move || lender.lend(size.max(1), near)).and_then(|loan| {
         loan.inspect_err(|error| tracing::warn!(%error, "no memory for ACL's graph engine")).ok()
     });
-    loan.map_or(null_mut(), |loan| Box::into_raw(Box::<Block>::new(loan)).cast())
+    loan.map_or(null_mut(), |loan| Box::into_raw(Box::<BoxedLoan>::new(loan)).cast())
 }
 
 /// # Safety
@@ -86,7 +86,7 @@ unsafe extern "C" fn allocate_near(
 unsafe extern "C" fn free(_object: aclrtAllocator, block: aclrtAllocatorBlock) {
     if !block.is_null() {
         // SAFETY: the caller vouches for the block.
-        contained(|| drop(unsafe { Box::from_raw(block.cast::<Block>()) }));
+        contained(|| drop(unsafe { Box::from_raw(block.cast::<BoxedLoan>()) }));
     }
 }
 
@@ -94,6 +94,6 @@ unsafe extern "C" fn free(_object: aclrtAllocator, block: aclrtAllocatorBlock) {
 /// `block` is NULL, or came from [`allocate_near`] and was not freed.
 unsafe extern "C" fn address(block: aclrtAllocatorBlock) -> aclrtAllocatorAddr {
     // SAFETY: the caller vouches for the block.
-    let loan = unsafe { block.cast::<Block>().as_ref() };
+    let loan = unsafe { block.cast::<BoxedLoan>().as_ref() };
     loan.and_then(|loan| contained(|| Raw::at(loan.address()).0)).unwrap_or(null_mut())
 }

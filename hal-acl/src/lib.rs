@@ -9,10 +9,11 @@
 mod backend;
 mod call;
 mod device;
+mod event;
+mod interop;
 mod lending;
 mod memory;
 mod module;
-mod native;
 mod owned;
 mod product;
 mod properties;
@@ -21,5 +22,5 @@ mod submit;
 mod sys;
 
 pub use backend::Acl;
+pub use interop::{NativeContext, NativeStream, address, adopt_stream, context, with_stream};
 pub use module::CUBE_BINARY;
-pub use native::{NativeContext, NativeStream, address, adopt_stream, context, with_stream};

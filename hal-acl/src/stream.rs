@@ -6,9 +6,10 @@ use std::sync::Arc;
 use hal_core::backend::{Command, Fault, Lender, Ticket, Transfer};
 use hal_core::{Error, Event, Result, Stream, Timing};
 
+use crate::event::AclEvent;
 use crate::lending::Lending;
-use crate::owned::{Marker, Queue};
-use crate::submit::{Memo, Submission, as_copy, has_many_tasks};
+use crate::owned::Queue;
+use crate::submit::{Memo, Translator, as_copy, has_many_tasks};
 
 pub(crate) struct AclStream {
     queue: Arc<Queue>,
@@ -33,7 +34,7 @@ unsafe impl Stream for AclStream {
         let device = self.queue.context().device();
         let queued = self.queue.run(|api, stream| {
             // SAFETY: `run` holds the stream open in its context. The caller vouches for the rest.
-            unsafe { Submission::new(api, stream, device, &mut self.memo) }.queue(command)
+            unsafe { Translator::new(api, stream, device, &mut self.memo) }.queue(command)
         });
         if queued.is_err() && has_many_tasks(command) {
             self.queue.settle()?;
@@ -42,12 +43,12 @@ unsafe impl Stream for AclStream {
     }
 
     fn record(&mut self, timing: Timing) -> Result<Arc<dyn Event>> {
-        Ok(Arc::new(Marker::record(&self.queue, timing)?))
+        Ok(Arc::new(AclEvent::record(&self.queue, timing)?))
     }
 
     fn wait_event(&mut self, event: &Arc<dyn Event>) -> Result<()> {
-        let marker = (&**event as &dyn Any).downcast_ref::<Marker>();
-        marker
+        let event = (&**event as &dyn Any).downcast_ref::<AclEvent>();
+        event
             .ok_or_else(|| Error::invalid("the event is another backend's"))?
             .hold_back(&self.queue)
     }

@@ -5,7 +5,7 @@ use hal_core::backend::{
 };
 use hal_core::{Error, MemoryKind, Result};
 
-use crate::call::{Api, Copy, KernelRun, Raw, Rows, is_unsupported};
+use crate::call::{Api, Copy, KernelRun, Pitches, Raw, is_unsupported};
 use crate::memory::managed_pages;
 use crate::module::AclKernel;
 
@@ -45,7 +45,7 @@ pub(crate) struct Memo {
 }
 
 /// One command on its way into a stream.
-pub(crate) struct Submission<'a> {
+pub(crate) struct Translator<'a> {
     api: &'a Api,
     stream: Raw,
     device: i32,
@@ -69,7 +69,7 @@ fn is_plain(transfer: &Transfer) -> bool {
     !is_managed(transfer.src) && !is_managed(transfer.dst)
 }
 
-impl<'a> Submission<'a> {
+impl<'a> Translator<'a> {
     /// # Safety
     /// The stream stays open and its context current while the result lives. Every command given
     /// to it meets the terms of [`Stream::submit`](hal_core::Stream::submit).
@@ -128,7 +128,7 @@ impl<'a> Submission<'a> {
         // The pitch of a single row can be anything, and ACL would check it.
         let fits = width <= MAX_WIDTH && (2..=MAX_HEIGHT).contains(&height) && is_plain(&hull);
         let first = Copy { size: width, ..as_copy(&hull) };
-        let rows = Rows { dst_pitch, src_pitch, count: height };
+        let rows = Pitches { dst_pitch, src_pitch, count: height };
         // SAFETY: see `new`, and `copy` for the constraints.
         if fits && native.attempt(|| unsafe { self.api.queue_rows(first, rows, self.stream) })? {
             return Ok(());

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use hal_core::backend::{Launch, Param, ParamKind, Span};
 use hal_core::{Constant, Element, Error, ErrorKind, Result};
 
-use crate::execute::bytes;
+use crate::memory::bytes;
 
 /// One launch of a host kernel: its grid, and its arguments to take in the signature's order.
 ///

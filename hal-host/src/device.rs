@@ -10,8 +10,8 @@ use hal_core::{
     Support,
 };
 
-use crate::kernels::HostModule;
 use crate::memory;
+use crate::module::HostModule;
 use crate::stream::HostStream;
 
 /// The backend. It has one device, which is always there.

@@ -4,11 +4,12 @@ use std::iter::from_fn;
 use std::sync::LazyLock;
 use std::thread;
 
-use hal_core::backend::{Command, Span, Transfer};
+use hal_core::backend::{Command, Transfer};
 use hal_core::{Error, Result};
 use parking_lot::Mutex;
 
-use crate::kernels::HostKernel;
+use crate::memory::bytes;
+use crate::module::HostKernel;
 
 /// # Safety
 /// The command's memory is alive, and nothing conflicts with its accesses during the call.
@@ -30,11 +31,6 @@ pub(crate) unsafe fn execute(command: &Command) -> Result<()> {
             _ => Err(Error::unsupported("the host does not take this kind of command")),
         }
     }
-}
-
-pub(crate) fn bytes(span: Span) -> Result<*mut [u8]> {
-    let start = span.host_ptr().ok_or_else(|| Error::invalid("the memory is not the host's"))?;
-    Ok(std::ptr::slice_from_raw_parts_mut(start, span.size()))
 }
 
 /// # Safety

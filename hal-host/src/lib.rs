@@ -25,14 +25,15 @@ mod call;
 mod device;
 mod event;
 mod execute;
-mod kernels;
+mod interop;
 mod memory;
+mod module;
 mod parallel;
 mod stream;
 
 pub use call::Call;
 pub use device::{Host, open};
-pub use kernels::Kernels;
+pub use module::Kernels;
 pub use parallel::{for_each_job, in_parallel};
 pub use rayon;
 pub use stream::HostStream;

@@ -14,23 +14,23 @@ use crate::event::{HostEvent, Progress, spin_until};
 use crate::execute::execute;
 
 #[expect(clippy::large_enum_variant, reason = "a boxed command would allocate on every launch")]
-enum Task {
+pub(crate) enum Task {
     Command(Ticket, Command),
     Foreign(Box<dyn FnOnce() -> Result<()> + Send>),
     Wait(Arc<dyn Event>),
-    Stamp(Arc<HostEvent>),
+    Timestamp(Arc<HostEvent>),
 }
 
 #[derive(Default)]
 struct Inbox {
-    queue: Mutex<Queue>,
+    queue: Mutex<Pending>,
     filled: Condvar,
     /// The number of tasks ever queued, for the thread to spin on.
     queued: AtomicU64,
 }
 
 #[derive(Default)]
-struct Queue {
+struct Pending {
     tasks: Vec<Task>,
     is_closed: bool,
 }
@@ -56,13 +56,8 @@ impl HostStream {
         }
     }
 
-    /// Runs `task` on the stream's thread, in order. Its error or panic fails the stream.
-    pub fn enqueue(&mut self, task: impl FnOnce() -> Result<()> + Send + 'static) {
-        self.push(Task::Foreign(Box::new(task)));
-    }
-
     #[inline]
-    fn push(&mut self, task: Task) {
+    pub(crate) fn push(&mut self, task: Task) {
         self.queued += 1;
         self.inbox.queue.lock().tasks.push(task);
         self.inbox.queued.store(self.queued, Ordering::Relaxed);
@@ -97,7 +92,7 @@ unsafe impl Stream for HostStream {
             return Ok(self.event_at(self.queued));
         }
         let event = self.event_at(self.queued + 1);
-        self.push(Task::Stamp(Arc::clone(&event)));
+        self.push(Task::Timestamp(Arc::clone(&event)));
         Ok(event)
     }
 
@@ -137,7 +132,7 @@ fn work(inbox: &Inbox, progress: &Progress) {
 fn run(task: Task, has_failed: bool) -> Result<(), Fault> {
     match task {
         Task::Wait(event) => drop(event.wait()),
-        Task::Stamp(event) => drop(event.reached_at.set(Instant::now())),
+        Task::Timestamp(event) => drop(event.reached_at.set(Instant::now())),
         Task::Command(..) | Task::Foreign(_) if has_failed => {}
         Task::Command(ticket, command) => {
             // SAFETY: it was submitted, everything before it has ended, and it has not.

@@ -10,9 +10,9 @@ use hal_core::{
 
 use crate::context::Context;
 use crate::hardware::{self, BACKEND, Hardware};
-use crate::kernel::Program;
-use crate::memory::{DeviceAllocator, Heap, PinnedAllocator};
-use crate::queue::ClStream;
+use crate::memory::{Capacity, DeviceAllocator, PinnedAllocator};
+use crate::module::ClModule;
+use crate::stream::ClStream;
 
 /// The devices of every OpenCL platform, from version 1.2 on. Selected as `opencl`, `ocl` or `cl`.
 ///
@@ -53,14 +53,14 @@ impl Backend for OpenCl {
 }
 
 pub(crate) struct OpenDevice {
-    pub(crate) heap: Arc<Heap>,
+    pub(crate) capacity: Arc<Capacity>,
     pub(crate) context: Arc<Context>,
 }
 
 impl OpenDevice {
     pub(crate) fn new(context: Context) -> Result<Self> {
         let context = Arc::new(context);
-        Ok(Self { heap: Heap::new(&context)?, context })
+        Ok(Self { capacity: Capacity::new(&context)?, context })
     }
 }
 
@@ -72,8 +72,8 @@ unsafe impl Device for OpenDevice {
 
     fn allocator(&self, kind: MemoryKind) -> Option<Arc<dyn Allocator>> {
         match kind {
-            MemoryKind::Device => Some(Arc::new(DeviceAllocator(Arc::clone(&self.heap)))),
-            MemoryKind::Pinned => Some(Arc::new(PinnedAllocator(Arc::clone(&self.heap)))),
+            MemoryKind::Device => Some(Arc::new(DeviceAllocator(Arc::clone(&self.capacity)))),
+            MemoryKind::Pinned => Some(Arc::new(PinnedAllocator(Arc::clone(&self.capacity)))),
             _ => None,
         }
     }
@@ -84,7 +84,7 @@ unsafe impl Device for OpenDevice {
 
     fn load(&self, source: &ModuleSource, code: &Code) -> Result<Box<dyn Module>> {
         let text = code.text().ok_or_else(|| Error::invalid("OpenCL C must be UTF-8 text"))?;
-        Ok(Box::new(Program::build(&self.context, source, text)?))
+        Ok(Box::new(ClModule::build(&self.context, source, text)?))
     }
 
     fn memory(&self) -> DeviceMemory {

@@ -168,7 +168,7 @@ impl Hardware {
             && self.value::<u64>(ffi::CL_DEVICE_SVM_CAPABILITIES).is_ok_and(|kinds| kinds != 0)
     }
 
-    /// Whether the device's memory is simply the process's heap.
+    /// Whether the device's memory is simply the process's capacity.
     pub(crate) fn is_only_a_cpu(&self) -> bool {
         let others = ffi::CL_DEVICE_TYPE_GPU | ffi::CL_DEVICE_TYPE_ACCELERATOR;
         self.value::<u64>(ffi::CL_DEVICE_TYPE).is_ok_and(|types| types & others == 0)

@@ -7,14 +7,16 @@
 mod context;
 mod device;
 mod driver;
+mod event;
 mod hardware;
-mod kernel;
+mod interop;
 mod memory;
-mod native;
+mod module;
 mod queue;
+mod stream;
 
 pub use device::OpenCl;
-pub use native::{
+pub use interop::{
     NativeBuffer, NativeDevice, NativeWork, SvmAllocateFn, SvmCallbacks, SvmFreeFn, adopt_device,
     enqueue_native,
 };

@@ -7,7 +7,7 @@ use wgpu::{Adapter, Backends, DeviceType, Instance, InstanceDescriptor, Instance
 
 use crate::context::ready;
 use crate::device::WgpuDevice;
-use crate::exit;
+use crate::gate;
 use crate::properties::{BACKEND, USEFUL_FEATURES, device_info};
 
 /// Never dropped, because drivers take badly to being unloaded.
@@ -21,7 +21,7 @@ static INSTANCE: LazyLock<Option<Instance>> = LazyLock::new(|| {
     };
     let is_supported = !Instance::enabled_backend_features().is_empty();
     let instance = is_supported.then(|| Instance::new(descriptor.with_env()));
-    exit::precede_driver();
+    gate::EXIT.close_at_exit();
     instance
 });
 
@@ -53,13 +53,13 @@ impl Backend for Wgpu {
     }
 
     fn devices(&self) -> Result<Vec<DeviceInfo>> {
-        let _call = exit::enter()?;
+        let _call = gate::enter()?;
         let adapters = adapters()?.into_iter().enumerate();
         Ok(adapters.map(|(index, adapter)| device_info(index, &adapter.get_info())).collect())
     }
 
     fn open(&self, index: usize) -> Result<Arc<dyn Device>> {
-        let _call = exit::enter()?;
+        let _call = gate::enter()?;
         let adapters = adapters()?;
         let adapter = adapters.get(index).ok_or_else(|| {
             let message = format!("there is no wgpu:{index}; wgpu found {}", adapters.len());

@@ -3,13 +3,13 @@
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hal_core::{Error, ErrorKind, Result};
 use wgpu::wgt::PollType;
 use wgpu::{ErrorFilter, wgc};
 
-use crate::exit::{self, Guarded};
+use crate::gate::{self, Guarded};
 
 /// The position of a submission in the device's only queue.
 pub(crate) type Submission = u64;
@@ -39,7 +39,11 @@ impl Context {
         if !core_device.get_queue().is_some_and(|own| Arc::ptr_eq(&own, &core_queue)) {
             return Err(Error::invalid("the queue belongs to another wgpu device"));
         }
-        exit::watch(&core_device);
+        gate::EXIT.watch(&core_device, |device, deadline| {
+            let timeout = Some(deadline.saturating_duration_since(Instant::now()));
+            // A device that is lost or still busy cannot be helped now.
+            let _ = device.poll(PollType::Wait { submission_index: None, timeout });
+        });
         Ok(Self {
             limits: device.limits(),
             features: device.features(),
@@ -84,7 +88,7 @@ impl Context {
 
     /// Runs wgpu calls and returns the errors that wgpu would otherwise panic with.
     pub(crate) fn scoped<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
-        let _call = exit::enter()?;
+        let _call = gate::enter()?;
         self.check()?;
         let internal = self.device.push_error_scope(ErrorFilter::Internal);
         let validation = self.device.push_error_scope(ErrorFilter::Validation);
@@ -129,7 +133,7 @@ impl Context {
 
     /// Waits for a submission, delivers the mappings that are due, and says whether it has ended.
     pub(crate) fn wait(&self, submission: Submission, timeout: Duration) -> Result<bool> {
-        let _call = exit::enter()?;
+        let _call = gate::enter()?;
         let wait = PollType::Wait { submission_index: Some(submission), timeout: Some(timeout) };
         match self.core_device.poll(wait) {
             Ok(_) if was_reset(&self.device) => Err(self.lose("the driver reset it")),

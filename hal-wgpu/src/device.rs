@@ -9,31 +9,31 @@ use hal_core::{
 };
 
 use crate::context::Context;
-use crate::exit;
+use crate::gate;
 use crate::memory::Memory;
-use crate::program::{WgpuModule, compiling};
+use crate::module::{WgpuModule, compiling};
 use crate::properties::properties;
+use crate::queue::DeviceQueue;
 use crate::stream::WgpuStream;
-use crate::timeline::Timeline;
 use crate::toolkit::Toolkit;
 use crate::warm_up::warm_up;
-use crate::wgsl::Source;
+use crate::wgsl::ParsedModule;
 
 pub(crate) struct WgpuDevice {
     properties: Properties,
     toolkit: Arc<Toolkit>,
-    pub(crate) timeline: Arc<Timeline>,
+    pub(crate) device_queue: Arc<DeviceQueue>,
 }
 
 impl WgpuDevice {
     pub(crate) fn new(index: usize, device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
         let context = Arc::new(Context::new(device, queue)?);
         warm_up(&context);
-        exit::precede_driver();
+        gate::EXIT.close_at_exit();
         Ok(Self {
             properties: properties(index, &context),
             toolkit: Arc::new(Toolkit::new(Arc::clone(&context))),
-            timeline: Arc::new(Timeline::new(context)),
+            device_queue: Arc::new(DeviceQueue::new(context)),
         })
     }
 }
@@ -47,24 +47,25 @@ unsafe impl Device for WgpuDevice {
 
     fn allocator(&self, kind: MemoryKind) -> Option<Arc<dyn Allocator>> {
         let limit = self.properties.limits.max_allocation;
-        (kind == MemoryKind::Device)
-            .then(|| Arc::new(WgpuAllocator { timeline: Arc::clone(&self.timeline), limit }) as _)
+        (kind == MemoryKind::Device).then(|| {
+            Arc::new(WgpuAllocator { device_queue: Arc::clone(&self.device_queue), limit }) as _
+        })
     }
 
     fn create_stream(&self, _: &StreamOptions) -> Result<Box<dyn Stream>> {
-        self.timeline.context.check()?;
-        Ok(Box::new(WgpuStream::new(Arc::clone(&self.timeline), Arc::clone(&self.toolkit))))
+        self.device_queue.context.check()?;
+        Ok(Box::new(WgpuStream::new(Arc::clone(&self.device_queue), Arc::clone(&self.toolkit))))
     }
 
     fn load(&self, source: &ModuleSource, code: &Code) -> Result<Box<dyn Module>> {
         let text = code.text().ok_or_else(|| Error::invalid("WGSL must be UTF-8 text"))?;
-        let source = compiling(|| Source::parse(source.name(), text, source.constants()))?;
-        Ok(Box::new(WgpuModule { source, context: Arc::clone(&self.timeline.context) }))
+        let source = compiling(|| ParsedModule::parse(source.name(), text, source.constants()))?;
+        Ok(Box::new(WgpuModule { source, context: Arc::clone(&self.device_queue.context) }))
     }
 }
 
 struct WgpuAllocator {
-    timeline: Arc<Timeline>,
+    device_queue: Arc<DeviceQueue>,
     limit: usize,
 }
 
@@ -77,12 +78,12 @@ impl Allocator for WgpuAllocator {
         if size > self.limit {
             return Err(Error::too_large("the allocation", size as u64, self.limit as u64));
         }
-        let memory = Memory::owned(&self.timeline.context, "hal segment", size as u64)?;
+        let memory = Memory::owned(&self.device_queue.context, "hal segment", size as u64)?;
         // SAFETY: the buffer is new, and has at least this size.
         Ok(Block::new(unsafe { memory.into_segment(size) }))
     }
 
     fn trim(&self) {
-        self.timeline.staging.trim();
+        self.device_queue.staging.trim();
     }
 }

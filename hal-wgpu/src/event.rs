@@ -9,10 +9,10 @@ use hal_core::backend::{Fault, Status};
 use hal_core::{Error, Event, Result};
 
 use crate::context::Submission;
-use crate::timeline::Timeline;
+use crate::queue::DeviceQueue;
 
 /// When an event was reached.
-pub(crate) enum Stamp {
+pub(crate) enum Timestamp {
     /// The device's clock, which is downloaded before the event ends.
     Device(Arc<AtomicU64>),
     /// The host's clock, read right after waiting for the device.
@@ -20,16 +20,16 @@ pub(crate) enum Stamp {
 }
 
 pub(crate) struct WgpuEvent {
-    pub(crate) timeline: Arc<Timeline>,
+    pub(crate) device_queue: Arc<DeviceQueue>,
     pub(crate) submission: Submission,
     /// The stream's failure, if it had one by then.
     pub(crate) fault: Option<Fault>,
-    pub(crate) stamp: Option<Stamp>,
+    pub(crate) stamp: Option<Timestamp>,
 }
 
 impl WgpuEvent {
     fn status(&self, deadline: Option<Instant>) -> Status {
-        match (self.timeline.reach(self.submission, deadline), &self.fault) {
+        match (self.device_queue.reach(self.submission, deadline), &self.fault) {
             (Ok(false), _) => Status::Pending,
             (_, Some(fault)) => Status::Failed(fault.clone()),
             (reached, None) => reached.map(drop).into(),
@@ -37,7 +37,7 @@ impl WgpuEvent {
     }
 }
 
-// SAFETY: `Timeline::reach` answers only once the submission's downloads are on the host, or will
+// SAFETY: `DeviceQueue::reach` answers only once the submission's downloads are on the host, or will
 // never be written. The device itself touches no host memory, and wgpu keeps its buffers alive.
 // A stream copies its failure into every later event, and a device's loss is permanent.
 unsafe impl Event for WgpuEvent {
@@ -59,10 +59,12 @@ unsafe impl Event for WgpuEvent {
     fn elapsed_since(&self, start: &dyn Event) -> Result<Duration> {
         let start = (start as &dyn Any).downcast_ref::<Self>();
         match (start.and_then(|start| start.stamp.as_ref()), &self.stamp) {
-            (Some(Stamp::Host(start)), Some(Stamp::Host(end))) => Ok(end.duration_since(*start)),
-            (Some(Stamp::Device(start)), Some(Stamp::Device(end))) => {
+            (Some(Timestamp::Host(start)), Some(Timestamp::Host(end))) => {
+                Ok(end.duration_since(*start))
+            }
+            (Some(Timestamp::Device(start)), Some(Timestamp::Device(end))) => {
                 let [start, end] = [start, end].map(|ticks| ticks.load(Ordering::Acquire));
-                let period = f64::from(self.timeline.context.queue.get_timestamp_period());
+                let period = f64::from(self.device_queue.context.queue.get_timestamp_period());
                 Ok(Duration::from_nanos((end.saturating_sub(start) as f64 * period) as u64))
             }
             _ => Err(Error::invalid("both events must be wgpu's, and recorded with timing")),

@@ -7,17 +7,42 @@ mod backend;
 mod context;
 mod device;
 mod event;
-mod exit;
-mod memory;
+mod gate;
 #[cfg(feature = "wgpu-31")]
-pub mod native;
-mod program;
+mod interop;
+mod memory;
+mod module;
 mod properties;
+mod queue;
 mod staging;
 mod stream;
-mod timeline;
 mod toolkit;
 mod warm_up;
 mod wgsl;
 
 pub use backend::Wgpu;
+
+/// The wgpu objects behind the layer, for libraries and applications that use wgpu themselves.
+///
+/// ```
+/// use hal_core::{Access, Buffer, Result, StreamHandle};
+/// use hal_wgpu::native;
+///
+/// fn clear(stream: &StreamHandle, data: &Buffer<u32>) -> Result<()> {
+///     // SAFETY: the work writes the declared buffer and nothing else.
+///     unsafe {
+///         stream.foreign(&[data.used_as(Access::Write)], |work| {
+///             let range = native::range(work, 0)?;
+///             native::encode(work, |encoder| {
+///                 encoder.clear_buffer(&range.buffer, range.offset, Some(range.size));
+///             })
+///         })
+///     }
+/// }
+/// ```
+#[cfg(feature = "wgpu-31")]
+pub mod native {
+    pub use wgpu;
+
+    pub use crate::interop::{BufferRange, adopt, device, encode, queue, range, wrap};
+}

@@ -8,7 +8,7 @@ use hal_core::{Error, MemoryKind, Result};
 use wgpu::BufferUsages;
 
 use crate::context::Context;
-use crate::exit::{self, Guarded};
+use crate::gate::{self, Guarded};
 
 /// wgpu copies, clears and binds whole words only.
 pub(crate) const WORD: u64 = wgpu::COPY_BUFFER_ALIGNMENT;
@@ -63,7 +63,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if let (Some(_), Ok(_call)) = (self.id, exit::enter()) {
+        if let (Some(_), Ok(_call)) = (self.id, gate::enter()) {
             self.buffer.destroy();
         }
     }

@@ -5,7 +5,7 @@ use hal_core::{DeviceInfo, DeviceKind, Feature, Format, Limits, Support};
 use wgpu::{AdapterInfo, DeviceType, Features};
 
 use crate::context::{Context, TIMESTAMPS};
-use crate::wgsl::Slot;
+use crate::wgsl::BufferBinding;
 
 pub(crate) const BACKEND: &str = "wgpu";
 
@@ -81,7 +81,7 @@ fn limits(context: &Context, adapter: &AdapterInfo) -> Limits {
     limits.max_binding =
         (context.binding_limit() as usize).saturating_sub(ALIGNMENT).min(limits.max_allocation);
     // One binding may go to the values.
-    limits.max_buffers = (storage_buffers as usize).saturating_sub(1).min(Slot::MAX_COUNT);
+    limits.max_buffers = (storage_buffers as usize).saturating_sub(1).min(BufferBinding::MAX_COUNT);
     limits.max_value_bytes = 1024;
     limits.max_groups = [native.max_compute_workgroups_per_dimension.into(); 3];
     limits.max_group_size = [

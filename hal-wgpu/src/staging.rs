@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use wgpu::{BufferUsages, MapMode};
 
 use crate::context::Context;
-use crate::exit::Guarded;
+use crate::gate::Guarded;
 
 const MIN_CHUNK: u64 = 64 << 10;
 /// Longer transfers go in pieces, so that the host's copying overlaps the device's.
@@ -37,7 +37,7 @@ pub(crate) struct Delivery {
 
 /// A staging buffer, filled from its start. While idle it is mapped for uploads, and unmapped for
 /// downloads.
-pub(crate) struct Chunk {
+pub(crate) struct StagingBuffer {
     pub(crate) buffer: Guarded<wgpu::Buffer>,
     pub(crate) mode: MapMode,
     pub(crate) deliveries: Vec<Delivery>,
@@ -47,7 +47,7 @@ pub(crate) struct Chunk {
     total: Arc<AtomicU64>,
 }
 
-impl Chunk {
+impl StagingBuffer {
     pub(crate) fn size(&self) -> u64 {
         self.size
     }
@@ -101,7 +101,7 @@ impl Chunk {
     }
 }
 
-impl Drop for Chunk {
+impl Drop for StagingBuffer {
     fn drop(&mut self) {
         self.total.fetch_sub(self.size, Ordering::Relaxed);
     }
@@ -114,7 +114,7 @@ pub(crate) fn unmappable(error: wgpu::MapRangeError) -> Error {
 #[derive(Default)]
 struct Idle {
     /// Oldest first.
-    chunks: Vec<(Chunk, Instant)>,
+    chunks: Vec<(StagingBuffer, Instant)>,
     is_swept: bool,
 }
 
@@ -130,7 +130,7 @@ impl Staging {
         size.next_power_of_two().max(MIN_CHUNK)
     }
 
-    pub(crate) fn reuse(&self, mode: MapMode, size: u64) -> Option<Chunk> {
+    pub(crate) fn reuse(&self, mode: MapMode, size: u64) -> Option<StagingBuffer> {
         let size = Self::chunk_size(size);
         let chunks = &mut self.idle.lock().chunks;
         let found = chunks.iter().rposition(|(it, _)| it.mode == mode && it.size == size)?;
@@ -147,7 +147,12 @@ impl Staging {
         fits()
     }
 
-    pub(crate) fn create(&self, context: &Context, mode: MapMode, size: u64) -> Result<Chunk> {
+    pub(crate) fn create(
+        &self,
+        context: &Context,
+        mode: MapMode,
+        size: u64,
+    ) -> Result<StagingBuffer> {
         let size = Self::chunk_size(size);
         let usage = match mode {
             MapMode::Write => BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
@@ -156,10 +161,10 @@ impl Staging {
         let buffer = Guarded::new(context.buffer("hal staging", size, usage)?);
         self.total.fetch_add(size, Ordering::Relaxed);
         let (mapped, total) = (Arc::default(), Arc::clone(&self.total));
-        Ok(Chunk { buffer, mode, deliveries: Vec::new(), size, used: 0, mapped, total })
+        Ok(StagingBuffer { buffer, mode, deliveries: Vec::new(), size, used: 0, mapped, total })
     }
 
-    pub(crate) fn give_back(&self, mut chunk: Chunk) {
+    pub(crate) fn give_back(&self, mut chunk: StagingBuffer) {
         chunk.used = 0;
         let mut idle = self.idle.lock();
         idle.chunks.push((chunk, Instant::now()));

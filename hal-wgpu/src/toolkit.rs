@@ -6,15 +6,15 @@ use hal_core::{Result, Signature};
 
 use crate::context::Context;
 use crate::memory::Memory;
-use crate::program::Program;
-use crate::wgsl::{Slot, Source};
+use crate::module::WgpuKernel;
+use crate::wgsl::{BufferBinding, ParsedModule};
 
 /// Small enough to stay in a processor's cache.
 const RELAY_SIZE: u64 = 256 << 10;
 
 pub(crate) struct Toolkit {
-    fill: OnceLock<Program>,
-    copy: OnceLock<Program>,
+    fill: OnceLock<WgpuKernel>,
+    copy: OnceLock<WgpuKernel>,
     blanks: [OnceLock<Memory>; 3],
     relay: OnceLock<Memory>,
     context: Arc<Context>,
@@ -31,7 +31,7 @@ impl Toolkit {
         }
     }
 
-    pub(crate) fn fill(&self) -> Result<&Program> {
+    pub(crate) fn fill(&self) -> Result<&WgpuKernel> {
         get_or_make(&self.fill, || {
             let signature = Signature::new("fill").read_write::<u32>("dst");
             let signature = signature.value::<u32>("start").value::<u32>("size");
@@ -39,7 +39,7 @@ impl Toolkit {
         })
     }
 
-    pub(crate) fn copy(&self) -> Result<&Program> {
+    pub(crate) fn copy(&self) -> Result<&WgpuKernel> {
         get_or_make(&self.copy, || {
             let buffers = Signature::new("copy").read::<u32>("src").read_write::<u32>("dst");
             let values = [
@@ -57,9 +57,9 @@ impl Toolkit {
 
     /// What stands in for an absent buffer. Those of inputs stay zero, also the one that atomics
     /// bind as writable.
-    pub(crate) fn blank(&self, slot: &Slot) -> Result<&Memory> {
+    pub(crate) fn blank(&self, slot: &BufferBinding) -> Result<&Memory> {
         get_or_make(&self.blanks[usize::from(slot.writable) + usize::from(slot.written)], || {
-            Memory::owned(&self.context, "hal blank", Slot::MAX_STRIDE.into())
+            Memory::owned(&self.context, "hal blank", BufferBinding::MAX_STRIDE.into())
         })
     }
 
@@ -68,9 +68,9 @@ impl Toolkit {
         get_or_make(&self.relay, || Memory::owned(&self.context, "hal relay", RELAY_SIZE))
     }
 
-    fn build(&self, signature: &Signature) -> Result<Program> {
-        let source = Source::parse("bytes.wgsl", include_str!("bytes.wgsl"), [])?;
-        Program::new(&self.context, &source, signature)
+    fn build(&self, signature: &Signature) -> Result<WgpuKernel> {
+        let source = ParsedModule::parse("bytes.wgsl", include_str!("bytes.wgsl"), [])?;
+        WgpuKernel::new(&self.context, &source, signature)
     }
 }
 

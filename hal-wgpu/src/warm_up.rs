@@ -2,7 +2,7 @@
 //!
 //! Lavapipe compiles a shader on its own thread when the shader first runs, and LLVM creates static
 //! objects during the first such compile. Exit handlers run newest first, so those objects would be
-//! destroyed before [`crate::exit`] could wait for a compile that is using them.
+//! destroyed before [`crate::gate`] could wait for a compile that is using them.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Once;

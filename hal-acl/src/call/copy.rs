@@ -23,7 +23,7 @@ pub(crate) struct Copy {
 
 /// How a [`Copy`] of one row repeats.
 #[derive(Clone, Copy)]
-pub(crate) struct Rows {
+pub(crate) struct Pitches {
     pub(crate) dst_pitch: usize,
     pub(crate) src_pitch: usize,
     pub(crate) count: usize,
@@ -66,8 +66,8 @@ impl Api {
 
     /// # Safety
     /// As for [`Self::queue_copy`], for every row.
-    pub(crate) unsafe fn queue_rows(&self, first: Copy, rows: Rows, stream: Raw) -> Result<()> {
-        let (Copy { dst, src, size, .. }, Rows { dst_pitch, src_pitch, count }) = (first, rows);
+    pub(crate) unsafe fn queue_rows(&self, first: Copy, rows: Pitches, stream: Raw) -> Result<()> {
+        let (Copy { dst, src, size, .. }, Pitches { dst_pitch, src_pitch, count }) = (first, rows);
         let kind = first.kind();
         // SAFETY: the caller vouches for the stream and the rows.
         unsafe {

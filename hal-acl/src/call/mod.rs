@@ -30,7 +30,7 @@ use std::ffi::c_void;
 use hal_core::{ErrorKind, Result};
 
 pub(crate) use allocator::Callbacks;
-pub(crate) use copy::{Copy, Rows};
+pub(crate) use copy::{Copy, Pitches};
 use error::absent;
 pub(crate) use error::{is_fault, is_unsupported};
 pub(crate) use kernel::{Cores, KernelRun};

@@ -5,14 +5,14 @@ use std::sync::{Arc, OnceLock, Weak};
 use hal_core::{Error, Result};
 use parking_lot::RwLock;
 
-use super::Owner;
+use super::Ownership;
 use crate::call::{Api, Raw, is_fault};
 
 pub(crate) struct Context {
     api: &'static Api,
     raw: Raw,
     device: i32,
-    owner: Owner,
+    owner: Ownership,
     fault: OnceLock<Error>,
 }
 
@@ -65,7 +65,7 @@ impl Context {
         let _restore = Restore::capture(api);
         let raw = api.create_context(device)?;
         let context =
-            Arc::new(Self { api, raw, device, owner: Owner::Backend, fault: OnceLock::new() });
+            Arc::new(Self { api, raw, device, owner: Ownership::Backend, fault: OnceLock::new() });
         PRIVATE.write().push((raw, Arc::downgrade(&context)));
         Ok(context)
     }
@@ -76,7 +76,13 @@ impl Context {
         // SAFETY: the caller vouches for the context.
         let _restore = unsafe { Restore::after_switching(api, raw) }?;
         let device = api.current_device()?;
-        Ok(Arc::new(Self { api, raw, device, owner: Owner::Application, fault: OnceLock::new() }))
+        Ok(Arc::new(Self {
+            api,
+            raw,
+            device,
+            owner: Ownership::Application,
+            fault: OnceLock::new(),
+        }))
     }
 
     /// The library, for calls that need no context.
@@ -103,7 +109,7 @@ impl Context {
     }
 
     /// As [`Self::run`], for a `Drop`, which has nobody to tell of a failure.
-    pub(super) fn release(&self, calls: impl FnOnce(&'static Api) -> Result<()>) {
+    pub(crate) fn release(&self, calls: impl FnOnce(&'static Api) -> Result<()>) {
         // SAFETY: the context lives as long as `self`. Most releases work without it.
         let _restore = unsafe { Restore::after_switching(self.api, self.raw) };
         report(calls(self.api));
@@ -116,14 +122,14 @@ impl Context {
     }
 
     #[inline]
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.fault.get().map_or(Ok(()), |fault| Err(fault.clone()))
     }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
-        if self.owner == Owner::Backend {
+        if self.owner == Ownership::Backend {
             let _restore = Restore::capture(self.api);
             let mut private = PRIVATE.write();
             private.retain(|(raw, _)| *raw != self.raw);

@@ -2,21 +2,19 @@
 
 mod binary;
 mod context;
-mod marker;
 mod memory;
 mod queue;
 mod reservation;
 
 pub(crate) use binary::{Binary, Function};
 pub(crate) use context::Context;
-pub(crate) use marker::Marker;
 pub(crate) use memory::{Allocation, Registration};
 pub(crate) use queue::Queue;
 pub(crate) use reservation::{Peers, Reserved};
 
 /// Whether dropping a value destroys ACL's object.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Owner {
+enum Ownership {
     Backend,
     Application,
 }

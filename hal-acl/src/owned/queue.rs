@@ -5,13 +5,13 @@ use std::sync::Arc;
 use hal_core::{Error, ErrorKind, Result};
 use parking_lot::RwLock;
 
-use super::{Context, Owner};
+use super::{Context, Ownership};
 use crate::call::{Api, Raw};
 
 /// A stream in a context that is in stop mode. Only there do events report faults.
 pub(crate) struct Queue {
     context: Arc<Context>,
-    owner: Owner,
+    owner: Ownership,
     /// `None` once closed. Events keep the queue alive, but must not keep ACL's stream.
     raw: RwLock<Option<Raw>>,
 }
@@ -20,16 +20,16 @@ impl Queue {
     pub(crate) fn create(context: &Arc<Context>, priority: u32, flags: u32) -> Result<Arc<Self>> {
         context.check()?;
         let raw = context.run(|api| api.create_stream(priority, flags))?;
-        Self::in_stop_mode(context, raw, Owner::Backend)
+        Self::in_stop_mode(context, raw, Ownership::Backend)
     }
 
     /// # Safety
     /// The stream stays alive until the result is closed.
     pub(crate) unsafe fn borrow(context: &Arc<Context>, raw: Raw) -> Result<Arc<Self>> {
-        Self::in_stop_mode(context, raw, Owner::Application)
+        Self::in_stop_mode(context, raw, Ownership::Application)
     }
 
-    fn in_stop_mode(context: &Arc<Context>, raw: Raw, owner: Owner) -> Result<Arc<Self>> {
+    fn in_stop_mode(context: &Arc<Context>, raw: Raw, owner: Ownership) -> Result<Arc<Self>> {
         let queue = Self { context: Arc::clone(context), owner, raw: RwLock::new(Some(raw)) };
         // SAFETY: `run` holds the stream open.
         queue.run(|api, stream| unsafe { api.stop_on_failure(stream) })?;
@@ -42,7 +42,7 @@ impl Queue {
 
     /// Whether the stream lives on after [`Self::close`].
     pub(crate) fn is_borrowed(&self) -> bool {
-        self.owner == Owner::Application
+        self.owner == Ownership::Application
     }
 
     /// Makes calls on the stream, which stays open meanwhile, unless the context has failed.
@@ -55,7 +55,7 @@ impl Queue {
     }
 
     /// Keeps the stream from being destroyed during `call`, if it still exists.
-    pub(super) fn holding<T>(&self, call: impl FnOnce() -> T) -> T {
+    pub(crate) fn holding<T>(&self, call: impl FnOnce() -> T) -> T {
         let _open = self.raw.read_recursive();
         call()
     }
@@ -77,7 +77,7 @@ impl Queue {
 
     /// As [`Self::settle`], but answers `None` rather than wait for a user of the stream to leave,
     /// since the caller may be that user.
-    pub(super) fn try_settle(&self) -> Option<Result<()>> {
+    pub(crate) fn try_settle(&self) -> Option<Result<()>> {
         if !self.drain_or_abort() {
             self.destroy(self.raw.try_write()?.take());
         }
@@ -105,7 +105,7 @@ impl Queue {
     }
 
     fn destroy(&self, raw: Option<Raw>) {
-        let Some(raw) = raw.filter(|_| self.owner == Owner::Backend) else { return };
+        let Some(raw) = raw.filter(|_| self.owner == Ownership::Backend) else { return };
         self.context.release(|api| {
             // ACL would leave the entry behind for the next stream at this address.
             let _ = api.unregister_allocator(raw);

@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::ptr::NonNull;
 
-use hal_core::{MemoryKind, Segment};
+use hal_core::backend::Span;
+use hal_core::{Error, MemoryKind, Result, Segment};
 
 cfg_if::cfg_if! {
     if #[cfg(target_os = "linux")] {
@@ -32,4 +33,9 @@ pub(crate) unsafe fn segment(
     let address = start.as_ptr().expose_provenance() as u64;
     // SAFETY: the caller's promise, and on this device a kernel's address is the host's.
     unsafe { Segment::new(kind, size, owner).with_host_ptr(start).with_device_address(address) }
+}
+
+pub(crate) fn bytes(span: Span) -> Result<*mut [u8]> {
+    let start = span.host_ptr().ok_or_else(|| Error::invalid("the memory is not the host's"))?;
+    Ok(std::ptr::slice_from_raw_parts_mut(start, span.size()))
 }

@@ -16,7 +16,7 @@ use crate::driver::object::{ClEvent, ClMem, ClQueue, Owned};
 use crate::driver::status::{call, refusal};
 
 /// What the allocators of one device share.
-pub(crate) struct Heap {
+pub(crate) struct Capacity {
     /// For mapping and committing, so that neither queues behind a stream's work.
     chores: Owned<ClQueue>,
     capacity: usize,
@@ -25,15 +25,15 @@ pub(crate) struct Heap {
 }
 
 /// A share of the device's capacity, given back on drop.
-pub(super) struct Claim(Arc<Heap>, usize);
+pub(super) struct Charge(Arc<Capacity>, usize);
 
-impl Drop for Claim {
+impl Drop for Charge {
     fn drop(&mut self) {
         self.0.used.fetch_sub(self.1, Relaxed);
     }
 }
 
-impl Heap {
+impl Capacity {
     pub(crate) fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
         let total = context.hardware.memory().total.and_then(|total| total.try_into().ok());
         Ok(Arc::new(Self {
@@ -62,10 +62,10 @@ impl Heap {
     }
 
     /// Drivers grant more than they have and fail at first use, so the total is counted here.
-    pub(super) fn claim(self: &Arc<Self>, size: usize) -> Result<Claim> {
+    pub(super) fn charge(self: &Arc<Self>, size: usize) -> Result<Charge> {
         let add = |used: usize| used.checked_add(size).filter(|&used| used <= self.capacity);
         match self.used.fetch_update(Relaxed, Relaxed, add) {
-            Ok(_) => Ok(Claim(Arc::clone(self), size)),
+            Ok(_) => Ok(Charge(Arc::clone(self), size)),
             Err(_) => Err(Error::out_of_memory(size).with_limit(self.capacity as u64)),
         }
     }
@@ -112,35 +112,35 @@ fn shortage(error: Error, size: usize) -> Error {
 }
 
 /// Buffer objects.
-pub(crate) struct DeviceAllocator(pub(crate) Arc<Heap>);
+pub(crate) struct DeviceAllocator(pub(crate) Arc<Capacity>);
 
 impl Allocator for DeviceAllocator {
     fn allocate(&self, request: &Request) -> Result<Block> {
-        let heap = &self.0;
+        let capacity = &self.0;
         // A buffer object has no address to align.
-        let size = heap.padded_size(request, usize::MAX)?;
-        let claim = heap.claim(size)?;
+        let size = capacity.padded_size(request, usize::MAX)?;
+        let charge = capacity.charge(size)?;
         // SAFETY: there is no storage.
-        let buffer = unsafe { heap.buffer(0, size, null_mut()) }?;
+        let buffer = unsafe { capacity.buffer(0, size, null_mut()) }?;
         // On a CPU this would prove nothing, and would wait for the threads that run kernels.
-        if !heap.context.hardware.is_only_a_cpu() {
-            heap.commit(&buffer).map_err(|error| shortage(error, size))?;
+        if !capacity.context.hardware.is_only_a_cpu() {
+            capacity.commit(&buffer).map_err(|error| shortage(error, size))?;
         }
-        let memory = Memory::new(&heap.context, buffer, size, 0..size);
+        let memory = Memory::new(&capacity.context, buffer, size, 0..size);
         // SAFETY: the new buffer has `size` bytes, and `memory` keeps its context.
         let segment = unsafe { Segment::new(MemoryKind::Device, size, memory) };
-        Ok(Block::new(segment.with_owner(claim)))
+        Ok(Block::new(segment.with_owner(charge)))
     }
 }
 
 /// Host memory that the driver allocates and keeps mapped. Copies name it by its pointer, and
 /// drivers recognise it as pinned.
-pub(crate) struct PinnedAllocator(pub(crate) Arc<Heap>);
+pub(crate) struct PinnedAllocator(pub(crate) Arc<Capacity>);
 
 struct Mapping {
     start: NonNull<u8>,
     buffer: Owned<ClMem>,
-    heap: Arc<Heap>,
+    capacity: Arc<Capacity>,
 }
 
 // SAFETY: the pointer is only given back to the driver, from any thread.
@@ -149,10 +149,10 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    fn new(heap: &Arc<Heap>, size: usize) -> Result<Self> {
+    fn new(capacity: &Arc<Capacity>, size: usize) -> Result<Self> {
         // SAFETY: there is no storage.
-        let buffer = unsafe { heap.buffer(ffi::CL_MEM_ALLOC_HOST_PTR, size, null_mut()) }?;
-        let (queue, mem) = (heap.chores.raw(), buffer.raw());
+        let buffer = unsafe { capacity.buffer(ffi::CL_MEM_ALLOC_HOST_PTR, size, null_mut()) }?;
+        let (queue, mem) = (capacity.chores.raw(), buffer.raw());
         let (access, mut code) = (ffi::CL_MAP_READ | ffi::CL_MAP_WRITE, ffi::CL_MAP_FAILURE);
         let (blocking, status) = (ffi::CL_TRUE, &raw mut code);
         let _entry = gate::enter();
@@ -172,7 +172,7 @@ impl Mapping {
             )
         };
         match NonNull::new(start.cast()) {
-            Some(start) => Ok(Self { start, buffer, heap: Arc::clone(heap) }),
+            Some(start) => Ok(Self { start, buffer, capacity: Arc::clone(capacity) }),
             None => Err(shortage(refusal(code, "clEnqueueMapBuffer"), size)),
         }
     }
@@ -180,7 +180,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        let (queue, mem) = (self.heap.chores.raw(), self.buffer.raw());
+        let (queue, mem) = (self.capacity.chores.raw(), self.buffer.raw());
         let start = self.start.as_ptr().cast();
         // SAFETY: the pointer came from mapping this buffer, and nothing uses it any more.
         let _ = unsafe {

@@ -4,6 +4,6 @@ mod allocators;
 mod buffer;
 mod svm;
 
-pub(crate) use allocators::{DeviceAllocator, Heap, PinnedAllocator};
+pub(crate) use allocators::{Capacity, DeviceAllocator, PinnedAllocator};
 pub(crate) use buffer::{Memory, Region, Window};
 pub(crate) use svm::SvmAllocator;

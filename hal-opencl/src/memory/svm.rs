@@ -7,7 +7,7 @@ use hal_core::backend::Segment;
 use hal_core::{Allocator, Block, Error, ErrorKind, MemoryKind, Request, Result};
 use ocl::ffi::{self, cl_context};
 
-use super::allocators::Heap;
+use super::allocators::Capacity;
 use super::buffer::Memory;
 use crate::context::Context;
 use crate::driver::{gate, library};
@@ -18,7 +18,7 @@ type Free = unsafe extern "system" fn(cl_context, *mut c_void);
 /// Coarse-grained SVM. Each segment is also the storage of a buffer object, so commands treat it
 /// like any other.
 pub(crate) struct SvmAllocator {
-    heap: Arc<Heap>,
+    capacity: Arc<Capacity>,
     allocate: Allocate,
     free: Free,
 }
@@ -39,12 +39,12 @@ impl Drop for Allocation {
 }
 
 impl SvmAllocator {
-    pub(crate) fn new(heap: &Arc<Heap>) -> Result<Self> {
+    pub(crate) fn new(capacity: &Arc<Capacity>) -> Result<Self> {
         // SAFETY: these are the functions' types.
         let functions =
             unsafe { library::function(c"clSVMAlloc").zip(library::function(c"clSVMFree")) };
-        match functions.filter(|_| heap.context.hardware.has_svm()) {
-            Some((allocate, free)) => Ok(Self { heap: Arc::clone(heap), allocate, free }),
+        match functions.filter(|_| capacity.context.hardware.has_svm()) {
+            Some((allocate, free)) => Ok(Self { capacity: Arc::clone(capacity), allocate, free }),
             None => Err(Error::unsupported("the device has no shared virtual memory")),
         }
     }
@@ -54,9 +54,9 @@ impl Allocator for SvmAllocator {
     fn allocate(&self, request: &Request) -> Result<Block> {
         // Without an alignment, `clSVMAlloc` takes that of the largest type, which is at least this.
         const GIVEN: usize = 128;
-        let context = &self.heap.context;
-        let size = self.heap.padded_size(request, GIVEN)?;
-        let claim = self.heap.claim(size)?;
+        let context = &self.capacity.context;
+        let size = self.capacity.padded_size(request, GIVEN)?;
+        let charge = self.capacity.charge(size)?;
         let _entry = gate::enter();
         // SAFETY: the context is alive and its device has SVM.
         let pointer = unsafe { (self.allocate)(context.raw(), ffi::CL_MEM_READ_WRITE, size, 0) };
@@ -71,13 +71,13 @@ impl Allocator for SvmAllocator {
             return Err(Error::new(ErrorKind::Misaligned, message));
         }
         // SAFETY: the allocation has `size` bytes, and the segment drops it after the buffer.
-        let buffer = unsafe { self.heap.buffer(ffi::CL_MEM_USE_HOST_PTR, size, pointer) }?;
+        let buffer = unsafe { self.capacity.buffer(ffi::CL_MEM_USE_HOST_PTR, size, pointer) }?;
         let memory = Memory::new(context, buffer, size, skip..skip + request.size);
         // SAFETY: `memory` is that part of the new allocation, which kernels reach at its address.
         let segment = unsafe {
             Segment::new(MemoryKind::Device, request.size, memory)
                 .with_device_address((address + skip) as u64)
         };
-        Ok(Block::new(segment.with_owner((allocation, claim))))
+        Ok(Block::new(segment.with_owner((allocation, charge))))
     }
 }

@@ -9,10 +9,10 @@ use wgpu::{BufferUsages, CommandEncoder, ComputePass, MapMode};
 
 use super::binding::Bound;
 use crate::context::{Context, Submission};
-use crate::program::ring_layout;
-use crate::staging::{Chunk, MAX_CHUNK};
-use crate::timeline::Timeline;
-use crate::wgsl::Block;
+use crate::module::ring_layout;
+use crate::queue::DeviceQueue;
+use crate::staging::{MAX_CHUNK, StagingBuffer};
+use crate::wgsl::ParamLayout;
 
 /// The commands after which a batch is submitted unasked, so that the device has work meanwhile.
 const MAX_BATCH: u64 = 1024;
@@ -33,7 +33,7 @@ impl Ring {
     fn new(context: &Context) -> Result<Self> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_DST;
         let buffer = context.buffer("hal values", RING_SIZE as u64, usage)?;
-        let size = NonZeroU64::new(Block::MAX_SIZE as u64);
+        let size = NonZeroU64::new(ParamLayout::MAX_SIZE as u64);
         let resource =
             wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &buffer, offset: 0, size });
         let group = context.scoped(|| {
@@ -54,7 +54,7 @@ pub(super) struct Batch {
     /// The pipeline and bind group of the open pass, and the immediate data set since.
     bound: Option<NonZeroU64>,
     immediates: Vec<u8>,
-    chunks: Vec<Chunk>,
+    chunks: Vec<StagingBuffer>,
     ring: Option<Ring>,
     /// Counts the commands ever recorded.
     pub(super) recorded: u64,
@@ -63,11 +63,11 @@ pub(super) struct Batch {
     pub(super) latest: Submission,
     /// Why recorded commands were discarded. It sticks.
     pub(super) failure: Option<Error>,
-    pub(super) timeline: Arc<Timeline>,
+    pub(super) device_queue: Arc<DeviceQueue>,
 }
 
 impl Batch {
-    pub(super) fn new(timeline: Arc<Timeline>) -> Self {
+    pub(super) fn new(device_queue: Arc<DeviceQueue>) -> Self {
         Self {
             pass: None,
             encoder: None,
@@ -79,12 +79,12 @@ impl Batch {
             submitted: 0,
             latest: 0,
             failure: None,
-            timeline,
+            device_queue,
         }
     }
 
     pub(super) fn context(&self) -> &Context {
-        &self.timeline.context
+        &self.device_queue.context
     }
 
     pub(super) fn is_in_pass(&self) -> bool {
@@ -96,10 +96,10 @@ impl Batch {
         self.encoder_and_chunks().0
     }
 
-    fn encoder_and_chunks(&mut self) -> (&mut CommandEncoder, &mut [Chunk]) {
+    fn encoder_and_chunks(&mut self) -> (&mut CommandEncoder, &mut [StagingBuffer]) {
         self.pass = None;
         self.recorded += 1;
-        let device = &self.timeline.context.device;
+        let device = &self.device_queue.context.device;
         let new = || device.create_command_encoder(&Default::default());
         (self.encoder.get_or_insert_with(new), &mut self.chunks)
     }
@@ -140,12 +140,16 @@ impl Batch {
 
     fn put_in_ring(&mut self, block: &[u8]) -> Result<u32> {
         let alignment = self.context().binding_alignment() as usize;
-        if self.ring.as_ref().is_some_and(|ring| ring.blocks.len() + Block::MAX_SIZE > RING_SIZE) {
+        if self
+            .ring
+            .as_ref()
+            .is_some_and(|ring| ring.blocks.len() + ParamLayout::MAX_SIZE > RING_SIZE)
+        {
             self.submit();
         }
         let ring = match &mut self.ring {
             Some(ring) => ring,
-            none => none.insert(Ring::new(&self.timeline.context)?),
+            none => none.insert(Ring::new(&self.device_queue.context)?),
         };
         let offset = ring.blocks.len();
         ring.blocks.extend_from_slice(block);
@@ -158,17 +162,17 @@ impl Batch {
         &mut self,
         mode: MapMode,
         size: u64,
-    ) -> Result<(&mut CommandEncoder, &mut Chunk, u64)> {
+    ) -> Result<(&mut CommandEncoder, &mut StagingBuffer, u64)> {
         // Downloads reach the host chunk by chunk, so one in an older chunk would overtake others.
         let newest = self.chunks.iter().rposition(|chunk| chunk.mode == mode);
         let index = match newest.filter(|&index| self.chunks[index].has_room_for(size)) {
             Some(index) => index,
             None => {
                 // Only submitted chunks come back, so a batch must not hoard them.
-                if self.chunks.iter().map(Chunk::size).sum::<u64>() >= MAX_CHUNK {
+                if self.chunks.iter().map(StagingBuffer::size).sum::<u64>() >= MAX_CHUNK {
                     self.submit();
                 }
-                self.chunks.push(self.timeline.chunk(mode, size)?);
+                self.chunks.push(self.device_queue.chunk(mode, size)?);
                 self.chunks.len() - 1
             }
         };
@@ -189,9 +193,9 @@ impl Batch {
         self.pass = None;
         let Some(encoder) = self.encoder.take() else { return };
         self.submitted = self.recorded;
-        let submitted = self.timeline.submit(take(&mut self.chunks), || {
+        let submitted = self.device_queue.submit(take(&mut self.chunks), || {
             if let Some(ring) = self.ring.as_ref().filter(|ring| !ring.blocks.is_empty()) {
-                self.timeline.context.queue.write_buffer(&ring.buffer, 0, &ring.blocks);
+                self.device_queue.context.queue.write_buffer(&ring.buffer, 0, &ring.blocks);
             }
             encoder.finish()
         });

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::context::Context;
 use crate::memory::{Memory, Region, unique_id};
-use crate::program::{Pipeline, Program};
+use crate::module::{Pipeline, WgpuKernel};
 use crate::wgsl::Variant;
 
 /// The bind groups that a stream keeps. A full cache starts again.
@@ -63,7 +63,7 @@ impl BindGroups {
     #[inline]
     pub(super) fn with(
         &mut self,
-        program: &Program,
+        program: &WgpuKernel,
         variant: Variant,
         windows: &[Window],
         record: impl FnOnce(&Bound) -> Result<()>,
@@ -86,7 +86,7 @@ impl BindGroups {
 }
 
 #[cold]
-fn bind(program: &Program, variant: &Variant, windows: &[Window]) -> Result<Bound> {
+fn bind(program: &WgpuKernel, variant: &Variant, windows: &[Window]) -> Result<Bound> {
     let (context, pipeline) = (&program.context, program.pipeline(variant)?);
     let entries: SmallVec<[_; 8]> = (windows.iter().zip(0..))
         .map(|(&Window { memory, start }, binding)| {

@@ -8,7 +8,7 @@ use wgpu::{BufferUsages, MapMode};
 
 use super::batch::Batch;
 use crate::context::Context;
-use crate::event::Stamp;
+use crate::event::Timestamp;
 use crate::staging::{Delivery, Sink};
 
 const TICKS_SIZE: u64 = wgpu::QUERY_SIZE as u64;
@@ -35,11 +35,11 @@ impl Query {
 pub(super) struct Clock(Option<Query>);
 
 impl Clock {
-    pub(super) fn stamp(&mut self, batch: &mut Batch) -> Result<Stamp> {
+    pub(super) fn stamp(&mut self, batch: &mut Batch) -> Result<Timestamp> {
         if !batch.context().has_timestamps() {
             batch.submit();
-            batch.timeline.reach(batch.latest, None)?;
-            return Ok(Stamp::Host(Instant::now()));
+            batch.device_queue.reach(batch.latest, None)?;
+            return Ok(Timestamp::Host(Instant::now()));
         }
         let query = match &mut self.0 {
             Some(query) => query,
@@ -55,6 +55,6 @@ impl Clock {
             size: TICKS_SIZE as usize,
             sink: Sink::Timestamp(Arc::clone(&ticks)),
         });
-        Ok(Stamp::Device(ticks))
+        Ok(Timestamp::Device(ticks))
     }
 }

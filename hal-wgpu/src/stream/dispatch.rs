@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 use super::batch::Batch;
 use super::binding::{BindGroups, Window, window_for};
 use crate::memory::Region;
-use crate::program::Program;
-use crate::timeline::Timeline;
+use crate::module::WgpuKernel;
+use crate::queue::DeviceQueue;
 use crate::toolkit::Toolkit;
-use crate::wgsl::{Block, Variant};
+use crate::wgsl::{ParamLayout, Variant};
 
 /// The grid of one dispatch, with the meanings of [`hal_core::backend::Launch`].
 #[derive(Clone, Copy)]
@@ -25,13 +25,13 @@ pub(super) struct Shape {
 
 /// A view, and the start of a binding in which it is whole elements.
 #[derive(Clone, Copy)]
-pub(super) struct View<'a> {
+pub(super) struct BoundView<'a> {
     pub(super) region: Region<'a>,
     pub(super) window: u64,
 }
 
 /// What a launch gives each slot. `None` is an absent buffer.
-pub(super) type Views<'a> = SmallVec<[Option<View<'a>>; 8]>;
+pub(super) type BoundViews<'a> = SmallVec<[Option<BoundView<'a>>; 8]>;
 
 pub(super) struct Dispatcher {
     pub(super) batch: Batch,
@@ -41,24 +41,29 @@ pub(super) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub(super) fn new(timeline: Arc<Timeline>, toolkit: Arc<Toolkit>) -> Self {
-        Self { batch: Batch::new(timeline), groups: BindGroups::default(), block: vec![], toolkit }
+    pub(super) fn new(device_queue: Arc<DeviceQueue>, toolkit: Arc<Toolkit>) -> Self {
+        Self {
+            batch: Batch::new(device_queue),
+            groups: BindGroups::default(),
+            block: vec![],
+            toolkit,
+        }
     }
 
     /// The view of a region that is known to be whole, aligned elements.
-    pub(super) fn view<'a>(&self, region: Region<'a>, stride: u32) -> Result<View<'a>> {
+    pub(super) fn view<'a>(&self, region: Region<'a>, stride: u32) -> Result<BoundView<'a>> {
         let context = self.batch.context();
         let window = window_for(context, &region, stride)
             .ok_or_else(|| Error::too_large("a binding", region.size, context.binding_limit()))?;
-        Ok(View { region, window })
+        Ok(BoundView { region, window })
     }
 
     #[inline]
     pub(super) fn dispatch(
         &mut self,
-        program: &Program,
+        program: &WgpuKernel,
         shape: &Shape,
-        views: &[Option<View>],
+        views: &[Option<BoundView>],
         values: &[u8],
     ) -> Result<()> {
         let variant = variant_for(program, shape, views);
@@ -77,7 +82,7 @@ impl Dispatcher {
 }
 
 #[inline]
-fn variant_for(program: &Program, shape: &Shape, views: &[Option<View>]) -> Variant {
+fn variant_for(program: &WgpuKernel, shape: &Shape, views: &[Option<BoundView>]) -> Variant {
     let (mut writable, mut in_place) = (0, 0);
     let region = |slot: usize| views[slot].as_ref().map(|view| &view.region);
     for (index, slot) in program.entry.slots.iter().enumerate().filter(|(_, it)| it.writable) {
@@ -98,9 +103,9 @@ fn variant_for(program: &Program, shape: &Shape, views: &[Option<View>]) -> Vari
 #[inline]
 fn write_block(
     block: &mut Vec<u8>,
-    program: &Program,
+    program: &WgpuKernel,
     shape: &Shape,
-    views: &[Option<View>],
+    views: &[Option<BoundView>],
     values: &[u8],
 ) {
     let entry = &program.entry;
@@ -110,9 +115,9 @@ fn write_block(
     let [x, y, z] = shape.items;
     put(0, bytemuck::bytes_of(&[x, y, z, shape.first_group]));
     for (index, (slot, view)) in entry.slots.iter().zip(views).enumerate() {
-        if let Some(View { region, window }) = view {
+        if let Some(BoundView { region, window }) = view {
             let elements = [region.offset - window, region.size].map(|it| it as u32 / slot.stride);
-            put(Block::view_offset(index), bytemuck::bytes_of(&elements));
+            put(ParamLayout::view_offset(index), bytemuck::bytes_of(&elements));
         }
     }
     for value in &entry.block.values {

@@ -6,10 +6,10 @@ use hal_core::backend::Launch;
 use hal_core::{Error, Result};
 
 use super::binding::window_for;
-use super::dispatch::{Dispatcher, Shape, View, Views};
+use super::dispatch::{BoundView, BoundViews, Dispatcher, Shape};
 use super::transfer::Pattern;
 use crate::memory::{Memory, Region};
-use crate::program::Program;
+use crate::module::WgpuKernel;
 
 /// Stand-ins for the views that no binding can show as whole WGSL elements, such as bytes at an odd
 /// offset. Such a view is copied here before the launch, and back after it.
@@ -36,7 +36,7 @@ impl Scratch {
 impl Dispatcher {
     #[inline]
     pub(super) fn launch(&mut self, launch: &Launch, scratch: &mut Scratch) -> Result<()> {
-        let program: &Program =
+        let program: &WgpuKernel =
             launch.kernel().ok_or_else(|| Error::invalid("the kernel is not wgpu's"))?;
         // The device's limits keep all of these within 32 bits.
         let shape = Shape {
@@ -46,7 +46,7 @@ impl Dispatcher {
             first_group: launch.first_group as u32,
             shared_bytes: launch.shared_bytes as u32,
         };
-        let mut views = Views::new();
+        let mut views = BoundViews::new();
         let mut misfits = Vec::new();
         for (index, slot) in program.entry.slots.iter().enumerate() {
             let Some(span) = &launch.buffers()[slot.buffer] else {
@@ -55,7 +55,7 @@ impl Dispatcher {
             };
             let region = Region::of(span)?;
             let window = window_for(self.batch.context(), &region, slot.stride);
-            views.push(window.map(|window| View { region, window }));
+            views.push(window.map(|window| BoundView { region, window }));
             if window.is_none() {
                 misfits.push((index, region));
             }
@@ -69,9 +69,9 @@ impl Dispatcher {
     #[cold]
     fn launch_on_copies(
         &mut self,
-        program: &Program,
+        program: &WgpuKernel,
         shape: &Shape,
-        views: &[Option<View>],
+        views: &[Option<BoundView>],
         values: &[u8],
         misfits: &[(usize, Region)],
         scratch: &mut Scratch,
@@ -82,7 +82,7 @@ impl Dispatcher {
             let size = region.size.next_multiple_of(slots[*slot].stride.into());
             copies.push((scratch.get(self, copies.len(), size)?, size));
         }
-        let mut views = Views::from_slice(views);
+        let mut views = BoundViews::from_slice(views);
         for (&(slot, region), (memory, size)) in misfits.iter().zip(&copies) {
             let padded = memory.start(*size);
             views[slot] = Some(self.view(padded, slots[slot].stride)?);

@@ -16,11 +16,11 @@ use hal_core::{Error, Event, Result, Stream, Timing};
 use self::clock::Clock;
 use self::dispatch::Dispatcher;
 use self::launch::Scratch;
-use self::transfer::Rows;
+use self::transfer::Pitches;
 use crate::event::WgpuEvent;
-use crate::exit::{self, Guarded};
+use crate::gate::{self, Guarded};
 use crate::memory::Region;
-use crate::timeline::Timeline;
+use crate::queue::DeviceQueue;
 use crate::toolkit::Toolkit;
 
 pub(crate) struct WgpuStream {
@@ -30,11 +30,11 @@ pub(crate) struct WgpuStream {
 }
 
 impl WgpuStream {
-    pub(crate) fn new(timeline: Arc<Timeline>, toolkit: Arc<Toolkit>) -> Self {
+    pub(crate) fn new(device_queue: Arc<DeviceQueue>, toolkit: Arc<Toolkit>) -> Self {
         Self {
             scratch: Scratch::default(),
             clock: Guarded::new(Clock::default()),
-            dispatcher: Guarded::new(Dispatcher::new(timeline, toolkit)),
+            dispatcher: Guarded::new(Dispatcher::new(device_queue, toolkit)),
         }
     }
 
@@ -88,7 +88,7 @@ impl WgpuStream {
                 unsafe { self.transfer(&row) }
             });
         }
-        let rows = Rows {
+        let rows = Pitches {
             src_pitch: copy.src_pitch as u64,
             dst_pitch: copy.dst_pitch as u64,
             width: copy.width as u64,
@@ -105,15 +105,16 @@ impl WgpuStream {
     ) -> Result<R> {
         self.flush();
         let batch = &mut self.dispatcher.batch;
-        let timeline = Arc::clone(&batch.timeline);
+        let device_queue = Arc::clone(&batch.device_queue);
         // Opened first, so that even after an error or a panic the stream's next event covers what
         // the library has sent to the queue itself.
         batch.encoder();
-        let (answer, recorded) = timeline.context.scoped(|| {
-            let mut encoder = timeline.context.device.create_command_encoder(&Default::default());
+        let (answer, recorded) = device_queue.context.scoped(|| {
+            let mut encoder =
+                device_queue.context.device.create_command_encoder(&Default::default());
             (commands(&mut encoder), encoder.finish())
         })?;
-        timeline.submit(Vec::new(), || recorded)?;
+        device_queue.submit(Vec::new(), || recorded)?;
         Ok(answer)
     }
 
@@ -123,7 +124,7 @@ impl WgpuStream {
         let batch = &self.dispatcher.batch;
         let failure = batch.failure.clone().or_else(|| batch.context().check().err());
         WgpuEvent {
-            timeline: Arc::clone(&batch.timeline),
+            device_queue: Arc::clone(&batch.device_queue),
             submission: batch.latest,
             fault: failure.map(Fault::from),
             stamp: None,
@@ -138,7 +139,7 @@ impl WgpuStream {
 // is accepted, and fails the stream.
 unsafe impl Stream for WgpuStream {
     unsafe fn submit(&mut self, _: Ticket, command: &Command) -> Result<()> {
-        let _call = exit::enter()?;
+        let _call = gate::enter()?;
         self.dispatcher.batch.context().check()?;
         let before = self.dispatcher.batch.recorded;
         // SAFETY: the caller makes the same promise.
@@ -153,7 +154,7 @@ unsafe impl Stream for WgpuStream {
     }
 
     fn record(&mut self, timing: Timing) -> Result<Arc<dyn Event>> {
-        let _call = exit::enter()?;
+        let _call = gate::enter()?;
         let stamp = match timing {
             Timing::On => Some(self.clock.stamp(&mut self.dispatcher.batch)?),
             Timing::Off => None,
@@ -165,7 +166,9 @@ unsafe impl Stream for WgpuStream {
         // The event's work is already in the queue, ahead of all that this stream submits. Only
         // its downloads are not, and an upload waits on the host for writes to its source.
         match (&**event as &dyn Any).downcast_ref::<WgpuEvent>() {
-            Some(event) if Arc::ptr_eq(&event.timeline, &self.dispatcher.batch.timeline) => {
+            Some(event)
+                if Arc::ptr_eq(&event.device_queue, &self.dispatcher.batch.device_queue) =>
+            {
                 self.dispatcher.batch.follow(event.submission);
                 Ok(())
             }
@@ -178,7 +181,7 @@ unsafe impl Stream for WgpuStream {
     }
 
     fn flush(&mut self) {
-        match exit::enter() {
+        match gate::enter() {
             Ok(_call) => self.dispatcher.batch.submit(),
             Err(error) => self.dispatcher.batch.fail(error),
         }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use hal_core::Result;
 use wgpu::MapMode;
 
-use super::dispatch::{Dispatcher, Shape, Views};
+use super::dispatch::{BoundViews, Dispatcher, Shape};
 use crate::memory::{Region, WORD};
-use crate::program::Program;
+use crate::module::WgpuKernel;
 use crate::staging::{Delivery, MAX_CHUNK, Sink, unmappable};
 
 const GROUP_SIZE: u32 = 64;
@@ -29,7 +29,7 @@ fn turned(mut pattern: Pattern, offset: u64) -> Pattern {
 }
 
 /// The shape of a pitched copy, in bytes.
-pub(super) struct Rows {
+pub(super) struct Pitches {
     pub(super) src_pitch: u64,
     pub(super) dst_pitch: u64,
     pub(super) width: u64,
@@ -110,15 +110,15 @@ impl Dispatcher {
     fn copy_by_kernel(&mut self, src: Region, dst: Region) -> Result<()> {
         dst.pieces(self.kernel_reach()).try_for_each(|(start, piece)| {
             let width = piece.size;
-            let row = Rows { src_pitch: width, dst_pitch: width, width, height: 1 };
+            let row = Pitches { src_pitch: width, dst_pitch: width, width, height: 1 };
             self.copy_rows(src.part(start, width), piece, &row)
         })
     }
 
     /// Both regions reach from the first row's start to the last row's end, within
     /// [`Self::kernel_reach`].
-    pub(super) fn copy_rows(&mut self, src: Region, dst: Region, rows: &Rows) -> Result<()> {
-        let Rows { src_pitch, dst_pitch, width, height } = *rows;
+    pub(super) fn copy_rows(&mut self, src: Region, dst: Region, rows: &Pitches) -> Result<()> {
+        let Pitches { src_pitch, dst_pitch, width, height } = *rows;
         // A row that starts at a word's last byte touches the most words.
         let lead = if dst_pitch.is_multiple_of(WORD) { dst.offset % WORD } else { WORD - 1 };
         let row_words = (lead + width).div_ceil(WORD);
@@ -174,13 +174,13 @@ impl Dispatcher {
 
     fn run(
         &mut self,
-        program: &Program,
+        program: &WgpuKernel,
         items: u64,
         regions: &[Region],
         values: &[u32],
     ) -> Result<()> {
         let views = regions.iter().map(|region| self.view(region.words(), WORD as u32).map(Some));
-        let views = views.collect::<Result<Views>>()?;
+        let views = views.collect::<Result<BoundViews>>()?;
         let groups = (items as u32).div_ceil(GROUP_SIZE);
         let most = self.batch.context().limits.max_compute_workgroups_per_dimension;
         (0..groups).step_by(most as usize).try_for_each(|first_group| {

@@ -13,7 +13,7 @@ use wgpu::naga::{
     VectorSize,
 };
 
-use super::interface::{Block, Entry};
+use super::interface::{KernelInterface, ParamLayout};
 use super::remap::{Operand, expression_operands, statement_parts};
 use super::source::{ITEMS, mismatch};
 
@@ -38,7 +38,7 @@ impl Variant {
 
 /// The members of the parameter block.
 #[derive(Clone, Copy)]
-enum Member {
+enum ParamMember {
     Items,
     FirstGroup,
     First(usize),
@@ -48,7 +48,11 @@ enum Member {
 
 /// The module to compile. Its slots are group 0. Its parameter block is immediate data, or else
 /// the only binding of group 1.
-pub(crate) fn confine(entry: &Entry, variant: &Variant, immediate: bool) -> Result<Module> {
+pub(crate) fn confine(
+    entry: &KernelInterface,
+    variant: &Variant,
+    immediate: bool,
+) -> Result<Module> {
     let mut module = entry.module.clone();
     for (index, slot) in entry.slots.iter().enumerate() {
         let mut access = StorageAccess::LOAD;
@@ -59,7 +63,7 @@ pub(crate) fn confine(entry: &Entry, variant: &Variant, immediate: bool) -> Resu
     }
     let triple = add_type(&mut module, Scalar::U32.to_inner_vector(VectorSize::Tri));
     let block = add_block(&mut module, entry, triple, immediate);
-    let plan = Plan { entry, variant, block, triple };
+    let plan = RewritePlan { entry, variant, block, triple };
     for (handle, function) in entry.module.functions.iter() {
         module.functions[handle] = plan.rewrite(function, &entry.info[handle], false)?;
     }
@@ -77,12 +81,13 @@ fn add_type(module: &mut Module, inner: TypeInner) -> Handle<Type> {
 
 fn add_block(
     module: &mut Module,
-    entry: &Entry,
+    entry: &KernelInterface,
     triple: Handle<Type>,
     immediate: bool,
 ) -> Handle<GlobalVariable> {
     let word = add_type(module, TypeInner::Scalar(Scalar::U32));
-    let words = (12..Block::view_offset(entry.slots.len())).step_by(4).map(|offset| (word, offset));
+    let words =
+        (12..ParamLayout::view_offset(entry.slots.len())).step_by(4).map(|offset| (word, offset));
     let values = entry.block.values.iter().map(|value| (value.ty, value.offset));
     let members = ([(triple, 0)].into_iter().chain(words).chain(values))
         .map(|(ty, offset)| StructMember { name: None, ty, binding: None, offset: offset as u32 })
@@ -104,14 +109,14 @@ fn add_block(
     module.global_variables.append(block, Span::UNDEFINED)
 }
 
-struct Plan<'a> {
-    entry: &'a Entry,
+struct RewritePlan<'a> {
+    entry: &'a KernelInterface,
     variant: &'a Variant,
     block: Handle<GlobalVariable>,
     triple: Handle<Type>,
 }
 
-impl Plan<'_> {
+impl RewritePlan<'_> {
     fn rewrite(&self, old: &Function, info: &FunctionInfo, is_entry: bool) -> Result<Function> {
         let mut rewriter = Rewriter {
             plan: self,
@@ -164,7 +169,7 @@ struct Replacement {
 }
 
 struct Rewriter<'a> {
-    plan: &'a Plan<'a>,
+    plan: &'a RewritePlan<'a>,
     old: &'a Function,
     info: &'a FunctionInfo,
     is_entry: bool,
@@ -214,12 +219,12 @@ impl Rewriter<'_> {
                     return Ok(self.add(Expression::GlobalVariable(global)));
                 }
                 if module.global_variables[global].name.as_deref() == Some(ITEMS) {
-                    return Ok(self.member_pointer(Member::Items));
+                    return Ok(self.member_pointer(ParamMember::Items));
                 }
             }
             Expression::ArrayLength(array) => {
                 if let Some(slot) = self.slot_at(array) {
-                    return Ok(self.member(Member::Length(slot)));
+                    return Ok(self.member(ParamMember::Length(slot)));
                 }
             }
             Expression::AccessIndex { base, index } if self.slot_at(base).is_some() => {
@@ -258,11 +263,11 @@ impl Rewriter<'_> {
     fn clamped_access(&mut self, old_base: Operand, index: Operand) -> Result<Operand> {
         let index = if let Some(slot) = self.slot_at(old_base) {
             // An absent buffer has length 0, and a blank buffer of one element behind it.
-            let (length, one) = (self.member(Member::Length(slot)), self.word(1));
+            let (length, one) = (self.member(ParamMember::Length(slot)), self.word(1));
             let length = self.math(MathFunction::Max, length, one);
             let last = self.binary(BinaryOperator::Subtract, length, one);
             let index = self.math(MathFunction::Min, index, last);
-            let first = self.member(Member::First(slot));
+            let first = self.member(ParamMember::First(slot));
             self.binary(BinaryOperator::Add, first, index)
         } else {
             let length = self.type_of(old_base).indexable_length_resolved(&self.plan.entry.module);
@@ -280,7 +285,7 @@ impl Rewriter<'_> {
         let earlier = &self.old.arguments[..position];
         let built_ins = earlier.iter().filter(|argument| argument.binding.is_some()).count();
         let Some(binding) = &self.old.arguments[position].binding else {
-            return self.member(Member::Value(position - built_ins));
+            return self.member(ParamMember::Value(position - built_ins));
         };
         let given = self.add(Expression::FunctionArgument(built_ins as u32));
         let group_size = self.plan.variant.group_size;
@@ -288,7 +293,7 @@ impl Rewriter<'_> {
             Binding::BuiltIn(BuiltIn::GlobalInvocationId) => group_size[0],
             Binding::BuiltIn(BuiltIn::WorkGroupId) => 1,
             Binding::BuiltIn(BuiltIn::NumWorkGroups) => {
-                let (items, ones) = (self.member(Member::Items), self.triple([1; 3]));
+                let (items, ones) = (self.member(ParamMember::Items), self.triple([1; 3]));
                 let last_item = self.binary(BinaryOperator::Subtract, items, ones);
                 let group_size = self.triple(group_size);
                 let last_group = self.binary(BinaryOperator::Divide, last_item, group_size);
@@ -296,24 +301,25 @@ impl Rewriter<'_> {
             }
             _ => return given,
         };
-        let (step, first_group) = (self.triple([per_group, 0, 0]), self.member(Member::FirstGroup));
+        let (step, first_group) =
+            (self.triple([per_group, 0, 0]), self.member(ParamMember::FirstGroup));
         let skipped = self.binary(BinaryOperator::Multiply, step, first_group);
         self.binary(BinaryOperator::Add, given, skipped)
     }
 
-    fn member_pointer(&mut self, member: Member) -> Operand {
+    fn member_pointer(&mut self, member: ParamMember) -> Operand {
         let index = match member {
-            Member::Items => 0,
-            Member::FirstGroup => 1,
-            Member::First(slot) => 2 + 2 * slot,
-            Member::Length(slot) => 3 + 2 * slot,
-            Member::Value(value) => 2 + 2 * self.plan.entry.slots.len() + value,
+            ParamMember::Items => 0,
+            ParamMember::FirstGroup => 1,
+            ParamMember::First(slot) => 2 + 2 * slot,
+            ParamMember::Length(slot) => 3 + 2 * slot,
+            ParamMember::Value(value) => 2 + 2 * self.plan.entry.slots.len() + value,
         };
         let base = self.add(Expression::GlobalVariable(self.plan.block));
         self.add(Expression::AccessIndex { base, index: index as u32 })
     }
 
-    fn member(&mut self, member: Member) -> Operand {
+    fn member(&mut self, member: ParamMember) -> Operand {
         let pointer = self.member_pointer(member);
         self.add(Expression::Load { pointer })
     }

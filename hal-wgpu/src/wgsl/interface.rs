@@ -10,19 +10,19 @@ use wgpu::naga::{
     ShaderStage, Type, TypeInner,
 };
 
-use super::source::{GROUP_SIZE, SHARED_BYTES, Source, has_override, mismatch};
+use super::source::{GROUP_SIZE, ParsedModule, SHARED_BYTES, has_override, mismatch};
 
 /// One kernel, alone in its module.
-pub(crate) struct Entry {
+pub(crate) struct KernelInterface {
     pub(crate) name: String,
     pub(super) module: Module,
     pub(super) info: ModuleInfo,
-    pub(crate) slots: Vec<Slot>,
-    pub(crate) block: Block,
+    pub(crate) slots: Vec<BufferBinding>,
+    pub(crate) block: ParamLayout,
 }
 
 /// A buffer that the kernel uses. Its position among the slots is its binding.
-pub(crate) struct Slot {
+pub(crate) struct BufferBinding {
     pub(super) global: Handle<GlobalVariable>,
     /// Its position among the signature's buffers.
     pub(crate) buffer: usize,
@@ -38,15 +38,15 @@ pub(crate) struct Slot {
 
 /// The layout of what a launch passes beside its buffers: the item counts and the first group,
 /// then each slot's first element and length, then the values.
-pub(crate) struct Block {
-    pub(crate) values: Vec<Value>,
+pub(crate) struct ParamLayout {
+    pub(crate) values: Vec<ValueParam>,
     pub(crate) size: usize,
     /// It holds only 32-bit scalars and vectors, which every native interface lays out alike.
     pub(crate) is_plain: bool,
 }
 
 /// A by-value argument.
-pub(crate) struct Value {
+pub(crate) struct ValueParam {
     pub(super) ty: Handle<Type>,
     /// Its bytes among a launch's values.
     pub(crate) bytes: std::ops::Range<usize>,
@@ -54,7 +54,7 @@ pub(crate) struct Value {
     pub(crate) offset: usize,
 }
 
-impl Block {
+impl ParamLayout {
     pub(crate) const MAX_SIZE: usize = 8192;
 
     /// Where a slot's first element and length are.
@@ -63,13 +63,13 @@ impl Block {
     }
 }
 
-impl Slot {
+impl BufferBinding {
     pub(crate) const MAX_COUNT: usize = u32::BITS as usize;
     pub(crate) const MAX_STRIDE: u32 = 16 << 10;
 }
 
-impl Entry {
-    pub(crate) fn new(source: &Source, signature: &Signature) -> Result<Self> {
+impl KernelInterface {
+    pub(crate) fn new(source: &ParsedModule, signature: &Signature) -> Result<Self> {
         let name = signature.name();
         let mut module = source.module.clone();
         module.entry_points.retain(|entry| entry.name == name);
@@ -115,8 +115,8 @@ fn slots(
     module: &Module,
     info: &ModuleInfo,
     signature: &Signature,
-) -> Result<Vec<Slot>> {
-    let mut slots: Vec<Slot> = Vec::new();
+) -> Result<Vec<BufferBinding>> {
+    let mut slots: Vec<BufferBinding> = Vec::new();
     let mut positions = Vec::new();
     for (buffer, (position, param, declared)) in signature.buffers().enumerate() {
         let name = [format!("{}_{}", signature.name(), param.name), param.name.clone()]
@@ -134,7 +134,7 @@ fn slots(
             return Err(mismatch(format!("`{name}` is written, but the signature only reads it")));
         }
         let writable = written || has_atomics(module, element);
-        slots.push(Slot { global, buffer, stride, written, writable, in_place_of: None });
+        slots.push(BufferBinding { global, buffer, stride, written, writable, in_place_of: None });
         positions.push((position, declared.in_place_of, element));
     }
     for (slot, &(_, input, element)) in slots.iter_mut().zip(&positions) {
@@ -147,7 +147,9 @@ fn slots(
     });
     match stray.map(|(_, global)| global.name.as_deref().unwrap_or_default()) {
         Some(name) => Err(mismatch(format!("`{name}` is used, but is not in the signature"))),
-        None if slots.len() > Slot::MAX_COUNT => Err(mismatch("there are too many buffers")),
+        None if slots.len() > BufferBinding::MAX_COUNT => {
+            Err(mismatch("there are too many buffers"))
+        }
         None => Ok(slots),
     }
 }
@@ -174,13 +176,16 @@ fn array_of(
     if !agrees {
         return Err(mismatch(format!("the elements of `{name}` do not match {element}")));
     }
-    if stride > Slot::MAX_STRIDE {
-        return Err(mismatch(format!("an element of `{name}` exceeds {} bytes", Slot::MAX_STRIDE)));
+    if stride > BufferBinding::MAX_STRIDE {
+        return Err(mismatch(format!(
+            "an element of `{name}` exceeds {} bytes",
+            BufferBinding::MAX_STRIDE
+        )));
     }
     Ok((base, stride))
 }
 
-fn block(module: &Module, signature: &Signature, slots: usize) -> Result<Block> {
+fn block(module: &Module, signature: &Signature, slots: usize) -> Result<ParamLayout> {
     let mut layouts = Layouter::default();
     layouts.update(module.to_ctx()).map_err(mismatch)?;
     let arguments = &module.entry_points[0].function.arguments;
@@ -198,7 +203,8 @@ fn block(module: &Module, signature: &Signature, slots: usize) -> Result<Block> 
              any parameter without `@builtin` is a value"
         )));
     }
-    let mut block = Block { values: Vec::new(), size: Block::view_offset(slots), is_plain: true };
+    let mut block =
+        ParamLayout { values: Vec::new(), size: ParamLayout::view_offset(slots), is_plain: true };
     for (argument, (Param { name, element, .. }, start)) in arguments.into_iter().zip(params) {
         let (ty, layout) = (argument.ty, layouts[argument.ty]);
         let inner = &module.types[ty].inner;
@@ -211,10 +217,13 @@ fn block(module: &Module, signature: &Signature, slots: usize) -> Result<Block> 
         block.is_plain &= matches!(inner,
             TypeInner::Scalar(scalar) | TypeInner::Vector { scalar, .. } if scalar.width == 4);
         let offset = layout.alignment.round_up(block.size as u32) as usize;
-        block.values.push(Value { ty, bytes: start..start + element.size(), offset });
+        block.values.push(ValueParam { ty, bytes: start..start + element.size(), offset });
         block.size = offset + layout.size as usize;
-        if block.size > Block::MAX_SIZE {
-            return Err(mismatch(format!("the values take more than {} bytes", Block::MAX_SIZE)));
+        if block.size > ParamLayout::MAX_SIZE {
+            return Err(mismatch(format!(
+                "the values take more than {} bytes",
+                ParamLayout::MAX_SIZE
+            )));
         }
     }
     block.size = block.size.next_multiple_of(if block.is_plain { 16 } else { 32 });

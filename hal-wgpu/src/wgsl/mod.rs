@@ -6,5 +6,5 @@ mod remap;
 mod source;
 
 pub(crate) use confine::{Variant, confine};
-pub(crate) use interface::{Block, Entry, Slot};
-pub(crate) use source::{Source, overrides_for};
+pub(crate) use interface::{BufferBinding, KernelInterface, ParamLayout};
+pub(crate) use source::{ParsedModule, overrides_for};

@@ -24,13 +24,13 @@ fn group_size() -> vec3<u32> { return vec3(hal_group_x, hal_group_y, hal_group_z
 ";
 
 /// A valid module whose entry points are not yet tied to signatures.
-pub(crate) struct Source {
+pub(crate) struct ParsedModule {
     name: String,
     text: String,
     pub(super) module: Module,
 }
 
-impl Source {
+impl ParsedModule {
     pub(crate) fn parse<'a>(
         name: &str,
         code: &str,

@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 use wgpu::naga;
 
 use crate::context::Context;
-use crate::exit::Guarded;
+use crate::gate::Guarded;
 use crate::memory::unique_id;
-use crate::wgsl::{Block, Entry, Source, Variant, confine, overrides_for};
+use crate::wgsl::{KernelInterface, ParamLayout, ParsedModule, Variant, confine, overrides_for};
 
 /// The pipelines that a kernel keeps. The oldest makes way for a new one.
 const MAX_PIPELINES: usize = 64;
@@ -22,14 +22,14 @@ const MAX_PIPELINES: usize = 64;
 const MIN_SHARED: u32 = 16;
 
 pub(crate) struct WgpuModule {
-    pub(crate) source: Source,
+    pub(crate) source: ParsedModule,
     pub(crate) context: Arc<Context>,
 }
 
 // SAFETY: the module has no variables of its own.
 unsafe impl Module for WgpuModule {
     fn kernel(&self, signature: &Signature) -> Result<Box<dyn Kernel>> {
-        Ok(Box::new(Program::new(&self.context, &self.source, signature)?))
+        Ok(Box::new(WgpuKernel::new(&self.context, &self.source, signature)?))
     }
 }
 
@@ -39,9 +39,9 @@ pub(crate) struct Pipeline {
 }
 
 /// A kernel, with a pipeline for each [`Variant`] that it was launched as.
-pub(crate) struct Program {
+pub(crate) struct WgpuKernel {
     pub(crate) id: NonZeroU64,
-    pub(crate) entry: Entry,
+    pub(crate) entry: KernelInterface,
     /// The parameter block goes in the command buffer, and not in a stream's ring.
     pub(crate) immediate: bool,
     max_shared: u32,
@@ -49,24 +49,24 @@ pub(crate) struct Program {
     pub(crate) context: Arc<Context>,
 }
 
-impl Kernel for Program {
+impl Kernel for WgpuKernel {
     fn max_shared_bytes(&self) -> Option<usize> {
         Some(self.max_shared as usize)
     }
 }
 
-impl Program {
+impl WgpuKernel {
     pub(crate) fn new(
         context: &Arc<Context>,
-        source: &Source,
+        source: &ParsedModule,
         signature: &Signature,
     ) -> Result<Self> {
         compiling(|| Self::load(context, source, signature))
             .map_err(|error| error.context(format_args!("kernel `{}`", signature.name())))
     }
 
-    fn load(context: &Arc<Context>, source: &Source, signature: &Signature) -> Result<Self> {
-        let entry = Entry::new(source, signature)?;
+    fn load(context: &Arc<Context>, source: &ParsedModule, signature: &Signature) -> Result<Self> {
+        let entry = KernelInterface::new(source, signature)?;
         let immediate = entry.block.is_plain
             && context.features.contains(wgpu::Features::IMMEDIATES)
             && entry.block.size <= context.limits.max_immediate_size as usize;
@@ -167,7 +167,7 @@ impl Program {
 
 /// The layout of the group through which a kernel reads its block from a stream's ring.
 pub(crate) fn ring_layout(device: &wgpu::Device) -> wgpu::BindGroupLayout {
-    let entries = &[storage_entry(0, false, true, Block::MAX_SIZE as u64)];
+    let entries = &[storage_entry(0, false, true, ParamLayout::MAX_SIZE as u64)];
     device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries })
 }
 

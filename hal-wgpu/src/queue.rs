@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use wgpu::MapMode;
 
 use crate::context::{Context, Submission};
-use crate::staging::{Chunk, Staging};
+use crate::staging::{Staging, StagingBuffer};
 
 /// A wait in wgpu holds a lock that freeing a buffer needs, and a blocked free blocks every other
 /// call. So long waits are made of short ones.
@@ -19,10 +19,10 @@ const WAIT_SLICE: Duration = Duration::from_millis(2);
 /// A submission that uses staging memory.
 struct Flight {
     submission: Submission,
-    chunks: Vec<Chunk>,
+    chunks: Vec<StagingBuffer>,
 }
 
-pub(crate) struct Timeline {
+pub(crate) struct DeviceQueue {
     pub(crate) staging: Staging,
     /// In the order of submission.
     flights: Mutex<VecDeque<Flight>>,
@@ -35,7 +35,7 @@ pub(crate) struct Timeline {
     pub(crate) context: Arc<Context>,
 }
 
-impl Timeline {
+impl DeviceQueue {
     pub(crate) fn new(context: Arc<Context>) -> Self {
         Self {
             staging: Staging::default(),
@@ -50,7 +50,7 @@ impl Timeline {
     /// Submits commands with the chunks that they copy through. After an error none of them runs.
     pub(crate) fn submit(
         &self,
-        mut chunks: Vec<Chunk>,
+        mut chunks: Vec<StagingBuffer>,
         commands: impl FnOnce() -> wgpu::CommandBuffer,
     ) -> Result<Submission> {
         let _submitting = self.submitting.lock();
@@ -62,7 +62,7 @@ impl Timeline {
         if chunks.is_empty() {
             return Ok(submission);
         }
-        (self.context.scoped(|| chunks.iter_mut().for_each(Chunk::request_mapping)))
+        (self.context.scoped(|| chunks.iter_mut().for_each(StagingBuffer::request_mapping)))
             .map_err(|error| self.context.lose(error))?;
         self.flights.lock().push_back(Flight { submission, chunks });
         Ok(submission)
@@ -126,7 +126,7 @@ impl Timeline {
     }
 
     /// An empty chunk for at least `size` bytes. It waits for the device only past the budget.
-    pub(crate) fn chunk(&self, mode: MapMode, size: u64) -> Result<Chunk> {
+    pub(crate) fn chunk(&self, mode: MapMode, size: u64) -> Result<StagingBuffer> {
         loop {
             if let Some(chunk) = self.staging.reuse(mode, size) {
                 return Ok(chunk);

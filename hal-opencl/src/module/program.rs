@@ -16,13 +16,13 @@ use crate::driver::info::query;
 use crate::driver::object::{ClProgram, Owned};
 use crate::driver::status::call;
 
-pub(crate) struct Program {
+pub(crate) struct ClModule {
     handle: Arc<Owned<ClProgram>>,
     layout: Layout,
     context: Arc<Context>,
 }
 
-impl Program {
+impl ClModule {
     pub(crate) fn build(context: &Arc<Context>, source: &ModuleSource, code: &str) -> Result<Self> {
         let views = source.signatures().iter().map(|kernel| kernel.buffers().count());
         let layout = Layout {
@@ -60,7 +60,7 @@ fn mismatch(what: &str, how: &str) -> Error {
 }
 
 // SAFETY: the module has no variables of its own.
-unsafe impl Module for Program {
+unsafe impl Module for ClModule {
     fn kernel(&self, signature: &Signature) -> Result<Box<dyn Kernel>> {
         let refuse = |how: &str| mismatch(&format!("kernel `{}`", signature.name()), how);
         let program = self.handle.raw();

@@ -17,23 +17,23 @@ use crate::driver::object::{ClKernel, ClMem, ClProgram, ClQueue, Owned};
 use crate::driver::status::call;
 use crate::memory::{Region, Window};
 
-const LANES: usize = 16;
+const INSTANCES: usize = 16;
 
 /// Chooses a stream's copy of each kernel. Arguments are state of a `cl_kernel`, so streams that
 /// shared one would wait for each other and overwrite each other's arguments.
 #[derive(Clone, Copy)]
-pub(crate) struct Lane(usize);
+pub(crate) struct InstanceIndex(usize);
 
-impl Lane {
+impl InstanceIndex {
     pub(crate) fn next() -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
-        Self(NEXT.fetch_add(1, Relaxed) % LANES)
+        Self(NEXT.fetch_add(1, Relaxed) % INSTANCES)
     }
 }
 
 /// One kernel of a program.
 pub(super) struct ClFunction {
-    pub(super) instances: [Slot; LANES],
+    pub(super) instances: [LazyInstance; INSTANCES],
     pub(super) program: Arc<Owned<ClProgram>>,
     pub(super) name: CString,
     pub(super) layout: Layout,
@@ -52,19 +52,19 @@ impl Kernel for ClFunction {
     }
 }
 
-/// A lane's instance, made on first use, on cache lines of its own.
+/// An instance, made on first use, on cache lines of its own.
 #[derive(Default)]
 #[repr(align(128))]
-pub(super) struct Slot(Mutex<Option<Instance>>);
+pub(super) struct LazyInstance(Mutex<Option<Instance>>);
 
 /// A `cl_kernel` and the arguments that it holds.
 struct Instance {
     kernel: Owned<ClKernel>,
-    held: Vec<Held>,
+    held: Vec<BoundArgument>,
     tables: Tables,
 }
 
-enum Held {
+enum BoundArgument {
     Unknown,
     Null,
     /// Weak, so that an idle kernel keeps no freed segment from the driver.
@@ -87,8 +87,13 @@ impl Instance {
     ///
     /// # Safety
     /// `value` is null or has `size` bytes, which suit the parameter.
-    unsafe fn set(&mut self, index: usize, size: usize, value: *const c_void) -> Result<Held> {
-        let before = std::mem::replace(&mut self.held[index], Held::Unknown);
+    unsafe fn set(
+        &mut self,
+        index: usize,
+        size: usize,
+        value: *const c_void,
+    ) -> Result<BoundArgument> {
+        let before = std::mem::replace(&mut self.held[index], BoundArgument::Unknown);
         // SAFETY: `&mut self` excludes other threads, and the caller vouches for the value.
         unsafe { call!(clSetKernelArg(self.kernel.raw(), index as u32, size, value)) }
             .map_err(|error| error.with_index(index).context(format!("argument {index}")))?;
@@ -98,8 +103,8 @@ impl Instance {
     /// The window must be kept until the kernel is queued.
     fn set_buffer(&mut self, index: usize, region: Option<&Region>) -> Result<Option<Window>> {
         match (&self.held[index], region) {
-            (Held::Null, None) => return Ok(None),
-            (Held::Window(key, window), Some(region)) if *key == region.key() => {
+            (BoundArgument::Null, None) => return Ok(None),
+            (BoundArgument::Window(key, window), Some(region)) if *key == region.key() => {
                 if let Some(window) = window.upgrade() {
                     return Ok(Some(window));
                 }
@@ -111,15 +116,15 @@ impl Instance {
         // SAFETY: the signature has a buffer here, which takes a live `cl_mem` or null.
         unsafe { self.set(index, size_of::<cl_mem>(), (&raw const mem).cast()) }?;
         self.held[index] = match region.zip(window.as_ref()) {
-            Some((region, window)) => Held::Window(region.key(), Arc::downgrade(window)),
-            None => Held::Null,
+            Some((region, window)) => BoundArgument::Window(region.key(), Arc::downgrade(window)),
+            None => BoundArgument::Null,
         };
         Ok(window)
     }
 
     /// Passes `bytes` by value, or in a buffer of the context `table_in`.
     fn set_bytes(&mut self, index: usize, bytes: &[u8], table_in: Option<&Context>) -> Result<()> {
-        if matches!(&self.held[index], Held::Bytes(held) if held == bytes) {
+        if matches!(&self.held[index], BoundArgument::Bytes(held) if held == bytes) {
             return Ok(());
         }
         let table = table_in.map(|context| self.tables.holding(context, bytes)).transpose()?;
@@ -129,19 +134,19 @@ impl Instance {
         };
         // SAFETY: the kernel takes these bytes in this form. A table outlives its place in `held`.
         let mut copy = match unsafe { self.set(index, size, value) }? {
-            Held::Bytes(storage) => storage,
+            BoundArgument::Bytes(storage) => storage,
             _ => Vec::new(),
         };
         bytes.clone_into(&mut copy);
-        self.held[index] = Held::Bytes(copy);
+        self.held[index] = BoundArgument::Bytes(copy);
         Ok(())
     }
 
     fn set_shared(&mut self, index: usize, size: usize) -> Result<()> {
-        if !matches!(self.held[index], Held::Shared(held) if held == size) {
+        if !matches!(self.held[index], BoundArgument::Shared(held) if held == size) {
             // SAFETY: a `local` pointer takes a size, which must not be 0, and no value.
             unsafe { self.set(index, size.max(1), null()) }?;
-            self.held[index] = Held::Shared(size);
+            self.held[index] = BoundArgument::Shared(size);
         }
         Ok(())
     }
@@ -151,7 +156,7 @@ impl Instance {
 /// As for [`hal_core::Stream::submit`], on the stream that owns `queue`. `after` has live events.
 pub(crate) unsafe fn enqueue_launch(
     queue: &Owned<ClQueue>,
-    lane: Lane,
+    index: InstanceIndex,
     launch: &Launch,
     after: &[ffi::cl_event],
 ) -> Result<()> {
@@ -165,12 +170,12 @@ pub(crate) unsafe fn enqueue_launch(
 
     let signature = launch.signature();
     let last = signature.params().len() + usize::from(signature.has_shared_memory());
-    let mut slot = function.instances[lane.0].0.lock();
+    let mut slot = function.instances[index.0].0.lock();
     let instance = match &mut *slot {
         Some(instance) => instance,
         empty => empty.insert(Instance {
             kernel: create_kernel(&function.program, &function.name)?,
-            held: (0..=last).map(|_| Held::Unknown).collect(),
+            held: (0..=last).map(|_| BoundArgument::Unknown).collect(),
             tables: Tables::default(),
         }),
     };

@@ -1,26 +1,8 @@
-//! The wgpu objects behind the layer, for libraries and applications that use wgpu themselves.
-//!
-//! ```
-//! use hal_core::{Access, Buffer, Result, StreamHandle};
-//! use hal_wgpu::native;
-//!
-//! fn clear(stream: &StreamHandle, data: &Buffer<u32>) -> Result<()> {
-//!     // SAFETY: the work writes the declared buffer and nothing else.
-//!     unsafe {
-//!         stream.foreign(&[data.used_as(Access::Write)], |work| {
-//!             let range = native::range(work, 0)?;
-//!             native::encode(work, |encoder| {
-//!                 encoder.clear_buffer(&range.buffer, range.offset, Some(range.size));
-//!             })
-//!         })
-//!     }
-//! }
-//! ```
+//! The functions of the public module `native`.
 
 use std::sync::Arc;
 
 use hal_core::{Buffer, DeviceHandle, Error, ErrorKind, ForeignWork, Result};
-pub use wgpu;
 
 use crate::context::Context;
 use crate::device::WgpuDevice;
@@ -42,7 +24,7 @@ pub struct BufferRange {
 fn context(device: &DeviceHandle) -> Result<&Context> {
     let native = device.native::<WgpuDevice>();
     let foreign = || Error::invalid(format!("{} is not a wgpu device", device.info().id()));
-    Ok(&native.ok_or_else(foreign)?.timeline.context)
+    Ok(&native.ok_or_else(foreign)?.device_queue.context)
 }
 
 /// The wgpu device behind `device`.

@@ -7,49 +7,49 @@ use std::time::Duration;
 use hal_core::backend::{Fault, Status};
 use hal_core::{Error, Event, Result, Timing};
 
-use super::Queue;
 use crate::call::{Api, Raw};
+use crate::owned::Queue;
 
-pub(crate) struct Marker {
+pub(crate) struct AclEvent {
     queue: Arc<Queue>,
     raw: Raw,
     /// Kept, since a later fault makes ACL fail every event of the context, even a past one.
     outcome: OnceLock<Result<()>>,
 }
 
-impl Marker {
+impl AclEvent {
     pub(crate) fn record(queue: &Arc<Queue>, timing: Timing) -> Result<Self> {
         queue.run(|api, stream| {
             let raw = api.create_event(timing == Timing::On)?;
-            let marker = Self { queue: Arc::clone(queue), raw, outcome: OnceLock::new() };
-            // SAFETY: the marker owns the event, and `run` holds the stream open.
-            unsafe { api.record_event(raw, stream) }.map(|()| marker)
+            let event = Self { queue: Arc::clone(queue), raw, outcome: OnceLock::new() };
+            // SAFETY: this value owns the event, and `run` holds the stream open.
+            unsafe { api.record_event(raw, stream) }.map(|()| event)
         })
     }
 
-    /// Makes the later work of `queue` wait for this marker.
+    /// Makes the later work of `queue` wait for this event.
     pub(crate) fn hold_back(&self, queue: &Queue) -> Result<()> {
         // The 310P accepts a wait for another device's event and then does not wait.
         if !Arc::ptr_eq(self.queue.context(), queue.context()) {
             return Err(Error::unsupported("the event belongs to another ACL context"));
         }
-        // SAFETY: the marker owns the event, and `run` holds the stream open.
+        // SAFETY: this value owns the event, and `run` holds the stream open.
         queue.run(|api, stream| unsafe { api.stream_wait_event(stream, self.raw) })
     }
 
-    /// Whether the work before the marker has succeeded within `timeout`.
+    /// Whether the work before the event has succeeded within `timeout`.
     ///
     /// ACL's query looks only at the queue's position, and at the faults that are known already.
     /// Its wait collects new faults, but need not return them. So success takes one after the other.
     fn reach(&self, api: &Api, timeout: Option<Duration>) -> Result<bool> {
-        // SAFETY: the marker owns the event. The query reads the event's stream, which is held.
+        // SAFETY: this value owns the event. The query reads the event's stream, which is held.
         let is_passed = || self.queue.holding(|| unsafe { api.is_event_complete(self.raw) });
         let timeout = match timeout {
             Some(Duration::ZERO) if !is_passed()? => return Ok(false),
             Some(Duration::ZERO) => None,
             timeout => timeout,
         };
-        // SAFETY: the marker owns the event.
+        // SAFETY: this value owns the event.
         if !unsafe { api.synchronize_event(self.raw, timeout) }? {
             return Ok(false);
         }
@@ -81,7 +81,7 @@ impl Marker {
 
 // SAFETY: success is ACL's word that the event was reached in a context that has not stopped.
 // Any other outcome comes from settling the stream, and faults are latched for later events.
-unsafe impl Event for Marker {
+unsafe impl Event for AclEvent {
     fn query(&self) -> Status {
         self.status(Some(Duration::ZERO))
     }
@@ -106,14 +106,14 @@ unsafe impl Event for Marker {
         let start = start.ok_or_else(|| Error::invalid("ACL times only events of one stream"))?;
         // A later event's success does not mean that these timestamps have reached the host.
         let _ = (start.wait(), self.wait());
-        // SAFETY: the markers own their events.
+        // SAFETY: the two values own their events.
         self.queue.context().run(|api| unsafe { api.elapsed(start.raw, self.raw) })
     }
 }
 
-impl Drop for Marker {
+impl Drop for AclEvent {
     fn drop(&mut self) {
-        // SAFETY: the marker owns the event, and ACL lets a pending one be destroyed.
+        // SAFETY: this value owns the event, and ACL lets a pending one be destroyed.
         self.queue.context().release(|api| unsafe { api.destroy_event(self.raw) });
     }
 }

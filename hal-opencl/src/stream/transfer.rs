@@ -12,17 +12,17 @@ use crate::driver::status::call;
 use crate::memory::{Region, Window};
 
 /// A window and the place of a span in it.
-type Place = (Window, usize);
+type Location = (Window, usize);
 
-fn place(region: Region) -> Result<Place> {
+fn place(region: Region) -> Result<Location> {
     Ok((region.window()?, region.offset()))
 }
 
 /// The two sides of a copy, as the driver names them.
 enum Route {
-    Up(*mut c_void, Place),
-    Down(Place, *mut c_void),
-    Within(Place, Place),
+    Up(*mut c_void, Location),
+    Down(Location, *mut c_void),
+    Within(Location, Location),
 }
 
 impl Route {

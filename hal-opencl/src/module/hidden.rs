@@ -20,7 +20,7 @@ pub(super) struct Layout {
     /// It lies in a small buffer rather than being passed by value.
     ///
     /// A GPU takes values for free and makes buffers slowly. On a CPU it is the reverse: PoCL
-    /// copies a large value to aligned heap memory at each launch, which adds a fifth to its cost.
+    /// copies a large value to aligned capacity memory at each launch, which adds a fifth to its cost.
     pub(super) in_buffer: bool,
 }
 

@@ -1,5 +1,7 @@
 //! A stream on an in-order command queue.
 
+mod transfer;
+
 use std::sync::Arc;
 
 use hal_core::backend::{Command, Fault, Launch, Operation, Ticket};
@@ -7,15 +9,14 @@ use hal_core::{Error, Event, Result, Stream, Timing};
 use ocl::ffi::{self, cl_command_queue};
 use smallvec::SmallVec;
 
-use super::event::Point;
-use super::timeline::Timeline;
-use super::{exit, transfer};
 use crate::context::Context;
 use crate::driver::gate;
 use crate::driver::info::query;
 use crate::driver::object::{ClEvent, ClQueue, Owned};
 use crate::driver::status::call;
-use crate::kernel::{Lane, enqueue_launch};
+use crate::event::OpenClEvent;
+use crate::module::{InstanceIndex, enqueue_launch};
+use crate::queue::CommandQueue;
 
 const MAX_AWAITED: usize = 4;
 
@@ -28,15 +29,22 @@ pub(crate) struct ClStream {
     /// Takes the timestamps. Profiling costs every command of a queue, and an adopted queue may
     /// not have it, so it is kept off the stream's own.
     clock: Option<Owned<ClQueue>>,
-    lane: Lane,
-    timeline: Arc<Timeline>,
+    instance: InstanceIndex,
+    queue: Arc<CommandQueue>,
 }
 
 impl ClStream {
     pub(crate) fn new(context: &Arc<Context>, queue: Owned<ClQueue>) -> Self {
-        let timeline = Arc::new(Timeline::new(context, queue));
-        exit::watch(&timeline);
-        Self { tail: None, awaited: SmallVec::new(), clock: None, lane: Lane::next(), timeline }
+        let queue = Arc::new(CommandQueue::new(context, queue));
+        gate::EXIT.watch(&queue, CommandQueue::drain);
+        gate::EXIT.close_before_exit_handlers();
+        Self {
+            tail: None,
+            awaited: SmallVec::new(),
+            clock: None,
+            instance: InstanceIndex::next(),
+            queue,
+        }
     }
 
     /// Shares an application's queue.
@@ -63,12 +71,12 @@ impl ClStream {
     pub(crate) fn lend(&mut self) -> Result<cl_command_queue> {
         self.tail = None;
         self.queue_barriers()?;
-        Ok(self.timeline.queue.raw())
+        Ok(self.queue.native.raw())
     }
 
     fn queue_barriers(&mut self) -> Result<()> {
         while let Some(event) = self.awaited.last() {
-            self.timeline.barrier(event)?;
+            self.queue.barrier(event)?;
             self.awaited.pop();
         }
         Ok(())
@@ -79,29 +87,29 @@ impl ClStream {
     unsafe fn launch(&mut self, launch: &Launch) -> Result<()> {
         let after: SmallVec<[_; MAX_AWAITED]> = self.awaited.iter().map(|e| e.raw()).collect();
         // SAFETY: the events are alive, and the caller's promises are passed on.
-        unsafe { enqueue_launch(&self.timeline.queue, self.lane, launch, &after) }?;
+        unsafe { enqueue_launch(&self.queue.native, self.instance, launch, &after) }?;
         self.tail = None;
         self.awaited.clear();
         Ok(())
     }
 
     /// A profiled marker between `reached` and the stream's next command.
-    fn stamp(&mut self, reached: &Owned<ClEvent>) -> Result<Owned<ClEvent>> {
+    fn timestamp(&mut self, reached: &Owned<ClEvent>) -> Result<Owned<ClEvent>> {
         let clock = match &mut self.clock {
             Some(clock) => clock,
-            empty => empty.insert(self.timeline.context.queue(ffi::CL_QUEUE_PROFILING_ENABLE)?),
+            empty => empty.insert(self.queue.context.queue(ffi::CL_QUEUE_PROFILING_ENABLE)?),
         }
         .raw();
         // SAFETY: the queue is alive, the list is one live event, and the call stores another.
-        let stamp = unsafe {
+        let timestamp = unsafe {
             Owned::of_command(|event| {
                 call!(clEnqueueMarkerWithWaitList(clock, 1, &reached.raw(), event))
             })
         }?;
         // SAFETY: the queue is alive.
         unsafe { call!(clFlush(clock)) }?;
-        self.timeline.barrier(&stamp)?;
-        Ok(stamp)
+        self.queue.barrier(&timestamp)?;
+        Ok(timestamp)
     }
 }
 
@@ -110,7 +118,7 @@ impl ClStream {
 unsafe impl Stream for ClStream {
     unsafe fn submit(&mut self, _: Ticket, command: &Command) -> Result<()> {
         let _entry = gate::enter();
-        exit::mark_thread();
+        hal_exit::mark_thread();
         // SAFETY: the caller's promises are passed on.
         unsafe {
             match command {
@@ -128,11 +136,11 @@ unsafe impl Stream for ClStream {
     fn record(&mut self, timing: Timing) -> Result<Arc<dyn Event>> {
         let _entry = gate::enter();
         self.queue_barriers()?;
-        let reached = Arc::new(self.tail.take().map_or_else(|| self.timeline.marker(), Ok)?);
-        let position = self.timeline.append(&reached);
-        self.timeline.flush()?;
-        let stamp = (timing == Timing::On).then(|| self.stamp(&reached)).transpose()?;
-        Ok(Arc::new(Point { reached, stamp, position, timeline: Arc::clone(&self.timeline) }))
+        let reached = Arc::new(self.tail.take().map_or_else(|| self.queue.marker(), Ok)?);
+        let position = self.queue.append(&reached);
+        self.queue.flush()?;
+        let timestamp = (timing == Timing::On).then(|| self.timestamp(&reached)).transpose()?;
+        Ok(Arc::new(OpenClEvent { reached, timestamp, position, queue: Arc::clone(&self.queue) }))
     }
 
     fn wait_event(&mut self, event: &Arc<dyn Event>) -> Result<()> {
@@ -141,7 +149,7 @@ unsafe impl Stream for ClStream {
         if self.awaited.len() == MAX_AWAITED {
             self.queue_barriers()?;
         }
-        self.awaited.push(Arc::clone(&Point::of(&**event)?.reached));
+        self.awaited.push(Arc::clone(&OpenClEvent::of(&**event)?.reached));
         Ok(())
     }
 
@@ -149,13 +157,13 @@ unsafe impl Stream for ClStream {
         let _entry = gate::enter();
         // Their failures are their own streams' to report.
         self.awaited.drain(..).for_each(|event| drop(event.wait()));
-        Ok(self.timeline.judge(u64::MAX, self.timeline.finish())?)
+        Ok(self.queue.resolve_status(u64::MAX, self.queue.finish())?)
     }
 
     fn flush(&mut self) {
         let _entry = gate::enter();
-        if let Err(error) = self.timeline.flush() {
-            self.timeline.fail(error);
+        if let Err(error) = self.queue.flush() {
+            self.queue.fail(error);
         }
     }
 }

@@ -6,5 +6,5 @@ mod launch;
 mod prelude;
 mod program;
 
-pub(crate) use launch::{Lane, enqueue_launch};
-pub(crate) use program::Program;
+pub(crate) use launch::{InstanceIndex, enqueue_launch};
+pub(crate) use program::ClModule;

@@ -25,9 +25,9 @@ pub type SvmAllocateFn = extern "C" fn(usize, usize, *mut c_void, *mut c_void) -
 pub type SvmFreeFn = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void, *mut c_void);
 
 /// The functions carry no user data, so they find their source by device and context.
-static SOURCES: Mutex<Vec<Arc<Source>>> = Mutex::new(Vec::new());
+static REGISTRATIONS: Mutex<Vec<Arc<Registration>>> = Mutex::new(Vec::new());
 
-struct Source {
+struct Registration {
     key: [usize; 2],
     loans: Mutex<Loans>,
     /// Draws from the allocator, and waits for a block's earlier work.
@@ -42,9 +42,13 @@ struct Loans {
     last_error: Option<Error>,
 }
 
-impl Source {
+impl Registration {
     fn find(device: *mut c_void, context: *mut c_void) -> Option<Arc<Self>> {
-        SOURCES.lock().iter().find(|source| source.key == [device.addr(), context.addr()]).cloned()
+        REGISTRATIONS
+            .lock()
+            .iter()
+            .find(|source| source.key == [device.addr(), context.addr()])
+            .cloned()
     }
 
     fn lend(&self, size: usize, alignment: usize) -> Result<usize> {
@@ -90,12 +94,12 @@ impl Source {
     fn retire_if_idle(self: &Arc<Self>) {
         let is_idle = |loans: &Loans| loans.is_closed && loans.out.is_empty();
         if is_idle(&self.loans.lock()) {
-            SOURCES.lock().retain(|other| !Arc::ptr_eq(self, other));
+            REGISTRATIONS.lock().retain(|other| !Arc::ptr_eq(self, other));
         }
     }
 }
 
-impl Drop for Source {
+impl Drop for Registration {
     fn drop(&mut self) {
         self.collect(true);
     }
@@ -107,7 +111,7 @@ extern "C" fn allocate(
     device: *mut c_void,
     context: *mut c_void,
 ) -> *mut c_void {
-    let Some(source) = Source::find(device, context) else { return null_mut() };
+    let Some(source) = Registration::find(device, context) else { return null_mut() };
     let lent = catch_unwind(std::panic::AssertUnwindSafe(|| source.lend(size, alignment)));
     match lent.unwrap_or_else(|payload| Err(Error::panicked("the allocator", payload))) {
         Ok(address) => std::ptr::with_exposed_provenance_mut(address),
@@ -126,7 +130,7 @@ unsafe extern "C" fn free(
 ) {
     // A panic must not unwind into C.
     let _ = catch_unwind(|| {
-        let Some(source) = Source::find(device, context) else { return };
+        let Some(source) = Registration::find(device, context) else { return };
         let Some(buffer) = source.loans.lock().out.remove(&pointer.addr()) else { return };
         // SAFETY: the caller vouches for the event.
         match (!event.is_null()).then(|| unsafe { Owned::retain(event) }) {
@@ -155,7 +159,7 @@ unsafe extern "C" fn free(
 /// let (allocate, free) = (callbacks.allocate_fn(), callbacks.free_fn());
 /// # Ok(()) }
 /// ```
-pub struct SvmCallbacks(Arc<Source>);
+pub struct SvmCallbacks(Arc<Registration>);
 
 impl SvmCallbacks {
     /// Serves calls that name this device and its context from `allocator`, which draws from the
@@ -166,8 +170,8 @@ impl SvmCallbacks {
         let key = [native.device().addr(), native.context().addr()];
         let stream = device.stream_with(&StreamOptions::new().label("SVM callbacks"))?;
         stream.set_allocator(Some(allocator))?;
-        let source = Arc::new(Source { key, loans: Mutex::default(), stream });
-        let mut sources = SOURCES.lock();
+        let source = Arc::new(Registration { key, loans: Mutex::default(), stream });
+        let mut sources = REGISTRATIONS.lock();
         if sources.iter().any(|other| other.key == key) {
             return Err(Error::new(ErrorKind::Busy, "the device's earlier callbacks are in use"));
         }

@@ -14,7 +14,7 @@ use crate::device::OpenDevice;
 use crate::driver::info::query;
 use crate::driver::object::Owned;
 use crate::memory::{Memory, SvmAllocator};
-use crate::queue::ClStream;
+use crate::stream::ClStream;
 
 /// Makes a device from the application's `cl_context` and one `cl_device_id` of it. Both are
 /// retained. Each call gives a separate device, with its own pool.
@@ -120,7 +120,7 @@ impl<'a> NativeDevice<'a> {
     /// coarse-grained shared virtual memory. It caches nothing, so put a pool over it.
     /// Unsupported before OpenCL 2.0.
     pub fn svm_allocator(&self) -> Result<Arc<dyn Allocator>> {
-        let native = Arc::new(SvmAllocator::new(&self.open.heap)?);
+        let native = Arc::new(SvmAllocator::new(&self.open.capacity)?);
         // SAFETY: its segments are device memory of this context.
         unsafe { self.handle.adopt_allocator(MemoryKind::Device, native) }
     }

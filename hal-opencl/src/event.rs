@@ -8,54 +8,55 @@ use hal_core::backend::{Fault, Status};
 use hal_core::{Error, Event, Result};
 use ocl::ffi;
 
-use super::timeline::Timeline;
 use crate::driver::gate;
 use crate::driver::info::query;
 use crate::driver::object::{ClEvent, Owned};
+use crate::queue::CommandQueue;
 
-pub(super) struct Point {
+pub(crate) struct OpenClEvent {
     /// The last command before the point, or a marker.
-    pub(super) reached: Arc<Owned<ClEvent>>,
+    pub(crate) reached: Arc<Owned<ClEvent>>,
     /// A marker right behind it on a profiling queue, if the point is timed.
-    pub(super) stamp: Option<Owned<ClEvent>>,
-    pub(super) position: u64,
-    pub(super) timeline: Arc<Timeline>,
+    pub(crate) timestamp: Option<Owned<ClEvent>>,
+    pub(crate) position: u64,
+    pub(crate) queue: Arc<CommandQueue>,
 }
 
-impl Point {
-    pub(super) fn of(event: &dyn Event) -> Result<&Self> {
+impl OpenClEvent {
+    pub(crate) fn of(event: &dyn Event) -> Result<&Self> {
         let foreign = || Error::invalid("the event is not an OpenCL device's");
         (event as &dyn Any).downcast_ref().ok_or_else(foreign)
     }
 
     fn last(&self) -> &Owned<ClEvent> {
-        self.stamp.as_ref().unwrap_or(&self.reached)
+        self.timestamp.as_ref().unwrap_or(&self.reached)
     }
 
     fn nanoseconds(&self) -> Result<u64> {
-        let stamp = self.stamp.as_ref().ok_or_else(|| Error::invalid("the event has no timing"))?;
+        let timestamp =
+            self.timestamp.as_ref().ok_or_else(|| Error::invalid("the event has no timing"))?;
         // Its queue is another one, so its status can lag behind the stream's later events.
-        stamp.wait()?;
+        timestamp.wait()?;
         // SAFETY: the event is alive.
-        unsafe { query!(clGetEventProfilingInfo(stamp.raw(), ffi::CL_PROFILING_COMMAND_END)) }
+        unsafe { query!(clGetEventProfilingInfo(timestamp.raw(), ffi::CL_PROFILING_COMMAND_END)) }
             .value()
     }
 }
 
-// SAFETY: the queue is in order, so a complete command follows all before it. `judge` repeats
+// SAFETY: the queue is in order, so a complete command follows all before it. `resolve_status` repeats
 // earlier failures, and drains the queue before it reports one.
-unsafe impl Event for Point {
+unsafe impl Event for OpenClEvent {
     fn query(&self) -> Status {
         let _entry = gate::enter();
         match self.last().poll() {
-            Some(own) => self.timeline.judge(self.position, own).into(),
+            Some(own) => self.queue.resolve_status(self.position, own).into(),
             None => Status::Pending,
         }
     }
 
     fn wait(&self) -> Result<(), Fault> {
         let _entry = gate::enter();
-        Ok(self.timeline.judge(self.position, self.last().wait())?)
+        Ok(self.queue.resolve_status(self.position, self.last().wait())?)
     }
 
     fn elapsed_since(&self, start: &dyn Event) -> Result<Duration> {

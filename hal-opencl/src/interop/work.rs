@@ -8,7 +8,7 @@ use hal_core::{BufferUse, Error, Result, StreamHandle};
 use super::handles::NativeDevice;
 use crate::driver::gate;
 use crate::memory::Region;
-use crate::queue::ClStream;
+use crate::stream::ClStream;
 
 /// The queue and the buffers during [`enqueue_native`].
 #[derive(Debug)]
