@@ -8,46 +8,61 @@
 //! [`backend`]. Most programs depend on `hal-runtime`, which re-exports this crate and opens
 //! devices by name.
 
-mod alloc;
-mod device;
+// Lowest layer first. A module uses only those above it here, which `tests/memory/layers.rs` checks.
 mod error;
-pub mod fault;
-mod handle;
-mod native;
-mod order;
-mod properties;
-mod source;
+
 mod sync;
+
+mod source;
+
+mod properties;
+
+mod native;
+
 mod trace;
 
+mod schedule;
+
+mod alloc;
+
+pub mod backend;
+
+mod resource;
+
+mod memory;
+
+mod ops;
+
+mod kernel;
+
+mod interop;
+
+mod handle;
+
+pub mod fault;
+
 pub use alloc::{
-    Allocator, Bandwidth, Block, LiveBuffer, MemoryScope, PagePolicy, Pool, Recording, Request,
-    ScopeReport,
+    AllocOptions, Allocator, Bandwidth, Block, LiveBuffer, MemoryScope, PagePolicy, Pool,
+    Recording, Request, ScopeReport,
 };
+pub use backend::{Backend, Device, GrantedTimeout, TimeoutScope};
 pub use bytemuck::{self, Pod, Zeroable};
-pub use device::{Backend, Device, GrantedTimeout, TimeoutScope};
 pub use error::{Error, ErrorKind, MemoryStats, Result};
-pub use handle::*;
+pub use interop::{ForeignWork, HostAllocateFn, HostCallbacks, HostFreeFn};
+pub use kernel::{Arg, Args, AsArg, KernelHandle, ModuleHandle, Value};
+pub use memory::{
+    Buffer, BufferUse, External, Pinning, Place, PointerInfo, ReadGuard, Refused, Registered,
+    Storage, Workspace, WriteGuard,
+};
 pub use native::{Event, MemoryKind, Priority, Segment, Side, Stream, StreamOptions, Timing};
-pub use order::StreamId;
+#[doc(hidden)]
+pub use ops::STAGING_LIMIT;
+pub use ops::{EventFuture, EventHandle, Rows};
 pub use properties::{
     Capabilities, DeviceInfo, DeviceKind, DeviceMemory, FaultScope, Feature, Limits, Support,
 };
+pub use resource::{DeviceHandle, StreamHandle, WeakDevice};
+pub use schedule::StreamId;
 pub use source::{Access, Code, Constant, Element, Format, Grid, ModuleSource, Signature};
 #[cfg(not(hal_shuttle))]
 pub use sync::wait_for_background_work;
-
-/// What the author of a backend needs, beside the types at the crate's root.
-pub mod backend {
-    pub use crate::alloc::{
-        AddressSpace, Allocator, Bandwidth, Block, HeapAllocator, PagePolicy, Request, Reservation,
-    };
-    pub use crate::device::{Backend, Device, GrantedTimeout, TimeoutScope};
-    pub use crate::native::{
-        Argument, Command, CopyBatch, Direction, Event, Fault, Fill, Kernel, Launch, Lender, Loan,
-        MemoryKind, Module, Operation, PitchedCopy, Prefetch, Priority, Segment, Side, Span,
-        Status, Stream, StreamOptions, Ticket, Timing, Transfer,
-    };
-    pub use crate::properties::{Constraints, Properties};
-    pub use crate::source::{BufferParam, Param, ParamKind, Variable};
-}

@@ -3,7 +3,7 @@
 use super::block::Block;
 use crate::error::Result;
 use crate::native::Segment;
-use crate::order::StreamId;
+use crate::schedule::StreamId;
 
 /// The size of the pages behind an allocation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -20,7 +20,7 @@ pub enum PagePolicy {
     NormalOnly,
 }
 
-/// A hint for devices that have memories of different speeds.
+/// A hint for devices that have heaps of different speeds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Bandwidth {

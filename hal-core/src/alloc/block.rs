@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::Segment;
-use crate::order::{Deadline, DeviceId, Point, Points, StreamId};
-use crate::sync::Mutex;
+use crate::schedule::{Deadline, DeviceId, StreamId, Timepoint, Timepoints};
+use crate::sync::{Mutex, rank};
 
 /// A segment, shared by the blocks cut from it.
-struct Root {
-    // Spans point into this, so it must stay in place when the root hands it to a stream.
+struct SharedSegment {
+    // Spans point into this, so it must stay in place when it outlives the last block.
     segment: Arc<Segment>,
-    stamp: OnceLock<Stamp>,
-    dropped: Mutex<Vec<Dropped>>,
+    provenance: OnceLock<Provenance>,
+    dropped: Mutex<Vec<Dropped>, rank::Leaf>,
 }
 
 /// What is left of a block that was dropped rather than freed.
@@ -23,7 +23,7 @@ struct Dropped {
     offset: usize,
     size: usize,
     owner: Owner,
-    pending: Points,
+    pending: Timepoints,
 }
 
 /// The pool that a block goes back to, and the piece of that pool's memory that it was cut from.
@@ -34,18 +34,18 @@ pub(super) struct Owner {
     pub(super) chunk: u32,
 }
 
-/// A pool's hold on a segment, through which it finds the blocks that never came back.
-pub(super) struct Origin(Arc<Root>);
+/// A pool's reference to a segment, through which it finds the blocks that never came back.
+pub(super) struct SegmentRef(Arc<SharedSegment>);
 
-impl Origin {
+impl SegmentRef {
     pub(super) fn holds(&self, block: &Block) -> bool {
-        Arc::ptr_eq(&self.0, &block.root)
+        Arc::ptr_eq(&self.0, &block.shared)
     }
 
     /// Makes the dropped blocks of `pool` anew. Nothing else has covered their bytes since.
     pub(super) fn take_dropped(&self, pool: u64) -> Vec<Block> {
         let revive = |Dropped { offset, size, owner, pending }| Block {
-            root: Arc::clone(&self.0),
+            shared: Arc::clone(&self.0),
             offset,
             size,
             owner,
@@ -55,17 +55,18 @@ impl Origin {
     }
 }
 
-struct Stamp {
+/// Which device a segment came from.
+struct Provenance {
     device: DeviceId,
     /// Dropped with the segment, to keep the accounts true.
     _receipt: Box<dyn Send + Sync>,
 }
 
-impl Drop for Root {
+impl Drop for SharedSegment {
     fn drop(&mut self) {
-        let mut pending = Points::default();
+        let mut pending = Timepoints::default();
         self.dropped.get_mut().iter_mut().for_each(|gone| pending.append(&mut gone.pending));
-        let remains = (Arc::clone(&self.segment), self.stamp.take());
+        let remains = (Arc::clone(&self.segment), self.provenance.take());
         pending.then(move || drop(remains));
     }
 }
@@ -75,25 +76,28 @@ impl Drop for Root {
 /// A block cannot be cloned, so two never overlap. It remembers the queued work that still uses
 /// it, through every split and merge, and its next buffer is ordered behind that work.
 pub struct Block {
-    root: Arc<Root>,
+    shared: Arc<SharedSegment>,
     offset: usize,
     size: usize,
     pub(super) owner: Owner,
-    pub(crate) pending: Points,
+    pub(crate) pending: Timepoints,
 }
 
 impl Block {
     /// The whole of a new segment. This is how a backend's allocator answers.
     pub fn new(segment: Segment) -> Self {
         let size = segment.size();
-        let root =
-            Root { segment: Arc::new(segment), stamp: OnceLock::new(), dropped: Mutex::default() };
+        let shared = SharedSegment {
+            segment: Arc::new(segment),
+            provenance: OnceLock::new(),
+            dropped: Mutex::default(),
+        };
         Self {
-            root: Arc::new(root),
+            shared: Arc::new(shared),
             offset: 0,
             size,
             owner: Owner::default(),
-            pending: Points::default(),
+            pending: Timepoints::default(),
         }
     }
 
@@ -109,12 +113,12 @@ impl Block {
 
     /// [`Segment::address`] of the first byte. Every block has one, on any backend.
     pub fn address(&self) -> u64 {
-        self.root.segment.address() + self.offset as u64
+        self.shared.segment.address() + self.offset as u64
     }
 
     /// The driver's allocation that the block lies in.
     pub fn segment(&self) -> &Segment {
-        &self.root.segment
+        &self.shared.segment
     }
 
     /// Keeps the first `size` bytes and returns the rest. Neither part may be empty.
@@ -132,7 +136,7 @@ impl Block {
         }
         self.pending.forget_ended();
         let rest = Self {
-            root: Arc::clone(&self.root),
+            shared: Arc::clone(&self.shared),
             offset: self.offset + size,
             size: self.size - size,
             owner: self.owner,
@@ -144,7 +148,7 @@ impl Block {
 
     /// Whether `next` starts where this block ends, in the same segment and from the same pool.
     pub fn precedes(&self, next: &Self) -> bool {
-        Arc::ptr_eq(&self.root, &next.root)
+        Arc::ptr_eq(&self.shared, &next.shared)
             && self.owner == next.owner
             && self.offset + self.size == next.offset
     }
@@ -177,7 +181,8 @@ impl Block {
         self.pending.wait_ended(Deadline::after(timeout))
     }
 
-    /// Whether some of its work is behind a callback or another hold, which may last any time.
+    /// Whether some of its work is behind a callback or another wait on the host, which may last
+    /// any time.
     pub fn is_held(&self) -> bool {
         self.pending.iter().any(|point| !point.is_issued())
     }
@@ -185,24 +190,24 @@ impl Block {
     /// The streams whose work on the block is not known to have ended.
     #[inline]
     pub(super) fn unfinished_streams(&self) -> impl Iterator<Item = StreamId> {
-        self.pending.iter().filter(|point| !point.has_ended()).map(Point::stream)
+        self.pending.iter().filter(|point| !point.has_ended()).map(Timepoint::stream)
     }
 
-    pub(super) fn origin(&self) -> Origin {
-        Origin(Arc::clone(&self.root))
+    pub(super) fn origin(&self) -> SegmentRef {
+        SegmentRef(Arc::clone(&self.shared))
     }
 
     /// The device that `hal-core` took the segment from.
     pub(crate) fn device(&self) -> Option<DeviceId> {
-        self.root.stamp.get().map(|stamp| stamp.device)
+        self.shared.provenance.get().map(|provenance| provenance.device)
     }
 
     /// Notes the segment's device once, with a value to drop when the segment is released.
-    pub(crate) fn stamp<R>(&self, device: DeviceId, receipt: impl FnOnce() -> R)
+    pub(crate) fn set_provenance<R>(&self, device: DeviceId, receipt: impl FnOnce() -> R)
     where
         R: Send + Sync + 'static,
     {
-        self.root.stamp.get_or_init(|| Stamp { device, _receipt: Box::new(receipt()) });
+        self.shared.provenance.get_or_init(|| Provenance { device, _receipt: Box::new(receipt()) });
     }
 }
 
@@ -211,7 +216,7 @@ impl Drop for Block {
         if self.owner.pool != 0 || !self.pending.is_empty() {
             let (offset, size, owner) = (self.offset, self.size, self.owner);
             let pending = take(&mut self.pending);
-            self.root.dropped.lock().push(Dropped { offset, size, owner, pending });
+            self.shared.dropped.lock().push(Dropped { offset, size, owner, pending });
         }
     }
 }

@@ -6,41 +6,48 @@ use std::time::Duration;
 use super::allocator::{Allocator, Request, Reservation};
 use super::block::Block;
 use crate::error::{Error, ErrorKind, MemoryStats, Result};
-use crate::order::{Deadline, Family, Point, Points};
 use crate::properties::Properties;
-use crate::sync::Mutex;
+use crate::schedule::{Deadline, DeviceState, Timepoint, Timepoints};
+use crate::sync::{Mutex, rank};
 
 /// How long a request waits for memory behind a callback, which may be waiting for the caller.
 const PATIENCE_WITH_CALLBACKS: Duration = Duration::from_secs(1);
 
 /// Waits for the work on freed memory. Whatever it gives up on simply stays unfinished.
-pub(super) fn wait_for_frees<'a>(work: impl Iterator<Item = &'a Point>) {
+pub(super) fn wait_for_frees<'a>(work: impl Iterator<Item = &'a Timepoint>) {
     let patience = Deadline::after(Some(PATIENCE_WITH_CALLBACKS));
     for point in work {
         let _ = point.wait_ended(if point.is_issued() { Deadline::Never } else { patience });
     }
 }
 
+/// Asks the driver how far each stream has come, up to its first point that has not ended.
+pub(super) fn poll_work(work: &[Timepoint]) {
+    for stream in work.chunk_by(|a, b| a.stream() == b.stream()) {
+        stream.iter().all(Timepoint::poll_ended);
+    }
+}
+
 /// Memory that is on its way back to the driver.
 #[derive(Default)]
 pub(crate) struct Returns {
-    work: Points,
+    work: Timepoints,
     /// The driver has refused a request since this was last looked at.
     is_needed: bool,
 }
 
 /// Counts what is held from a driver.
 #[derive(Default)]
-pub(crate) struct Meter(Mutex<MemoryStats>);
+pub(crate) struct ReservedStats(Mutex<MemoryStats, rank::Leaf>);
 
-impl Meter {
+impl ReservedStats {
     /// Counts one allocation of `size` bytes, until the result is dropped.
-    pub(crate) fn hold(self: &Arc<Self>, size: usize) -> Held {
+    pub(crate) fn add(self: &Arc<Self>, size: usize) -> ReservedBytes {
         let mut stats = self.0.lock();
         stats.reserved += size;
         stats.peak_reserved = stats.peak_reserved.max(stats.reserved);
         stats.driver_allocations += 1;
-        Held { meter: Arc::clone(self), size }
+        ReservedBytes { stats: Arc::clone(self), size }
     }
 
     /// The figures about the driver, and zero for the others.
@@ -54,32 +61,33 @@ impl Meter {
     }
 }
 
-pub(crate) struct Held {
-    meter: Arc<Meter>,
+/// One of the driver's allocations in a [`ReservedStats`].
+pub(crate) struct ReservedBytes {
+    stats: Arc<ReservedStats>,
     size: usize,
 }
 
-impl Drop for Held {
+impl Drop for ReservedBytes {
     fn drop(&mut self) {
-        let mut stats = self.meter.0.lock();
+        let mut stats = self.stats.0.lock();
         stats.reserved -= self.size;
         stats.driver_frees += 1;
     }
 }
 
-/// A backend's allocator. Its segments are counted, and stamped so that no other device takes them.
+/// A backend's allocator. Its segments are counted, and marked so that no other device takes them.
 #[derive(Clone)]
-pub(crate) struct Driver {
+pub(crate) struct DriverAllocator {
     pub(crate) native: Arc<dyn Allocator>,
     pub(crate) properties: Arc<Properties>,
     /// Reserves a range for a pool to grow in.
     pub(crate) addresses: Arc<dyn Fn() -> Result<Reservation> + Send + Sync>,
-    pub(crate) family: Arc<Family>,
-    pub(crate) meter: Arc<Meter>,
-    pub(crate) returns: Arc<Mutex<Returns>>,
+    pub(crate) device_state: Arc<DeviceState>,
+    pub(crate) reserved: Arc<ReservedStats>,
+    pub(crate) returns: Arc<Mutex<Returns, rank::Leaf>>,
 }
 
-impl Driver {
+impl DriverAllocator {
     /// Notes a block that goes back to the driver once its work has ended.
     pub(super) fn expect_return(&self, block: &Block) {
         self.returns.lock().work.append(&mut block.pending.clone());
@@ -100,21 +108,21 @@ impl Driver {
 
     /// Makes a call that needs memory, twice if the first finds none.
     pub(super) fn ask<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
-        self.family.check()?;
+        self.device_state.check()?;
         let answer = match call() {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 // Segments that were dropped in flight are on their way back. A release may also
                 // be waiting for a lock that the caller's allocator holds.
-                self.family.finish_releases(Deadline::after(Some(PATIENCE_WITH_CALLBACKS)));
+                self.device_state.finish_releases(Deadline::after(Some(PATIENCE_WITH_CALLBACKS)));
                 call().inspect_err(|_| self.returns.lock().is_needed = true)
             }
             answer => answer,
         };
-        answer.map_err(|error| self.family.observe(error))
+        answer.map_err(|error| self.device_state.observe(error))
     }
 
     pub(super) fn reserve(&self) -> Result<Reservation> {
-        (self.addresses)().map_err(|error| self.family.observe(error))
+        (self.addresses)().map_err(|error| self.device_state.observe(error))
     }
 
     fn take(&self, request: &Request, allocate: impl Fn() -> Result<Block>) -> Result<Block> {
@@ -125,13 +133,13 @@ impl Driver {
             return Err(Error::too_large("the segment's size", size, limit));
         }
         let block = self.ask(allocate)?;
-        block.stamp(self.family.device, || self.meter.hold(block.segment().size()));
+        block.set_provenance(self.device_state.id, || self.reserved.add(block.segment().size()));
         tracing::debug!(?block, "took memory from the driver");
         Ok(block)
     }
 }
 
-impl Allocator for Driver {
+impl Allocator for DriverAllocator {
     fn allocate(&self, request: &Request) -> Result<Block> {
         self.take(request, || self.native.allocate(request))
     }

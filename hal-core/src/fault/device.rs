@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::injector::{Call, Injector};
 use super::stream::FaultyStream;
 use crate::alloc::{AddressSpace, Allocator, Block, Request, Reservation};
-use crate::device::{Device, GrantedTimeout};
+use crate::backend::{Device, GrantedTimeout};
 use crate::error::{Error, Result};
 use crate::native::{MemoryKind, Module, Segment, Stream, StreamOptions};
 use crate::properties::{DeviceMemory, Properties};

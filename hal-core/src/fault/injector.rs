@@ -86,13 +86,13 @@ pub(super) enum Call {
 /// Controls the faults of the devices that it [wraps](Self::wrap). Clones share one count of calls.
 #[derive(Clone, Debug, Default)]
 pub struct Injector {
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<InjectorState>>,
     pub(super) streams: Census,
     pub(super) events: Census,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct InjectorState {
     /// Each plan with the calls counted for it.
     plans: Vec<(Plan, u64)>,
     strikes: u64,

@@ -1,121 +1,27 @@
-//! An open device.
+//! What a program does with a device.
 
-use std::any::Any;
-use std::fmt;
-use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Weak};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::memory::Memories;
-use super::module::ModuleCache;
-use super::stream::{StreamHandle, StreamInner};
-use crate::device::{Device, GrantedTimeout, TimeoutScope};
-use crate::error::{Error, ErrorKind, Result};
-use crate::native::{Stream, StreamOptions};
-use crate::order::{Deadline, Family, Timeline};
-use crate::properties::{Capabilities, Constraints, DeviceInfo, Limits, Properties};
-use crate::source::Format;
-use crate::sync::{Mutex, WeakList};
+use bytemuck::Pod;
 
-/// An open device. Clones are equal and share everything. The device closes once they, its
-/// streams, its buffers and its modules are all dropped.
-///
-/// ```
-/// use hal_core::MemoryKind;
-///
-/// let device = hal_host::open()?; // or `hal_runtime::open("auto")`
-/// let numbers = device.alloc::<u32>(3)?;
-/// device.write(&[1, 2, 3], &numbers)?;
-/// assert_eq!(device.download(&numbers)?, [1, 2, 3]);
-/// assert_eq!(device.memory_stats(MemoryKind::Device).live, 12);
-/// # Ok::<(), hal_core::Error>(())
-/// ```
-#[derive(Clone)]
-pub struct DeviceHandle(pub(super) Arc<DeviceInner>);
+use crate::alloc::{AllocOptions, Allocator, LiveBuffer, MemoryScope, Pool, Recording};
+use crate::backend::GrantedTimeout;
+use crate::error::{MemoryStats, Result};
+use crate::kernel::{self, ModuleHandle};
+use crate::memory::{
+    self, Buffer, Pinning, PointerInfo, Refused, Registered, allocate, allocators, stats,
+};
+use crate::native::{MemoryKind, Segment, Stream, StreamOptions};
+use crate::ops::{Rows, synchronize};
+use crate::properties::DeviceMemory;
+use crate::resource::{DeviceHandle, StreamHandle};
+use crate::schedule::Deadline;
+use crate::source::ModuleSource;
 
-pub(super) struct DeviceInner {
-    pub(super) properties: Properties,
-    pub(super) family: Arc<Family>,
-    pub(super) memories: Memories,
-    pub(super) modules: ModuleCache,
-    pub(super) streams: WeakList<StreamInner>,
-    /// Idle streams for blocking calls. Handles would keep the device open forever.
-    pub(super) spare_streams: Mutex<Vec<Arc<Timeline>>>,
-    pub(super) native: Arc<dyn Device>,
-}
-
-impl Drop for DeviceInner {
-    fn drop(&mut self) {
-        self.spare_streams.get_mut().iter().for_each(Timeline::close);
-        self.family.trace.inspect(|trace| trace.flush());
-    }
-}
-
+/// # Streams and waiting
 impl DeviceHandle {
-    /// Puts the safe layer over a backend's device.
-    pub fn new(native: Arc<dyn Device>) -> Result<Self> {
-        let mut properties = native.properties().clone();
-        let Properties { limits, constraints, .. } = &properties;
-        let alignments = [limits.alignment, constraints.granule, constraints.copy_alignment];
-        if alignments.iter().any(|align| !align.is_power_of_two() || *align > limits.alignment) {
-            return Err(Error::invalid(format!("the backend's alignments {alignments:?} clash")));
-        }
-        properties.capabilities.add_emulations();
-        let family = Family::new(&properties);
-        tracing::debug!(device = properties.info.id(), name = properties.info.name, "opened");
-        Ok(Self(Arc::new(DeviceInner {
-            memories: Memories::new(&native, &family)?,
-            modules: ModuleCache::default(),
-            streams: WeakList::default(),
-            spare_streams: Mutex::default(),
-            properties,
-            family,
-            native,
-        })))
-    }
-
-    /// Which device this is.
-    pub fn info(&self) -> &DeviceInfo {
-        &self.0.properties.info
-    }
-
-    /// The limits that are enforced.
-    #[inline]
-    pub fn limits(&self) -> &Limits {
-        &self.0.properties.limits
-    }
-
-    /// Which optional features work, and how.
-    pub fn capabilities(&self) -> &Capabilities {
-        &self.0.properties.capabilities
-    }
-
-    /// The kernel formats that the device runs, best first.
-    pub fn formats(&self) -> &[Format] {
-        &self.0.properties.formats
-    }
-
-    #[inline]
-    pub(super) fn constraints(&self) -> &Constraints {
-        &self.0.properties.constraints
-    }
-
-    /// Whether the device is known to be gone. Open it again to get a new one.
-    pub fn is_lost(&self) -> bool {
-        self.0.family.check().is_err()
-    }
-
-    /// The backend's device, if it is a `T`. Backends offer their native handles there.
-    pub fn native<T: Device>(&self) -> Option<&T> {
-        std::iter::successors(Some(&*self.0.native), |device| device.wrapped())
-            .find_map(|device| (device as &dyn Any).downcast_ref())
-    }
-
-    /// A reference that does not keep the device open.
-    pub fn downgrade(&self) -> WeakDevice {
-        WeakDevice(Arc::downgrade(&self.0))
-    }
-
     /// A new stream.
     pub fn stream(&self) -> Result<StreamHandle> {
         self.stream_with(&StreamOptions::new())
@@ -123,7 +29,7 @@ impl DeviceHandle {
 
     /// A new stream with a label, a priority or other hints.
     pub fn stream_with(&self, options: &StreamOptions) -> Result<StreamHandle> {
-        Ok(StreamHandle::new(self, self.new_timeline(options)?, options.clone(), false))
+        StreamHandle::create(self, options)
     }
 
     /// Puts the safe layer over a stream that a backend made from one of the application's.
@@ -131,105 +37,214 @@ impl DeviceHandle {
     /// # Safety
     /// `native` works with this device's memory, modules and events as its own streams do.
     pub unsafe fn adopt_stream(&self, native: Box<dyn Stream>) -> StreamHandle {
-        StreamHandle::new(
-            self,
-            Timeline::new(&self.0.family, native, Some("adopted")),
-            StreamOptions::new(),
-            false,
-        )
-    }
-
-    fn new_timeline(&self, options: &StreamOptions) -> Result<Arc<Timeline>> {
-        let family = &self.0.family;
-        family.check()?;
-        let native = self.0.native.create_stream(options).map_err(|error| family.observe(error))?;
-        Ok(Timeline::new(family, native, options.label.as_deref()))
+        StreamHandle::adopt(self, native)
     }
 
     /// Runs `work` on a stream of its own and waits for it: the blocking form of any stream call.
     /// It follows earlier work on the buffers that it uses, and nothing else.
     pub fn blocking<R>(&self, work: impl FnOnce(&StreamHandle) -> Result<R>) -> Result<R> {
-        let options = StreamOptions::new().label("blocking calls");
-        let spare = self.0.spare_streams.lock().pop();
-        let timeline = spare.map_or_else(|| self.new_timeline(&options), Ok)?;
-        timeline.hide();
-        let stream = StreamHandle::new(self, timeline, options, true);
-        let result = work(&stream)?;
-        stream.synchronize().map(|()| result)
+        synchronize::blocking(self, work)
     }
 
     /// Waits for everything queued on the device so far. Fails if one of its streams that has not
     /// been dropped has failed.
     pub fn synchronize(&self) -> Result<()> {
-        self.synchronize_until(Deadline::Never)
+        synchronize::device(self, Deadline::Never)
     }
 
-    /// As [`Self::synchronize`], or a [`Timeout`](ErrorKind::Timeout) while the work goes on.
+    /// As [`Self::synchronize`], or a [`Timeout`](crate::ErrorKind::Timeout) while the work goes on.
     pub fn synchronize_timeout(&self, timeout: Duration) -> Result<()> {
-        self.synchronize_until(Deadline::after(Some(timeout)))
-    }
-
-    fn synchronize_until(&self, deadline: Deadline) -> Result<()> {
-        let family = &self.0.family;
-        let mut outcome = Ok(());
-        for tail in family.tails() {
-            tail.wait_decided(deadline)?;
-            if !tail.is_hidden() {
-                outcome = outcome.and(tail.wait(deadline));
-            }
-        }
-        family.finish_releases(deadline);
-        outcome.and(family.check())
+        synchronize::device(self, Deadline::after(Some(timeout)))
     }
 
     /// Limits the run time of each later launch, or lifts the limit. A launch that exceeds it
-    /// fails its stream with [`Expired`](ErrorKind::Expired), and keeps its memory until it ends.
+    /// fails its stream with [`Expired`](crate::ErrorKind::Expired), and keeps its memory until it ends.
     ///
     /// Where this is emulated, launches run one at a time while a limit is set, and transfers of
     /// slices are staged from then on, so that they can give up.
     pub fn set_operation_timeout(&self, limit: Option<Duration>) -> Result<GrantedTimeout> {
-        if limit == Some(Duration::ZERO) {
-            return Err(Error::invalid("a time limit of zero would fail every launch"));
-        }
-        self.0.family.check()?;
-        match self.0.native.set_operation_timeout(limit) {
-            Err(error) if error.kind() == ErrorKind::Unsupported => {
-                self.0.family.set_launch_limit(limit);
-                Ok(GrantedTimeout::new(self.0.family.launch_limit(), TimeoutScope::Device))
-            }
-            granted => granted,
-        }
+        synchronize::limit_launches(self, limit)
     }
 }
 
-impl PartialEq for DeviceHandle {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+/// # Allocating
+impl DeviceHandle {
+    /// Device memory for no stream in particular. [`StreamHandle::alloc`] reuses memory sooner.
+    pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        self.alloc_with(len, &AllocOptions::new())
+    }
+
+    /// Host memory that the device copies to and from without staging or blocking.
+    pub fn alloc_pinned<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        self.alloc_with(len, &AllocOptions::new().kind(MemoryKind::Pinned))
+    }
+
+    /// Memory that both the host and kernels use.
+    pub fn alloc_managed<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        self.alloc_with(len, &AllocOptions::new().kind(MemoryKind::Managed))
+    }
+
+    /// Memory of any kind, alignment or page size.
+    pub fn alloc_with<T: Pod>(&self, len: usize, options: &AllocOptions) -> Result<Buffer<T>> {
+        allocate::on_device(self, len, options)
+    }
+
+    /// A buffer over memory that this layer does not own. The segment is dropped after the last
+    /// view and the last work on it.
+    ///
+    /// # Safety
+    /// The segment is one that this device's backend can use, or is `Pageable`.
+    pub unsafe fn wrap_segment(&self, segment: Segment) -> Result<Buffer<u8>> {
+        // SAFETY: the caller's promise.
+        unsafe { allocate::wrap_segment(self, segment) }
+    }
+
+    /// Pins a vector's elements where they are. Whatever the driver cannot do with this memory is
+    /// done through staged copies, with the same results.
+    pub fn register<T: Pod + Send + Sync>(
+        &self,
+        data: Vec<T>,
+        pinning: Pinning,
+    ) -> Result<Registered<T>, Refused<Vec<T>>> {
+        memory::register(self, data, pinning)
+    }
+
+    /// The allocator that new buffers of this kind come from.
+    pub fn allocator(&self, kind: MemoryKind) -> Result<Arc<dyn Allocator>> {
+        self.heaps().allocator(kind)
+    }
+
+    /// The default allocator of this kind, which can be capped and turned off.
+    pub fn pool(&self, kind: MemoryKind) -> Result<Arc<Pool>> {
+        self.heaps().pool(kind).cloned()
+    }
+
+    /// The driver's own allocator, with no cache: the bottom of any stack.
+    pub fn driver_allocator(&self, kind: MemoryKind) -> Result<Arc<dyn Allocator>> {
+        Ok(Arc::clone(self.heaps().driver(kind)?) as _)
+    }
+
+    /// Makes a backend's further source of memory, such as OpenCL's shared virtual memory, the
+    /// bottom of a stack. Its segments count as this device's.
+    ///
+    /// # Safety
+    /// The segments of `native` work on this device as its own of that kind do.
+    pub unsafe fn adopt_allocator(
+        &self,
+        kind: MemoryKind,
+        native: Arc<dyn Allocator>,
+    ) -> Result<Arc<dyn Allocator>> {
+        // SAFETY: the caller's promise.
+        unsafe { allocators::adopt(self, kind, native) }
+    }
+
+    /// Makes new buffers of this kind come from `allocator`, or with `None` from the default
+    /// again. Existing buffers go back to where they came from.
+    pub fn set_allocator(
+        &self,
+        kind: MemoryKind,
+        allocator: Option<Arc<dyn Allocator>>,
+    ) -> Result<()> {
+        self.heaps().set_allocator(kind, allocator)
+    }
+
+    /// Gives the driver back all cached memory: at once, or when the work on it has ended.
+    pub fn trim(&self) {
+        allocators::trim(self);
     }
 }
 
-impl Eq for DeviceHandle {}
+/// # Statistics of memory
+impl DeviceHandle {
+    /// The driver's figures for the device's memory.
+    pub fn memory(&self) -> DeviceMemory {
+        self.0.native.memory()
+    }
 
-impl Hash for DeviceHandle {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.family.device.hash(state);
+    /// The accounts of one kind of memory.
+    pub fn memory_stats(&self, kind: MemoryKind) -> MemoryStats {
+        stats::memory_stats(self, kind)
+    }
+
+    /// Lowers the peaks of this kind to the present figures.
+    pub fn reset_peaks(&self, kind: MemoryKind) {
+        stats::reset_peaks(self, kind);
+    }
+
+    /// Refuses allocations that would take this kind's live bytes past `budget`.
+    pub fn set_budget(&self, kind: MemoryKind, budget: Option<usize>) {
+        self.heaps().live(kind).set_budget(budget);
+    }
+
+    /// Starts watching the peak and the leftovers of some work.
+    pub fn memory_scope(&self, kind: MemoryKind) -> MemoryScope {
+        self.heaps().live(kind).start_scope()
+    }
+
+    /// Writes this kind's live buffers, and then each allocation and free, to a new CSV file that
+    /// `hal alloc-replay` reads. `HAL_ALLOC_TRACE=FILE` does this for a program's device memory.
+    pub fn record_allocations(
+        &self,
+        kind: MemoryKind,
+        path: impl AsRef<Path>,
+    ) -> Result<Recording> {
+        self.heaps().live(kind).start_recording(path.as_ref())
+    }
+
+    /// The buffers of this kind that are alive, largest first.
+    pub fn live_buffers(&self, kind: MemoryKind) -> Vec<LiveBuffer> {
+        self.heaps().live(kind).since(0)
+    }
+
+    /// What `address` is, if it is this device's. It takes time in proportion to the live buffers.
+    pub fn pointer_info(&self, address: u64) -> Option<PointerInfo> {
+        stats::pointer_info(self, address)
     }
 }
 
-impl fmt::Debug for DeviceHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Device({}, {:?})", self.info().id(), self.info().name)
+/// # Blocking copies
+impl DeviceHandle {
+    /// The blocking form of [`StreamHandle::write`].
+    pub fn write<T: Pod>(&self, src: &[T], dst: &Buffer<T>) -> Result<()> {
+        self.blocking(|stream| stream.write(src, dst))
+    }
+
+    /// As [`StreamHandle::read`], behind only the work that writes `src`.
+    pub fn read<T: Pod>(&self, src: &Buffer<T>, dst: &mut [T]) -> Result<()> {
+        self.blocking(|stream| stream.read(src, dst))
+    }
+
+    /// As [`StreamHandle::download`], behind only the work that writes `src`.
+    pub fn download<T: Pod>(&self, src: &Buffer<T>) -> Result<Vec<T>> {
+        self.blocking(|stream| stream.download(src))
+    }
+
+    /// The blocking form of [`StreamHandle::copy`].
+    pub fn copy<T: Pod>(&self, src: &Buffer<T>, dst: &Buffer<T>) -> Result<()> {
+        self.blocking(|stream| stream.copy(src, dst))
+    }
+
+    /// The blocking form of [`StreamHandle::copy_2d`].
+    pub fn copy_2d<T: Pod>(&self, src: &Buffer<T>, dst: &Buffer<T>, rows: Rows) -> Result<()> {
+        self.blocking(|stream| stream.copy_2d(src, dst, rows))
+    }
+
+    /// The blocking form of [`StreamHandle::copy_batch`].
+    pub fn copy_batch<T: Pod>(&self, entries: &[(&Buffer<T>, &Buffer<T>)]) -> Result<()> {
+        self.blocking(|stream| stream.copy_batch(entries))
     }
 }
 
-/// A reference to a device that does not keep it open.
-#[derive(Clone, Debug, Default)]
-pub struct WeakDevice(Weak<DeviceInner>);
+/// # Modules
+impl DeviceHandle {
+    /// Loads the first of the device's [formats](Self::formats) that `source` has. The same source
+    /// is built only once.
+    pub fn load(&self, source: &ModuleSource) -> Result<ModuleHandle> {
+        kernel::load(self, source)
+    }
 
-impl WeakDevice {
-    /// The device, if it is still open.
-    pub fn upgrade(&self) -> Option<DeviceHandle> {
-        self.0.upgrade().map(DeviceHandle)
+    /// Drops the builds that no module or kernel handle uses.
+    pub fn clear_module_cache(&self) {
+        self.0.modules.evict_unused();
     }
 }

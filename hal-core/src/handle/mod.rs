@@ -1,43 +1,5 @@
-//! The safe layer. It validates each call, reshapes it to the backend's constraints, and submits it.
+//! The public methods of devices and streams. Each is a thin call into the module that owns the
+//! operation, so this folder holds their documentation and no logic.
 
-mod accounts;
-mod alloc_options;
-mod allocation;
-mod args;
-mod buffer;
-mod copy;
-mod cross_device;
 mod device;
-mod event;
-mod fill;
-mod foreign;
-mod guard;
-mod host_callbacks;
-mod launch;
-mod memory;
-mod module;
-mod parts;
-mod shaped_copy;
-mod shelf;
-mod slices;
-mod storage;
 mod stream;
-mod supply;
-mod view;
-mod workspace;
-
-pub use accounts::PointerInfo;
-pub use alloc_options::AllocOptions;
-pub use args::{Arg, Args, AsArg, Value};
-pub use buffer::Buffer;
-pub use device::{DeviceHandle, WeakDevice};
-pub use event::{EventFuture, EventHandle};
-pub use foreign::{BufferUse, ForeignWork};
-pub use guard::{ReadGuard, WriteGuard};
-pub use host_callbacks::{HostAllocateFn, HostCallbacks, HostFreeFn};
-pub use module::{KernelHandle, ModuleHandle};
-pub use shaped_copy::Rows;
-pub use slices::STAGING_LIMIT;
-pub use storage::{External, Pinning, Place, Refused, Registered, Storage};
-pub use stream::StreamHandle;
-pub use workspace::Workspace;

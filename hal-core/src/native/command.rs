@@ -66,6 +66,7 @@ pub struct Transfer {
 
 impl Transfer {
     /// A copy from `src` to `dst`.
+    #[doc(hidden)]
     pub fn new(src: Span, dst: Span, direction: Direction) -> Self {
         Self { src, dst, direction }
     }
@@ -101,6 +102,7 @@ impl Fill {
     pub(crate) const MAX_PATTERN: usize = 16;
 
     /// A fill of `dst`, unless the pattern is empty or longer than 16 bytes.
+    #[doc(hidden)]
     pub fn new(dst: Span, pattern: &[u8]) -> Option<Self> {
         let mut padded = [0; Self::MAX_PATTERN];
         padded.get_mut(..pattern.len())?.copy_from_slice(pattern);

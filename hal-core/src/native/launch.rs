@@ -10,7 +10,7 @@ use super::span::Span;
 use crate::source::{BufferParam, Param, ParamKind, Signature};
 
 /// A backend's kernel beside the signature that it was checked against.
-pub(crate) struct Compiled {
+pub(crate) struct CompiledKernel {
     pub(crate) signature: Signature,
     pub(crate) native: Box<dyn Kernel>,
 }
@@ -22,7 +22,7 @@ pub(crate) struct Compiled {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Launch {
-    kernel: NonNull<Compiled>,
+    kernel: NonNull<CompiledKernel>,
     /// The items on each axis of the user's whole grid.
     pub items: [u64; 3],
     /// The groups to run now, on each axis.
@@ -37,7 +37,7 @@ pub struct Launch {
     pub(crate) values: SmallVec<[u8; 256]>,
 }
 
-// SAFETY: the pointer is a shared reference to a `Compiled`, which is `Sync`.
+// SAFETY: the pointer is a shared reference to a `CompiledKernel`, which is `Sync`.
 unsafe impl Send for Launch {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Launch {}
@@ -54,7 +54,7 @@ pub enum Argument<'a> {
 impl Launch {
     /// A launch with no grid and no arguments yet.
     #[inline]
-    pub(crate) fn of(kernel: NonNull<Compiled>) -> Self {
+    pub(crate) fn of(kernel: NonNull<CompiledKernel>) -> Self {
         Self {
             kernel,
             items: [0; 3],
@@ -67,7 +67,7 @@ impl Launch {
         }
     }
 
-    fn compiled(&self) -> &Compiled {
+    fn compiled(&self) -> &CompiledKernel {
         // SAFETY: a module is released only after the work queued before its drop has ended, and
         // streams promise not to use a command after that.
         unsafe { self.kernel.as_ref() }
@@ -97,11 +97,13 @@ impl Launch {
     }
 
     /// [`Self::buffers`], for a device around another that passes on a changed launch.
+    #[doc(hidden)]
     pub fn buffers_mut(&mut self) -> &mut [Option<Span>] {
         &mut self.buffers
     }
 
     /// [`Self::values`], for a device around another that passes on a changed launch.
+    #[doc(hidden)]
     pub fn values_mut(&mut self) -> &mut [u8] {
         &mut self.values
     }

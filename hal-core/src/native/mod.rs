@@ -10,7 +10,7 @@ mod stream;
 pub use command::{
     Command, CopyBatch, Direction, Fill, Operation, PitchedCopy, Prefetch, Side, Transfer,
 };
-pub(crate) use launch::Compiled;
+pub(crate) use launch::CompiledKernel;
 pub use launch::{Argument, Launch};
 pub use module::{Kernel, Module};
 pub use segment::{MemoryKind, Segment};

@@ -4,14 +4,15 @@ use std::ops::{Deref, DerefMut};
 use std::sync::PoisonError;
 use std::time::Duration;
 
-#[derive(Default)]
+pub(super) use self::{Mutex as SpinMutex, MutexGuard as SpinGuard};
+
 pub(crate) struct Mutex<T>(shuttle::sync::Mutex<T>);
 
 /// The inner guard is absent only within `unlocked` and `wait`.
 pub(crate) struct MutexGuard<'a, T>(&'a Mutex<T>, Option<shuttle::sync::MutexGuard<'a, T>>);
 
 impl<T> Mutex<T> {
-    pub(crate) fn new(value: T) -> Self {
+    pub(crate) const fn new(value: T) -> Self {
         Self(shuttle::sync::Mutex::new(value))
     }
 
@@ -51,20 +52,14 @@ impl<T> DerefMut for MutexGuard<'_, T> {
 pub(crate) struct Condvar(shuttle::sync::Condvar);
 
 impl Condvar {
-    pub(crate) fn new() -> Self {
-        Self::default()
-    }
-
     pub(crate) fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
         let woken = guard.1.take().map(|inner| self.0.wait(inner));
         guard.1 = woken.map(|inner| inner.unwrap_or_else(PoisonError::into_inner));
     }
 
     /// The model has no clock, so a wait that only a timeout would end shows as a deadlock.
-    /// Says whether it timed out.
-    pub(crate) fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, _: Duration) -> bool {
+    pub(crate) fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, _: Duration) {
         self.wait(guard);
-        false
     }
 
     pub(crate) fn notify_all(&self) {

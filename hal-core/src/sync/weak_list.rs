@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Weak};
 
-use super::Mutex;
+use super::{Mutex, rank};
 
-pub(crate) struct WeakList<T: ?Sized>(Mutex<Vec<Weak<T>>>);
+pub(crate) struct WeakList<T: ?Sized>(Mutex<Vec<Weak<T>>, rank::Leaf>);
 
 impl<T: ?Sized> Default for WeakList<T> {
     fn default() -> Self {

@@ -2,10 +2,11 @@
 
 mod callbacks;
 mod corners;
+mod layers;
 mod pool;
 mod random;
 mod recording;
+mod reuse_cache;
 mod rig;
-mod spares;
 mod storage;
 mod streams;

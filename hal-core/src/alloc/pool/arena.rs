@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::free::{FreeList, padding};
 use crate::alloc::allocator::{AddressSpace, Request, Reservation};
-use crate::alloc::block::{Block, Origin, Owner};
-use crate::alloc::driver::{Driver, Held};
+use crate::alloc::block::{Block, Owner, SegmentRef};
+use crate::alloc::driver::{DriverAllocator, ReservedBytes};
 use crate::error::Result;
-use crate::sync::Mutex;
+use crate::sync::{Mutex, rank};
 
 /// The least that is committed at once, which keeps calls to the driver rare.
 const STEP: usize = 2 << 20;
@@ -16,33 +16,37 @@ const STEP: usize = 2 << 20;
 const LARGEST_COMMIT: usize = 32 << 20;
 
 /// By offset: the size, and the entry in the accounts.
-type Commits = BTreeMap<usize, (usize, Held)>;
+type Commits = BTreeMap<usize, (usize, ReservedBytes)>;
 
 /// Blocks with no memory behind them exist only here, as holes and in a [`Growth`].
 pub(super) struct Arena {
     space: Box<dyn AddressSpace>,
-    origin: Origin,
-    driver: Arc<Driver>,
+    origin: SegmentRef,
+    driver: Arc<DriverAllocator>,
     step: usize,
     pub(super) chunk: u32,
     /// By offset.
-    holes: Mutex<BTreeMap<usize, Block>>,
+    holes: Mutex<BTreeMap<usize, Block>, rank::ArenaHoles>,
     /// Shared with the segment, whose release ends the commits that are left.
-    commits: Arc<Mutex<Commits>>,
+    commits: Arc<Mutex<Commits, rank::ArenaCommits>>,
 }
 
-/// Addresses that one thread has claimed, and is about to commit.
+/// Addresses that one thread has set aside, and is about to commit.
 pub(super) struct Growth {
     arena: Arc<Arena>,
     hole: Block,
 }
 
 impl Arena {
-    pub(super) fn new(reservation: Reservation, driver: Arc<Driver>, owner: Owner) -> Self {
+    pub(super) fn new(
+        reservation: Reservation,
+        driver: Arc<DriverAllocator>,
+        owner: Owner,
+    ) -> Self {
         let Reservation { segment, space } = reservation;
-        let commits = Arc::<Mutex<Commits>>::default();
+        let commits = Arc::<Mutex<Commits, rank::ArenaCommits>>::default();
         let mut whole = Block::new(segment);
-        whole.stamp(driver.family.device, || Arc::clone(&commits));
+        whole.set_provenance(driver.device_state.id, || Arc::clone(&commits));
         whole.owner = owner;
         Self {
             step: space.granularity().max(STEP),
@@ -55,13 +59,13 @@ impl Arena {
         }
     }
 
-    pub(super) fn origin(&self) -> &Origin {
+    pub(super) fn origin(&self) -> &SegmentRef {
         &self.origin
     }
 
-    /// Claims at most `room` bytes of the lowest hole that can serve `request`, together with the
+    /// Sets aside at most `room` bytes of the lowest hole that can serve `request`, together with the
     /// free block before it, if that is of use.
-    pub(super) fn claim(
+    pub(super) fn plan_growth(
         self: &Arc<Self>,
         free: &mut FreeList,
         request: &Request,
@@ -130,7 +134,7 @@ impl Arena {
     fn decommit(&self, within: &Block) {
         let (mut offset, end) = (within.offset(), within.offset() + within.size());
         while self.origin.holds(within) && offset < end {
-            let inside = |_: &usize, (size, _): &mut (usize, Held)| offset + *size <= end;
+            let inside = |_: &usize, (size, _): &mut (usize, ReservedBytes)| offset + *size <= end;
             let commit = self.commits.lock().extract_if(offset..=offset, inside).next();
             let Some((_, (size, _held))) = commit else { return };
             // SAFETY: the range is that of one commit. The block owns it alone, has no work left
@@ -144,7 +148,7 @@ impl Arena {
         // SAFETY: the caller's `Growth` owns the range, which was a hole, and keeps the segment
         // alive. Holes and steps are multiples of the granularity.
         self.driver.ask(|| unsafe { self.space.commit(offset, size) })?;
-        let held = self.driver.meter.hold(size);
+        let held = self.driver.reserved.add(size);
         self.commits.lock().insert(offset, (size, held));
         Ok(())
     }

@@ -2,13 +2,13 @@
 
 use crate::alloc::allocator::Request;
 use crate::alloc::block::Block;
-use crate::order::StreamId;
+use crate::schedule::StreamId;
 
 const SETS: usize = 64;
 const WAYS: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Cache {
+pub(super) struct ThreadCache {
     /// Small blocks by a hash of their size, oldest first.
     sets: Vec<Vec<Block>>,
     /// The address of the large block that was handed out last, until another large one moves.
@@ -33,7 +33,7 @@ fn serves(block: &Block, request: &Request) -> bool {
         && block.is_ready_for(request.stream)
 }
 
-impl Cache {
+impl ThreadCache {
     #[inline]
     pub(super) fn take_small(&mut self, request: &Request) -> Option<Block> {
         let set = self.sets.get_mut(size_hash(request.size, SETS))?;

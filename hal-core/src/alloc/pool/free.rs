@@ -10,7 +10,7 @@ use slab::Slab;
 
 use crate::alloc::allocator::Request;
 use crate::alloc::block::Block;
-use crate::order::StreamId;
+use crate::schedule::StreamId;
 
 /// Unfinished blocks merge up to this size, so that old work is not hidden behind new.
 const LARGEST_UNFINISHED_MERGE: usize = 4 << 20;
@@ -33,12 +33,12 @@ impl Lane {
 /// Lane, size, then position. The chunk stands in for the address, which differs between runs.
 type Rank = (Lane, usize, u32, usize);
 
-struct Entry {
+struct FreeBlock {
     block: Block,
     lane: Lane,
 }
 
-impl Entry {
+impl FreeBlock {
     fn rank(&self) -> Rank {
         (self.lane, self.block.size(), self.block.owner.chunk, self.block.offset())
     }
@@ -66,7 +66,7 @@ pub(super) fn fits(block: &Block, request: &Request) -> bool {
 
 #[derive(Default)]
 pub(super) struct FreeList {
-    entries: Slab<Entry>,
+    entries: Slab<FreeBlock>,
     by_rank: BTreeMap<Rank, usize>,
     by_start: FxHashMap<Edge, usize>,
     by_end: FxHashMap<Edge, usize>,
@@ -110,7 +110,7 @@ impl FreeList {
         self.bytes += block.size();
         self.by_start.insert(start_of(&block), key);
         self.by_end.insert(end_of(&block), key);
-        let entry = Entry { block, lane };
+        let entry = FreeBlock { block, lane };
         self.by_rank.insert(entry.rank(), key);
         self.entries.insert(entry);
     }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::Pool;
 use super::arena::Arena;
 use super::free::fits;
-use super::state::{ARENA_CHUNK, Class, State};
+use super::state::{ARENA_CHUNK, Class, PoolState};
 use crate::alloc::allocator::Request;
 use crate::alloc::block::{Block, Owner};
-use crate::alloc::driver::wait_for_frees;
+use crate::alloc::driver::{poll_work, wait_for_frees};
 use crate::error::{Error, ErrorKind, Result};
-use crate::order::Point;
+use crate::sync::unranked;
 
 /// Segments are multiples of this, which is also what drivers round to.
 const SEGMENT_STEP: usize = 2 << 20;
@@ -40,7 +40,7 @@ impl Pool {
         if work.is_empty() {
             return None;
         }
-        poll(&work);
+        poll_work(&work);
         let mut state = self.state.lock();
         let finished = state.take_settled(request);
         finished.or_else(|| state.is_far_ahead(request).then(|| state.take_unfinished(request))?)
@@ -102,7 +102,7 @@ impl Pool {
         let arena = self.arena()?;
         let mut state = self.state.lock();
         let room = state.room();
-        let (before, growth) = arena.claim(state.list(Class::Large), request, room)?;
+        let (before, growth) = arena.plan_growth(state.list(Class::Large), request, room)?;
         let size = growth.size();
         state.reserved += size;
         drop(state);
@@ -133,7 +133,7 @@ impl Pool {
         // Threads that arrive during the reservation wait for it, with the pool itself unlocked.
         let mut unreserved = self.unreserved.lock();
         if let Some(driver) = unreserved.take() {
-            match driver.reserve() {
+            match unranked(|| driver.reserve()) {
                 Ok(reservation) => {
                     let owner = Owner { pool: self.id, chunk: ARENA_CHUNK };
                     self.state.lock().arena =
@@ -171,7 +171,7 @@ impl Pool {
         state.reserved += size;
         drop(state);
 
-        let claim = Claim { pool: self, size };
+        let reservation = CapReservation { pool: self, size };
         let mut block = self.upstream.allocate(&request.with_size(size))?;
         if !fits(&block, request) {
             let message = format!("the allocator under the pool gave {block:?} for {request:?}");
@@ -179,7 +179,7 @@ impl Pool {
             return Err(Error::new(ErrorKind::Driver, message));
         }
         let mut state = self.state.lock();
-        state.reserved -= claim.settle();
+        state.reserved -= reservation.into_size();
         state.adopt(&mut block, self.id, Class::for_size(request.size));
         let served = state.serve(request, |list| Some(list.cut_for(block, request)));
         served.ok_or_else(|| Error::out_of_memory(request.size))
@@ -187,26 +187,26 @@ impl Pool {
 }
 
 /// Room under the cap, held while the allocator below is asked, which may fail or panic.
-struct Claim<'a> {
+struct CapReservation<'a> {
     pool: &'a Pool,
     size: usize,
 }
 
-impl Claim<'_> {
+impl CapReservation<'_> {
     /// Leaves the size for the caller to subtract, who holds the lock.
-    fn settle(self) -> usize {
+    fn into_size(self) -> usize {
         std::mem::ManuallyDrop::new(self).size
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for CapReservation<'_> {
     fn drop(&mut self) {
         self.pool.state.lock().reserved -= self.size;
     }
 }
 
 /// Programs repeat their sizes, so a shared segment holds a whole number of this one.
-fn segment_size(state: &State, request: &Request) -> usize {
+fn segment_size(state: &PoolState, request: &Request) -> usize {
     let size = request.size;
     let usual = match Class::for_size(size) {
         Class::Small => SEGMENT_STEP,
@@ -219,15 +219,8 @@ fn segment_size(state: &State, request: &Request) -> usize {
     rounded.unwrap_or(wanted).min(allowed).max(size)
 }
 
-fn over_cap(state: &State, request: &Request) -> Error {
+fn over_cap(state: &PoolState, request: &Request) -> Error {
     let cap = state.cap.unwrap_or(usize::MAX);
     let error = Error::out_of_memory(request.size).with_limit(cap as u64);
     error.context(format_args!("the pool's cap is {cap} bytes"))
-}
-
-/// Asks the driver how far each stream has come, up to its first point that has not ended.
-pub(super) fn poll(work: &[Point]) {
-    for stream in work.chunk_by(|a, b| a.stream() == b.stream()) {
-        stream.iter().all(Point::poll_ended);
-    }
 }

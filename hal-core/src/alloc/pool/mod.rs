@@ -12,24 +12,24 @@ mod state;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-use self::cache::Cache;
+use self::cache::ThreadCache;
 pub(crate) use self::cache::size_hash;
-use self::state::{Class, State};
+use self::state::{Class, PoolState};
 use super::allocator::{Allocator, Bandwidth, PagePolicy, Request};
 use super::block::Block;
-use super::driver::Driver;
+use super::driver::{DriverAllocator, poll_work};
 use crate::error::{Error, Result};
 use crate::sync::{
-    AtomicBool, BriefMutex, Mutex, Ordering, Padded, SHARDS, WeakList, thread_shard,
+    AtomicBool, Mutex, Ordering, Padded, SHARDS, SpinMutex, WeakList, rank, thread_shard,
 };
 
 /// Sizes are rounded up to this, so that no free block is too small to use.
 const QUANTUM: usize = 64;
 
 /// A cache above a pool, of blocks that the pool takes for used.
-pub(crate) trait Hoard: Send + Sync {
+pub(crate) trait ReclaimableCache: Send + Sync {
     /// Hands them all to `take`. It is called under the pool's lock.
-    fn give_back(&self, take: &mut dyn FnMut(Block));
+    fn reclaim(&self, take: &mut dyn FnMut(Block));
 }
 
 /// An allocator that keeps what it takes from another, and splits and merges it.
@@ -59,10 +59,10 @@ pub struct Pool {
     upstream: Arc<dyn Allocator>,
     enabled: AtomicBool,
     /// The driver to ask for an arena, until that has been tried.
-    unreserved: Mutex<Option<Arc<Driver>>>,
-    caches: [Padded<BriefMutex<Cache>>; SHARDS],
-    hoards: WeakList<dyn Hoard>,
-    state: Mutex<State>,
+    unreserved: Mutex<Option<Arc<DriverAllocator>>, rank::ArenaSetup>,
+    caches: [Padded<SpinMutex<ThreadCache, rank::ThreadCache>>; SHARDS],
+    upper_caches: WeakList<dyn ReclaimableCache>,
+    state: Mutex<PoolState, rank::Pool>,
 }
 
 impl Pool {
@@ -75,25 +75,25 @@ impl Pool {
             enabled: AtomicBool::new(true),
             unreserved: Mutex::new(None),
             caches: Default::default(),
-            hoards: WeakList::default(),
-            state: Mutex::new(State::new()),
+            upper_caches: WeakList::default(),
+            state: Mutex::new(PoolState::new()),
         }
     }
 
     /// A pool that grows in place if the driver can.
-    pub(crate) fn over_driver(driver: Arc<Driver>) -> Self {
+    pub(crate) fn over_driver(driver: Arc<DriverAllocator>) -> Self {
         let pool = Self::new(Arc::clone(&driver) as _);
         pool.state.lock().largest_segment = driver.properties.limits.max_allocation;
         *pool.unreserved.lock() = Some(driver);
         pool
     }
 
-    /// Has `hoard` emptied before the pool grows or is trimmed.
-    pub(crate) fn watch(&self, hoard: Weak<dyn Hoard>) {
-        self.hoards.add(hoard);
+    /// Has `cache` emptied before the pool grows or is trimmed.
+    pub(crate) fn watch(&self, cache: Weak<dyn ReclaimableCache>) {
+        self.upper_caches.add(cache);
     }
 
-    /// Whether a hoard may keep the block while the pool is on. Large ones must merge at once.
+    /// Whether a cache may keep the block while the pool is on. Large ones must merge at once.
     #[inline]
     pub(crate) fn is_own_small(&self, block: &Block) -> bool {
         block.owner.pool == self.id && Class::of(block) == Class::Small
@@ -157,7 +157,7 @@ impl Pool {
     }
 
     #[inline]
-    fn cache(&self) -> &BriefMutex<Cache> {
+    fn cache(&self) -> &SpinMutex<ThreadCache, rank::ThreadCache> {
         &self.caches[thread_shard()].0
     }
 
@@ -182,9 +182,9 @@ impl Pool {
 
     /// Brings every free block into the lists.
     fn gather(&self) {
-        let hoards = self.hoards.alive();
+        let upper_caches = self.upper_caches.alive();
         let mut state = self.state.lock();
-        hoards.iter().for_each(|hoard| hoard.give_back(&mut |block| state.put(block)));
+        upper_caches.iter().for_each(|cache| cache.reclaim(&mut |block| state.put(block)));
         for cache in &self.caches {
             cache.0.lock().drain().for_each(|block| state.put(block));
         }
@@ -261,7 +261,7 @@ impl Allocator for Pool {
     fn trim(&self) {
         self.gather();
         let work = self.state.lock().work();
-        grow::poll(&work);
+        poll_work(&work);
         self.release(|_| true);
         let mut state = self.state.lock();
         state.peak_in_use = state.in_use();

@@ -7,8 +7,8 @@ use slab::Slab;
 use super::arena::Arena;
 use super::free::FreeList;
 use crate::alloc::allocator::Request;
-use crate::alloc::block::{Block, Origin, Owner};
-use crate::order::{Point, StreamId};
+use crate::alloc::block::{Block, Owner, SegmentRef};
+use crate::schedule::{StreamId, Timepoint};
 
 /// Blocks up to this size have segments of their own, so that they cannot pin large ranges.
 const LARGEST_SMALL: usize = 64 << 10;
@@ -43,7 +43,7 @@ pub(super) const ARENA_CHUNK: u32 = u32::MAX;
 
 /// A block from the allocator below.
 struct Chunk {
-    origin: Origin,
+    origin: SegmentRef,
     offset: usize,
     size: usize,
     class: Class,
@@ -60,7 +60,7 @@ struct Demand {
     patience: usize,
 }
 
-pub(super) struct State {
+pub(super) struct PoolState {
     free: [FreeList; 2],
     chunks: Slab<Chunk>,
     demand: Demand,
@@ -74,7 +74,7 @@ pub(super) struct State {
     pub(super) largest_segment: usize,
 }
 
-impl State {
+impl PoolState {
     pub(super) fn new() -> Self {
         Self {
             free: Default::default(),
@@ -158,14 +158,14 @@ impl State {
     }
 
     /// The work of other streams on the free blocks that might serve `request`.
-    pub(super) fn work_in_the_way(&self, request: &Request) -> Vec<Point> {
+    pub(super) fn work_in_the_way(&self, request: &Request) -> Vec<Timepoint> {
         let mut work = work_on(self.free[Class::for_size(request.size) as usize].unfinished());
         work.retain(|point| Some(point.stream()) != request.stream);
         work
     }
 
     /// The work on all free blocks.
-    pub(super) fn work(&self) -> Vec<Point> {
+    pub(super) fn work(&self) -> Vec<Timepoint> {
         work_on(self.free.iter().flat_map(FreeList::blocks))
     }
 
@@ -221,7 +221,7 @@ impl State {
 }
 
 /// The unfinished points of `blocks`, by stream and oldest first.
-fn work_on<'a>(blocks: impl Iterator<Item = &'a Block>) -> Vec<Point> {
+fn work_on<'a>(blocks: impl Iterator<Item = &'a Block>) -> Vec<Timepoint> {
     let points = blocks.flat_map(|block| block.pending.iter());
     let mut work: Vec<_> = points.filter(|point| !point.has_ended()).cloned().collect();
     work.sort_unstable_by_key(|point| (point.stream(), point.count));

@@ -1,0 +1,15 @@
+//! What the author of a backend needs, beside the types at the crate's root.
+
+mod device;
+
+pub use self::device::{Backend, Device, GrantedTimeout, TimeoutScope};
+pub use crate::alloc::{
+    AddressSpace, Allocator, Bandwidth, Block, HeapAllocator, PagePolicy, Request, Reservation,
+};
+pub use crate::native::{
+    Argument, Command, CopyBatch, Direction, Event, Fault, Fill, Kernel, Launch, Lender, Loan,
+    MemoryKind, Module, Operation, PitchedCopy, Prefetch, Priority, Segment, Side, Span, Status,
+    Stream, StreamOptions, Ticket, Timing, Transfer,
+};
+pub use crate::properties::{Constraints, Properties};
+pub use crate::source::{BufferParam, Param, ParamKind, Variable};

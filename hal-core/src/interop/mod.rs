@@ -1,0 +1,10 @@
+//! Native libraries that queue work on our streams or allocate from our memory.
+
+mod foreign;
+mod host_callbacks;
+mod lender;
+
+pub use foreign::ForeignWork;
+pub(crate) use foreign::foreign;
+pub use host_callbacks::{HostAllocateFn, HostCallbacks, HostFreeFn};
+pub(crate) use lender::{lender, set_stream_allocator};

@@ -1,0 +1,166 @@
+//! Checking a launch's arguments against its kernel's signature. Nothing here queues work.
+
+use smallvec::SmallVec;
+
+use super::args::{Arg, Passed};
+use super::module::KernelHandle;
+use crate::error::{Error, ErrorKind, Result};
+use crate::native::{Launch, MemoryKind};
+use crate::resource::{DeviceHandle, View};
+use crate::source::{BufferParam, Param, ParamKind};
+
+/// A non-empty view bound to a parameter.
+#[derive(Clone, Copy)]
+pub(super) struct Binding<'a> {
+    pub(super) view: &'a View,
+    pub(super) buffer: &'a BufferParam,
+    /// The position among all parameters.
+    pub(super) param: usize,
+    /// The position among the buffers.
+    pub(super) slot: usize,
+}
+
+pub(super) type Bindings<'a> = SmallVec<[Binding<'a>; 8]>;
+
+/// Puts `args` into `launch`, and lists the buffers among them that are not empty.
+#[inline]
+pub(super) fn bind<'a>(
+    device: &DeviceHandle,
+    kernel: &'a KernelHandle,
+    args: &[Arg<'a>],
+    launch: &mut Launch,
+    bindings: &mut Bindings<'a>,
+) -> Result<()> {
+    if kernel.module().device() != device {
+        return Err(other_device("it is loaded", kernel.module().device(), device));
+    }
+    let signature = kernel.signature();
+    if signature.value_bytes() > 0 {
+        launch.values.resize(signature.value_bytes(), 0);
+    }
+    let mut given = args.iter().enumerate();
+    for (position, param) in signature.params().iter().enumerate() {
+        let variable;
+        let (index, arg) = match &param.kind {
+            ParamKind::Buffer(BufferParam { variable: true, .. }) => {
+                variable = Arg::buffer(kernel.module().variable_bytes(&param.name)?);
+                (None, &variable)
+            }
+            _ => given
+                .next()
+                .map(|(index, arg)| (Some(index), arg))
+                .ok_or_else(|| wrong_count(kernel, args))?,
+        };
+        bind_one(device, position, signature.params(), arg, launch, bindings).map_err(|error| {
+            let error = error.context(format_args!("argument `{}`", param.name));
+            index.into_iter().fold(error, Error::with_index)
+        })?;
+    }
+    if given.next().is_some() { Err(wrong_count(kernel, args)) } else { Ok(()) }
+}
+
+#[inline]
+fn bind_one<'a>(
+    device: &DeviceHandle,
+    position: usize,
+    params: &'a [Param],
+    arg: &Arg<'a>,
+    launch: &mut Launch,
+    bindings: &mut Bindings<'a>,
+) -> Result<()> {
+    let param = &params[position];
+    let declared = &param.element;
+    match (&param.kind, arg.0) {
+        (ParamKind::Value { offset }, Passed::Value(bytes, element))
+            if bytes.len() == declared.size()
+                && element.is_none_or(|given| given.fits(declared)) =>
+        {
+            launch.values[*offset..][..bytes.len()].copy_from_slice(bytes);
+        }
+        (ParamKind::Buffer(buffer), Passed::Buffer(view, element))
+            if element.is_none_or(|given| given.fits(declared)) =>
+        {
+            let binding = Binding { view, buffer, param: position, slot: launch.buffers.len() };
+            check_binding(device, binding, params, element.is_some(), bindings)?;
+            launch.buffers.push(view.span());
+            if view.size > 0 {
+                bindings.push(binding);
+            }
+        }
+        (ParamKind::Buffer(buffer), Passed::Absent) if buffer.optional => launch.buffers.push(None),
+        (ParamKind::Buffer(_), _) => {
+            return Err(Error::invalid(format!("expected a buffer of {declared}, found {arg:?}")));
+        }
+        (ParamKind::Value { .. }, _) => {
+            return Err(Error::invalid(format!("expected a value of {declared}, found {arg:?}")));
+        }
+    }
+    Ok(())
+}
+
+// Out of line, the binding would go through memory and stall the store that follows.
+#[inline(always)]
+fn check_binding(
+    device: &DeviceHandle,
+    binding: Binding,
+    params: &[Param],
+    is_typed: bool,
+    earlier: &[Binding],
+) -> Result<()> {
+    let (Binding { view, buffer, .. }, element) = (binding, &params[binding.param].element);
+    view.check_writable(buffer.access)?;
+    if view.kind() == MemoryKind::Device && view.device() != device {
+        return Err(other_device(&format!("{view} is"), view.device(), device));
+    }
+    let limit = device.limits().max_binding;
+    if view.size > limit {
+        return Err(Error::too_large("the bound size", view.size as u64, limit as u64));
+    }
+    let is_whole = is_typed || view.size.is_multiple_of(element.size());
+    if !is_whole || view.address() & (element.align() as u64 - 1) != 0 {
+        let message =
+            format!("{view} at offset {} is not whole, aligned elements of {element}", view.offset);
+        return Err(Error::new(ErrorKind::Misaligned, message));
+    }
+    let clashes = |other: &Binding| {
+        (buffer.access.writes() || other.buffer.access.writes())
+            && view.overlaps(other.view)
+            && !binding.is_in_place_with(other)
+    };
+    match earlier.iter().find(|other| clashes(other)) {
+        Some(other) => Err(overlap(&params[other.param])),
+        None => Ok(()),
+    }
+}
+
+impl Binding<'_> {
+    #[inline(always)]
+    fn is_in_place_with(self, other: &Self) -> bool {
+        self.view.is_same(other.view)
+            && (self.buffer.in_place_of == Some(other.param)
+                || other.buffer.in_place_of == Some(self.param))
+    }
+}
+
+#[cold]
+fn other_device(subject: &str, theirs: &DeviceHandle, ours: &DeviceHandle) -> Error {
+    let (theirs, ours) = (theirs.info().id(), ours.info().id());
+    Error::invalid(format!("{subject} on another device ({theirs}), not on the stream's ({ours})"))
+}
+
+#[cold]
+fn overlap(earlier: &Param) -> Error {
+    Error::invalid(format!(
+        "it overlaps `{}`, and one of them is written; \
+         only the very same view may be passed twice, for an `in_place` pair",
+        earlier.name
+    ))
+}
+
+#[cold]
+fn wrong_count(kernel: &KernelHandle, args: &[Arg]) -> Error {
+    let signature = kernel.signature();
+    let variables = signature.buffers().filter(|(.., buffer)| buffer.variable).count();
+    let expected = signature.params().len() - variables;
+    Error::invalid(format!("it takes {expected} arguments, and got {}", args.len()))
+}

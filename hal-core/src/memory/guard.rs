@@ -1,0 +1,140 @@
+//! The host's access to pinned, managed and external memory.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use bytemuck::Pod;
+
+use super::buffer::{Buffer, check_same_size};
+use crate::error::{Error, Result};
+use crate::native::MemoryKind;
+use crate::resource::View;
+use crate::schedule::{Deadline, Hazards};
+use crate::source::Access;
+
+/// A range that the host has to itself, or shares with readers only.
+pub(crate) struct HostAccess {
+    view: View,
+    access: Access,
+}
+
+impl HostAccess {
+    /// Excludes others first and waits second, so that no new work can slip in between.
+    pub(crate) fn new(view: &View, access: Access) -> Result<Self> {
+        if view.kind() == MemoryKind::Device {
+            return Err(Error::invalid(format!("{view} is device memory; copy it to the host")));
+        }
+        view.check_writable(access)?;
+        let mut hazards = Hazards::default();
+        if view.size > 0 {
+            let mut tracker = view.allocation.tracker.lock();
+            let found = tracker.find_hazards(&view.range(), access, None, &mut hazards);
+            if let Err(error) = found {
+                drop(tracker);
+                return Err(error.context(view));
+            }
+            tracker.add_guard(view.range(), access);
+        }
+        let guard = Self { view: view.clone(), access };
+        hazards.sources.iter().try_for_each(|source| source.wait(Deadline::Never))?;
+        hazards.order.wait_ended(Deadline::Never)?;
+        if access == Access::Write && view.size > 0 {
+            view.allocation.tracker.lock().note_host_write(&view.range());
+        }
+        Ok(guard)
+    }
+
+    /// The guarded range, which must be aligned for `T`.
+    pub(crate) fn elements<T>(&self) -> *mut [T] {
+        let start = self.view.span().and_then(|span| span.host_ptr());
+        let empty = std::ptr::slice_from_raw_parts_mut(NonNull::dangling().as_ptr(), 0);
+        start.map_or(empty, |start| {
+            std::ptr::slice_from_raw_parts_mut(start.cast(), self.view.size / size_of::<T>())
+        })
+    }
+}
+
+impl Drop for HostAccess {
+    fn drop(&mut self) {
+        self.view.allocation.tracker.lock().remove_guard(self.view.range(), self.access);
+    }
+}
+
+/// A host-visible buffer's elements. While it lives, whatever would write them is refused.
+pub struct ReadGuard<T>(HostAccess, PhantomData<T>);
+
+/// A host-visible buffer's elements. While it lives, every other use of them is refused.
+pub struct WriteGuard<T>(HostAccess, PhantomData<T>);
+
+impl<T: Pod> Buffer<T> {
+    /// Waits for pending writes, then lets the host read. Fails if one of those writes failed, or
+    /// if this is [`Device`](MemoryKind::Device) memory.
+    pub fn read(&self) -> Result<ReadGuard<T>> {
+        Ok(ReadGuard(HostAccess::new(&self.view, Access::Read)?, PhantomData))
+    }
+
+    /// As [`Self::read`], but also waits for pending reads and lets the host write.
+    ///
+    /// ```
+    /// # let device = hal_host::open()?;
+    /// # let stream = device.stream()?;
+    /// let batch = device.alloc_pinned::<u8>(3)?;
+    /// let mut guard = batch.write()?;
+    /// guard.copy_from_slice(b"abc");
+    /// assert_eq!(stream.duplicate(&batch).unwrap_err().kind(), hal_core::ErrorKind::Busy);
+    /// drop(guard);
+    /// assert_eq!(stream.download(&stream.duplicate(&batch)?)?, b"abc");
+    /// # Ok::<(), hal_core::Error>(())
+    /// ```
+    pub fn write(&self) -> Result<WriteGuard<T>> {
+        Ok(WriteGuard(HostAccess::new(&self.view, Access::ReadWrite)?, PhantomData))
+    }
+
+    /// Waits for pending work and replaces every element of a host-visible buffer. Unlike
+    /// [`Self::write`], it succeeds after a failed write, and clears that failure.
+    pub fn copy_from_slice(&self, data: &[T]) -> Result<()> {
+        check_same_size(size_of_val(data), self.size())?;
+        WriteGuard(HostAccess::new(&self.view, Access::Write)?, PhantomData).copy_from_slice(data);
+        Ok(())
+    }
+}
+
+impl<T: Pod> Deref for ReadGuard<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: the guard keeps the memory alive and unwritten, a `Buffer<T>` is aligned for
+        // `T`, and any bytes are a valid `T`.
+        unsafe { &*self.0.elements() }
+    }
+}
+
+impl<T: Pod> Deref for WriteGuard<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: as for `ReadGuard`.
+        unsafe { &*self.0.elements() }
+    }
+}
+
+impl<T: Pod> DerefMut for WriteGuard<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as for `ReadGuard`, and this guard also excludes readers.
+        unsafe { &mut *self.0.elements() }
+    }
+}
+
+impl<T: Pod + fmt::Debug> fmt::Debug for ReadGuard<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+impl<T: Pod + fmt::Debug> fmt::Debug for WriteGuard<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}

@@ -1,0 +1,126 @@
+//! The user's own host memory, made known to a driver for a while.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::external::raw_bytes;
+use crate::error::{Error, ErrorKind, Result};
+use crate::memory::allocate::wrap_segment;
+use crate::memory::buffer::Buffer;
+use crate::native::{MemoryKind, Segment};
+use crate::resource::DeviceHandle;
+use crate::schedule::Deadline;
+use crate::sync::{Mutex, rank};
+
+/// What [registered](DeviceHandle::register) host memory is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Pinning {
+    /// Copies need no staging.
+    Copies,
+    /// Kernels also use it in place, if the device has
+    /// [`ZeroCopyMapping`](crate::Feature::ZeroCopyMapping).
+    Mapped,
+}
+
+/// An error, with the value that the failed call would have consumed.
+#[non_exhaustive]
+pub struct Refused<V> {
+    /// Why the call failed.
+    pub error: Error,
+    /// The value, unchanged.
+    pub value: V,
+}
+
+impl<V> From<Refused<V>> for Error {
+    fn from(refused: Refused<V>) -> Self {
+        refused.error
+    }
+}
+
+impl<V> fmt::Display for Refused<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.error, f)
+    }
+}
+
+impl<V> fmt::Debug for Refused<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.error, f)
+    }
+}
+
+impl<V> std::error::Error for Refused<V> {}
+
+/// A vector that a device uses like pinned memory. Dropping it unregisters and frees the vector
+/// after the last view and the last work on it.
+pub struct Registered<T> {
+    buffer: Buffer<T>,
+    /// Shared with the segment, and untouched until that is gone.
+    data: Arc<Mutex<Vec<T>, rank::Handle>>,
+}
+
+pub(crate) fn register<T: Pod + Send + Sync>(
+    device: &DeviceHandle,
+    mut data: Vec<T>,
+    pinning: Pinning,
+) -> Result<Registered<T>, Refused<Vec<T>>> {
+    let (start, size) = raw_bytes(&mut data);
+    let data = Arc::new(Mutex::new(data));
+    let device_state = device.state();
+    let native = device_state.check().and_then(|()| match size {
+        0 => Err(Error::unsupported("there is nothing to pin")),
+        // SAFETY: the segment is given a share of the vector, which nothing else touches.
+        _ => unsafe { device.0.native.register(start, size, pinning == Pinning::Mapped) },
+    });
+    let segment = native.or_else(|error| match error.kind() {
+        // SAFETY: as above.
+        ErrorKind::Unsupported => Ok(unsafe {
+            Segment::new(MemoryKind::Registered, size, ()).with_host_ptr(start).unknown_to_driver()
+        }),
+        _ => Err(device_state.observe(error)),
+    });
+    let buffer = segment.and_then(|segment| {
+        // SAFETY: the segment is this device's own, or is host memory that copies stage.
+        unsafe { wrap_segment(device, segment.with_owner(Arc::clone(&data))) }?.cast()
+    });
+    match buffer {
+        Ok(buffer) => Ok(Registered { buffer, data }),
+        // No work has seen the segment, so it is gone already.
+        Err(error) => Err(Refused { error, value: std::mem::take(&mut data.lock()) }),
+    }
+}
+
+impl<T: Pod> Registered<T> {
+    /// The elements, for copies, kernels and host guards.
+    pub fn buffer(&self) -> &Buffer<T> {
+        &self.buffer
+    }
+
+    /// Waits for the work on the memory, unpins it and gives the vector back. It is refused while
+    /// another view is alive, and while the elements hold a failed result.
+    pub fn unregister(self) -> Result<Vec<T>, Refused<Self>> {
+        if let Err(error) = self.buffer.write().map(drop) {
+            return Err(Refused { error, value: self });
+        }
+        self.buffer.device().state().finish_releases(Deadline::Never);
+        let Self { buffer, data } = self;
+        // Another view may have queued work and been dropped since the first wait.
+        let is_alone = buffer.is_unique();
+        let busy = || Error::new(ErrorKind::Busy, "other views of the registered memory are alive");
+        if let Err(error) = if is_alone { buffer.write().map(drop) } else { Err(busy()) } {
+            return Err(Refused { error, value: Self { buffer, data } });
+        }
+        // With no view and no work left, this drops the segment.
+        drop(buffer);
+        Ok(std::mem::take(&mut data.lock()))
+    }
+}
+
+impl<T: Pod> fmt::Debug for Registered<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Registered").field(&self.buffer).finish()
+    }
+}

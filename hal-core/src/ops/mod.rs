@@ -1,0 +1,21 @@
+//! The operations that queue work. Each validates a call, lowers it to what the device's backend
+//! takes, and hands the result to an [`Encoder`].
+
+pub(crate) mod batch;
+pub(crate) mod copy;
+mod encoder;
+pub(crate) mod event;
+pub(crate) mod fill;
+mod future;
+pub(crate) mod host_transfer;
+mod parts;
+mod route;
+mod stream_encoder;
+pub(crate) mod strided_copy;
+pub(crate) mod synchronize;
+
+pub(crate) use encoder::Encoder;
+pub use event::EventHandle;
+pub use future::EventFuture;
+pub use host_transfer::STAGING_LIMIT;
+pub use strided_copy::Rows;

@@ -1,0 +1,108 @@
+//! A block in use, shared by the views of it.
+
+use std::mem::{ManuallyDrop, take};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use triomphe::UniqueArc;
+
+use super::memory_source::MemorySource;
+use super::reuse_cache::ReuseCache;
+use crate::alloc::{Block, LiveKey};
+use crate::native::MemoryKind;
+use crate::schedule::{HazardTracker, Timepoints};
+use crate::sync::{SpinMutex, rank};
+
+/// A block in use, with the record of who uses which part.
+pub(crate) struct Allocation {
+    pub(crate) tracker: SpinMutex<HazardTracker, rank::Hazards>,
+    /// `None` if the size is 0.
+    pub(crate) block: Option<Block>,
+    pub(crate) size: usize,
+    /// `None` for empty buffers, cached allocations and the layer's own scratch memory.
+    pub(crate) live_key: Option<LiveKey>,
+    /// Track it only as a whole. For staging memory, whose many small parts are read once each.
+    pub(crate) is_coarse: bool,
+    /// It was asked for with no options, and so may be cached for the next such request.
+    pub(crate) is_plain: bool,
+    pub(crate) source: Arc<MemorySource>,
+}
+
+impl Allocation {
+    /// The first `size` bytes of `block`, behind whatever work still uses it.
+    #[inline(always)]
+    pub(crate) fn new(source: Arc<MemorySource>, mut block: Option<Block>, size: usize) -> Self {
+        let inherited =
+            block.as_mut().map_or_else(Timepoints::default, |block| take(&mut block.pending));
+        let is_on_device = source.kind == MemoryKind::Device;
+        let granule = if is_on_device { source.device.constraints().granule } else { 1 };
+        let tracker = SpinMutex::new(HazardTracker::new(size, granule, inherited));
+        Self { tracker, block, size, live_key: None, is_coarse: false, is_plain: false, source }
+    }
+
+    /// The block with the work that still uses it.
+    #[inline(always)]
+    pub(crate) fn take_block(&mut self) -> Option<Block> {
+        self.tracker.get_mut().drain_into(&mut self.block.as_mut()?.pending);
+        self.block.take()
+    }
+
+    #[inline]
+    pub(crate) fn leave_stats(&mut self) {
+        if let Some(live_key) = self.live_key.take() {
+            self.source.live.remove(live_key);
+        }
+    }
+}
+
+impl Drop for Allocation {
+    #[inline]
+    fn drop(&mut self) {
+        self.leave_stats();
+        if let Some(block) = self.take_block() {
+            if let Some(allocator) = &self.source.allocator {
+                allocator.free(block);
+            }
+            self.source.device.heaps().trace(self.source.kind);
+        }
+    }
+}
+
+/// One view's share of an allocation. The last one offers it to its stream's cache.
+#[derive(Clone)]
+pub(crate) struct SharedAllocation(ManuallyDrop<triomphe::Arc<Allocation>>);
+
+impl SharedAllocation {
+    #[inline]
+    pub(crate) fn first(allocation: UniqueArc<Allocation>) -> Self {
+        Self(ManuallyDrop::new(allocation.shareable()))
+    }
+
+    pub(crate) fn is_unique(&self) -> bool {
+        self.0.is_unique()
+    }
+
+    #[inline]
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        std::ptr::eq::<Allocation>(&**self, &**other)
+    }
+}
+
+impl Deref for SharedAllocation {
+    type Target = Allocation;
+
+    #[inline]
+    fn deref(&self) -> &Allocation {
+        &self.0
+    }
+}
+
+impl Drop for SharedAllocation {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: this is the only place that takes the value, and nothing uses it afterwards.
+        if let Ok(last) = triomphe::Arc::try_unique(unsafe { ManuallyDrop::take(&mut self.0) }) {
+            ReuseCache::offer(last);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! When a wait gives up, and why.
+
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, ErrorKind};
+use crate::sync::{Condvar, MutexGuard};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Deadline {
+    /// Only look.
+    Now,
+    At(Instant),
+    Never,
+}
+
+impl Deadline {
+    pub(crate) fn after(timeout: Option<Duration>) -> Self {
+        match timeout {
+            Some(Duration::ZERO) => Self::Now,
+            Some(timeout) => Instant::now().checked_add(timeout).map_or(Self::Never, Self::At),
+            None => Self::Never,
+        }
+    }
+
+    pub(crate) fn remaining(self) -> Option<Duration> {
+        match self {
+            Self::Now => Some(Duration::ZERO),
+            Self::At(instant) => Some(instant.saturating_duration_since(Instant::now())),
+            Self::Never => None,
+        }
+    }
+
+    /// Waits for a notification, or says at once that the time is up.
+    pub(crate) fn sleep<T>(self, on: &Condvar, guard: &mut MutexGuard<'_, T>) -> Result<(), Stall> {
+        match self.remaining() {
+            Some(Duration::ZERO) => return Err(Stall::TimedOut),
+            Some(remaining) => on.wait_for(guard, remaining),
+            None => on.wait(guard),
+        }
+        Ok(())
+    }
+}
+
+/// Why a wait returned before its work was over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stall {
+    TimedOut,
+    WouldDeadlock,
+}
+
+impl From<Stall> for Error {
+    fn from(stall: Stall) -> Self {
+        match stall {
+            Stall::TimedOut => Self::new(ErrorKind::Timeout, "the work has not ended yet"),
+            Stall::WouldDeadlock => Self::new(
+                ErrorKind::WouldDeadlock,
+                "the work cannot end until the calling callback has returned",
+            ),
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Ordering, lifetime and failure of queued work.
+//!
+//! A [`Timeline`] numbers a stream's steps and knows how far they have come. A [`HazardTracker`]
+//! knows which steps use each range of one allocation. [`enqueue`] joins the two: it asks the
+//! trackers what a new step conflicts with, and has the timeline wait for that first.
+
+mod deadline;
+pub(crate) mod enqueue;
+mod hazards;
+mod timeline;
+
+pub(crate) use deadline::Deadline;
+pub(crate) use hazards::{HazardTracker, Hazards};
+pub use timeline::StreamId;
+pub(crate) use timeline::{
+    DeviceId, DeviceState, Step, TimedEvent, Timeline, Timepoint, Timepoints, Use, is_in_callback,
+};

@@ -1,0 +1,214 @@
+//! Positions in streams.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::wait::Until;
+use super::{Step, Timeline};
+use crate::error::{Error, Result};
+use crate::schedule::deadline::Deadline;
+use crate::sync::Ordering;
+
+/// Tells a stream from every other in the process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StreamId(pub(crate) u64);
+
+impl StreamId {
+    pub(crate) fn next() -> Self {
+        static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// A step of a stream, and so everything before it too.
+#[derive(Clone)]
+pub(crate) struct Timepoint {
+    pub(crate) timeline: Arc<Timeline>,
+    pub(crate) count: u64,
+}
+
+impl PartialEq for Timepoint {
+    fn eq(&self, other: &Self) -> bool {
+        self.is_on(&other.timeline) && self.count == other.count
+    }
+}
+
+impl Timepoint {
+    #[inline]
+    pub(crate) fn stream(&self) -> StreamId {
+        self.timeline.id
+    }
+
+    #[inline]
+    pub(crate) fn is_on(&self, timeline: &Timeline) -> bool {
+        std::ptr::eq(&*self.timeline, timeline)
+    }
+
+    pub(crate) fn is_issued(&self) -> bool {
+        self.timeline.issued.load(Ordering::Acquire) >= self.count
+    }
+
+    /// Whether work put on the native stream right now would run after the step. Foreign work
+    /// that has its turn is on that stream already, and so is the work behind a returned loan.
+    pub(crate) fn is_on_native_stream(&self) -> bool {
+        let queue = self.timeline.queue.lock();
+        let held = self.count.saturating_sub(self.timeline.issued()) as usize;
+        let mut steps = queue.backlog.iter().take(held).enumerate();
+        steps.all(|step| matches!(step, (0, Step::Turn) | (_, Step::Untracked)))
+    }
+
+    /// By what is already known.
+    #[inline]
+    pub(crate) fn has_ended(&self) -> bool {
+        self.timeline.ended.load(Ordering::Acquire) >= self.count
+    }
+
+    /// By what is already known.
+    #[inline]
+    pub(crate) fn has_succeeded(&self) -> bool {
+        self.timeline.succeeded.load(Ordering::Acquire) >= self.count
+    }
+
+    /// The failure of a step that has not ended, and as an expired launch may never do so.
+    pub(crate) fn overdue_failure(&self) -> Option<Error> {
+        self.timeline.check_step(self.count).err().filter(|_| !self.has_ended())
+    }
+
+    /// Asks the backend, without blocking.
+    pub(crate) fn poll_ended(&self) -> bool {
+        self.timeline.reach(self.count, Deadline::Now, Until::Ended).is_ok()
+    }
+
+    /// Waits until the step no longer touches memory, whatever its outcome.
+    pub(crate) fn wait_ended(&self, deadline: Deadline) -> Result<()> {
+        Ok(self.timeline.reach(self.count, deadline, Until::Ended)?)
+    }
+
+    /// Waits until the step has ended or is known to have failed, which can be earlier.
+    pub(crate) fn wait_decided(&self, deadline: Deadline) -> Result<()> {
+        Ok(self.timeline.reach(self.count, deadline, Until::Decided)?)
+    }
+
+    /// Waits for the step's outcome.
+    pub(crate) fn wait(&self, deadline: Deadline) -> Result<()> {
+        self.wait_decided(deadline)?;
+        self.timeline.resolve_status(self.count)
+    }
+
+    /// The outcome, if it can be had without blocking.
+    pub(crate) fn poll(&self) -> Option<Result<()>> {
+        let decided = self.timeline.reach(self.count, Deadline::Now, Until::Decided);
+        decided.ok().map(|()| self.timeline.resolve_status(self.count))
+    }
+
+    /// Runs `job` once [`Self::poll`] has an answer.
+    pub(crate) fn when_decided(&self, job: impl FnOnce() + Send + 'static) {
+        self.timeline.when(self.count, Until::Decided, Box::new(job));
+    }
+
+    /// Whether the stream is dropped, or the layer's own.
+    pub(crate) fn is_hidden(&self) -> bool {
+        self.timeline.queue.lock().is_hidden
+    }
+}
+
+/// The latest point of each of some streams.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Timepoints(SmallVec<[Timepoint; 1]>);
+
+impl Timepoints {
+    pub(crate) fn of_distinct_streams(points: Vec<Timepoint>) -> Self {
+        Self(points.into())
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn iter(&self) -> std::slice::Iter<'_, Timepoint> {
+        self.0.iter()
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        if !self.is_empty() {
+            self.0.clear();
+        }
+    }
+
+    /// Raises the stream's point if there is one, which touches no reference count.
+    #[inline]
+    fn raise(&mut self, timeline: &Timeline, count: u64) -> bool {
+        let known = self.0.iter_mut().find(|point| point.is_on(timeline));
+        known.map(|point| point.count = point.count.max(count)).is_some()
+    }
+
+    #[inline]
+    pub(crate) fn add_at(&mut self, timeline: &Arc<Timeline>, count: u64) {
+        if !self.raise(timeline, count) {
+            self.push(Timepoint { timeline: Arc::clone(timeline), count });
+        }
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, point: Timepoint) {
+        if !point.has_ended() && !self.raise(&point.timeline, point.count) {
+            self.push(point);
+        }
+    }
+
+    /// As [`Self::add_at`] for a set whose ended points still matter, because they may have failed.
+    pub(crate) fn keep(&mut self, point: &Timepoint) {
+        if !self.raise(&point.timeline, point.count) {
+            self.0.push(point.clone());
+        }
+    }
+
+    fn push(&mut self, point: Timepoint) {
+        self.forget_ended();
+        self.0.push(point);
+    }
+
+    /// Moves the unfinished points of `other` here.
+    #[inline]
+    pub(crate) fn append(&mut self, other: &mut Self) {
+        while let Some(point) = other.0.pop() {
+            self.add(point);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn forget_ended(&mut self) {
+        if !self.is_empty() {
+            self.0.retain(|point| !point.has_ended());
+        }
+    }
+
+    /// Whether `stream` could follow them all without a wait, by what is already known.
+    #[inline]
+    pub(crate) fn are_behind(&self, stream: Option<StreamId>) -> bool {
+        self.iter().all(|point| Some(point.stream()) == stream || point.has_ended())
+    }
+
+    pub(crate) fn wait_ended(&self, deadline: Deadline) -> Result<()> {
+        self.iter().try_for_each(|point| point.wait_ended(deadline))
+    }
+
+    /// Runs `job` once every point has ended: at once if they have, otherwise on a worker.
+    pub(crate) fn then(self, job: impl FnOnce() + Send + 'static) {
+        self.then_boxed(Box::new(job));
+    }
+
+    fn then_boxed(mut self, job: Box<dyn FnOnce() + Send>) {
+        self.forget_ended();
+        match self.0.pop() {
+            Some(Timepoint { timeline, count }) => {
+                timeline.when(count, Until::Ended, Box::new(move || self.then_boxed(job)));
+            }
+            None => job(),
+        }
+    }
+}

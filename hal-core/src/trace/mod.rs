@@ -1,0 +1,7 @@
+//! The timeline that `HAL_TRACE` asks for.
+
+mod file;
+mod track;
+
+pub(crate) use file::{Category, Trace, TrackId};
+pub(crate) use track::TraceTrack;
