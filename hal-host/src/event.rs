@@ -2,12 +2,13 @@
 
 use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use hal_core::backend::{Fault, Status};
 use hal_core::{Error, Event, Result};
-use parking_lot::{Condvar, Mutex};
+
+use crate::lock::{lock, unpoisoned};
 
 /// Spins briefly, since sleeping and waking cost more than most small commands.
 pub(crate) fn spin_until(is_ready: impl Fn() -> bool) -> bool {
@@ -52,7 +53,7 @@ impl Progress {
         // Sequentially consistent, so that this sees `wanted` or the sleeper sees `ended`.
         self.ended.store(position, Ordering::SeqCst);
         if self.wanted.load(Ordering::SeqCst) <= position {
-            let _sleepers = self.sleepers.lock();
+            let _sleepers = lock(&self.sleepers);
             self.wanted.store(u64::MAX, Ordering::SeqCst);
             self.advanced.notify_all();
         }
@@ -66,17 +67,17 @@ impl Progress {
         if self.has_reached(position) || spin_until(|| self.has_reached(position)) {
             return;
         }
-        let mut sleepers = self.sleepers.lock();
+        let mut sleepers = lock(&self.sleepers);
         loop {
             self.wanted.fetch_min(position, Ordering::SeqCst);
             if self.has_reached(position) {
                 return;
             }
-            match deadline {
-                Some(at) if self.advanced.wait_until(&mut sleepers, at).timed_out() => return,
-                Some(_) => {}
-                None => self.advanced.wait(&mut sleepers),
-            }
+            sleepers = match deadline.map(|at| at.saturating_duration_since(Instant::now())) {
+                Some(Duration::ZERO) => return,
+                Some(remaining) => unpoisoned(self.advanced.wait_timeout(sleepers, remaining)).0,
+                None => unpoisoned(self.advanced.wait(sleepers)),
+            };
         }
     }
 

@@ -1,13 +1,13 @@
 //! Carrying out commands on host memory.
 
 use std::iter::from_fn;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 use std::thread;
 
 use hal_core::backend::{Command, Transfer};
 use hal_core::{Error, Result};
-use parking_lot::Mutex;
 
+use crate::lock::lock;
 use crate::memory::bytes;
 use crate::module::HostKernel;
 
@@ -55,7 +55,7 @@ fn copy_bytes(src: &[u8], dst: &mut [u8]) {
     let threads = (src.len() / LEAST_SHARE).min(*THREADS);
     let share = src.len().div_ceil(threads);
     let shares = Mutex::new(src.chunks(share).zip(dst.chunks_mut(share)));
-    let work = || from_fn(|| shares.lock().next()).for_each(|(src, dst)| dst.copy_from_slice(src));
+    let work = || from_fn(|| lock(&shares).next()).for_each(|(src, dst)| dst.copy_from_slice(src));
     thread::scope(|scope| {
         // The share of a thread that does not start falls to the others.
         (1..threads).for_each(|_| drop(thread::Builder::new().spawn_scoped(scope, work)));

@@ -26,6 +26,7 @@ mod device;
 mod event;
 mod execute;
 mod interop;
+mod lock;
 mod memory;
 mod module;
 mod parallel;

@@ -1,19 +1,31 @@
 //! Sharing a kernel's work among the cores.
 
-use std::sync::LazyLock;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::lock::lock;
 
 /// About as long as a few jobs take.
 const SPINS: usize = 1024;
 
 /// Not rayon's global pool, whose threads may all be waiting for the very kernel that needs one.
-/// Absent if the system gives no threads.
-static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-    ThreadPoolBuilder::new().thread_name(|index| format!("hal-kernel-{index}")).build().ok()
-});
+/// There is none while the system gives no threads.
+fn pool() -> Option<&'static ThreadPool> {
+    /// With the id of the process that has its threads, which a forked child does not.
+    static POOL: Mutex<Option<(u32, &'static ThreadPool)>> = Mutex::new(None);
+    let process = std::process::id();
+    let own = |known: Option<(u32, _)>| known.filter(|known| known.0 == process).map(|own| own.1);
+    if let Some(pool) = own(*lock(&POOL)) {
+        return Some(pool);
+    }
+    // Built with the lock free, so that a fork meanwhile does not inherit it locked.
+    let builder = ThreadPoolBuilder::new().thread_name(|index| format!("hal-kernel-{index}"));
+    let built = builder.build().ok()?;
+    let mut known = lock(&POOL);
+    Some(own(*known).unwrap_or_else(|| known.insert((process, Box::leak(Box::new(built)))).1))
+}
 
 /// Runs a kernel's [`rayon`] code on threads that only kernels use, one for each core or as many as
 /// `RAYON_NUM_THREADS` says.
@@ -21,7 +33,7 @@ static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
 /// Without it, a parallel iterator runs in rayon's global pool. It then hangs if the program waits
 /// for streams on all of that pool's threads.
 pub fn in_parallel<R: Send>(work: impl FnOnce() -> R + Send) -> R {
-    match &*POOL {
+    match pool() {
         Some(pool) => pool.install(work),
         None => work(),
     }
@@ -44,12 +56,12 @@ pub fn for_each_job<Job>(
     threads: usize,
     run: impl Fn(Job) + Sync,
 ) {
-    let Some(pool) = (threads > 1).then(|| POOL.as_ref()).flatten() else {
+    let Some(pool) = (threads > 1).then(pool).flatten() else {
         return jobs.for_each(run);
     };
     let threads = threads.min(pool.current_num_threads());
     let jobs = Mutex::new(jobs.fuse());
-    let next = || jobs.lock().next();
+    let next = || lock(&jobs).next();
     let working = AtomicUsize::new(threads);
     let work = || {
         std::iter::from_fn(next).for_each(&run);

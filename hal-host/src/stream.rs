@@ -3,15 +3,15 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::Instant;
 
 use hal_core::backend::{Command, Fault, Operation, Ticket};
 use hal_core::{Error, ErrorKind, Event, Result, Stream, StreamOptions, Timing};
-use parking_lot::{Condvar, Mutex};
 
 use crate::event::{HostEvent, Progress, spin_until};
 use crate::execute::execute;
+use crate::lock::{lock, unpoisoned};
 
 #[expect(clippy::large_enum_variant, reason = "a boxed command would allocate on every launch")]
 pub(crate) enum Task {
@@ -33,6 +33,22 @@ struct Inbox {
 struct Pending {
     tasks: Vec<Task>,
     is_closed: bool,
+    is_thread_asleep: bool,
+}
+
+impl Inbox {
+    /// Changes the queue and wakes the thread. Waking costs a call to the system even when nobody
+    /// sleeps, so it is done only once for each sleep.
+    #[inline]
+    fn change(&self, change: impl FnOnce(&mut Pending)) {
+        let mut queue = lock(&self.queue);
+        change(&mut queue);
+        let must_wake = std::mem::take(&mut queue.is_thread_asleep);
+        drop(queue);
+        if must_wake {
+            self.filled.notify_one();
+        }
+    }
 }
 
 /// The host's native stream, as [foreign work](hal_core::StreamHandle::foreign) sees it.
@@ -59,9 +75,8 @@ impl HostStream {
     #[inline]
     pub(crate) fn push(&mut self, task: Task) {
         self.queued += 1;
-        self.inbox.queue.lock().tasks.push(task);
+        self.inbox.change(|queue| queue.tasks.push(task));
         self.inbox.queued.store(self.queued, Ordering::Relaxed);
-        self.inbox.filled.notify_one();
     }
 
     fn event_at(&self, position: u64) -> Arc<HostEvent> {
@@ -75,8 +90,7 @@ impl HostStream {
 
 impl Drop for HostStream {
     fn drop(&mut self) {
-        self.inbox.queue.lock().is_closed = true;
-        self.inbox.filled.notify_one();
+        self.inbox.change(|queue| queue.is_closed = true);
     }
 }
 
@@ -114,8 +128,11 @@ fn work(inbox: &Inbox, progress: &Progress) {
     let (mut batch, mut position) = (Vec::new(), 0);
     loop {
         spin_until(|| inbox.queued.load(Ordering::Relaxed) > position);
-        let mut queue = inbox.queue.lock();
-        inbox.filled.wait_while(&mut queue, |queue| queue.tasks.is_empty() && !queue.is_closed);
+        let mut queue = lock(&inbox.queue);
+        while queue.tasks.is_empty() && !queue.is_closed {
+            queue.is_thread_asleep = true;
+            queue = unpoisoned(inbox.filled.wait(queue));
+        }
         std::mem::swap(&mut queue.tasks, &mut batch);
         drop(queue);
         if batch.is_empty() {

@@ -142,9 +142,6 @@ impl Rig {
             (0..launches).try_for_each(|_| launch(Grid::items(ITEMS))).unwrap();
             self.stream.synchronize().unwrap();
         };
-        // A thread's first sleep allocates, and the first run may happen not to sleep.
-        let lock = parking_lot::Mutex::new(());
-        parking_lot::Condvar::new().wait_for(&mut lock.lock(), Duration::from_millis(1));
         run();
         assert_eq!(allocations(run), Some(0));
         assert_eq!(self.stream.download(sum).unwrap(), [6 * launches as u32; ITEMS]);

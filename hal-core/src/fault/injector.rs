@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use crate::error::{Error, ErrorKind, Result};
+use crate::sync::{StaticMutex, rank};
 
 /// A fault, and so the calls into the backend that are counted for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -86,7 +85,7 @@ pub(super) enum Call {
 /// Controls the faults of the devices that it [wraps](Self::wrap). Clones share one count of calls.
 #[derive(Clone, Debug, Default)]
 pub struct Injector {
-    state: Arc<Mutex<InjectorState>>,
+    state: Arc<StaticMutex<InjectorState, rank::Leaf>>,
     pub(super) streams: Census,
     pub(super) events: Census,
 }

@@ -158,7 +158,7 @@ impl DeviceHandle {
 impl DeviceHandle {
     /// The driver's figures for the device's memory.
     pub fn memory(&self) -> DeviceMemory {
-        self.0.native.memory()
+        stats::device_memory(self)
     }
 
     /// The accounts of one kind of memory.

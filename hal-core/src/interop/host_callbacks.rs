@@ -12,7 +12,7 @@ use crate::memory::allocate::{buffer, scratch};
 use crate::native::MemoryKind;
 use crate::resource::{DeviceHandle, MemorySource, View};
 use crate::schedule::Deadline;
-use crate::sync::{StaticMutex, rank};
+use crate::sync::{StaticMutex, log, rank};
 
 /// `void *allocate(size_t size, size_t alignment)`.
 pub type HostAllocateFn = extern "C" fn(size: usize, alignment: usize) -> *mut c_void;
@@ -115,7 +115,7 @@ extern "C" fn allocate<const SLOT: usize>(size: usize, alignment: usize) -> *mut
     match lent.unwrap_or_else(|payload| Err(Error::panicked("the allocator", payload))) {
         Ok(pointer) => pointer.cast(),
         Err(error) => {
-            tracing::warn!(%error, size, alignment, "a native library gets no memory");
+            log(|| tracing::warn!(%error, size, alignment, "a native library gets no memory"));
             std::ptr::null_mut()
         }
     }
@@ -124,6 +124,6 @@ extern "C" fn allocate<const SLOT: usize>(size: usize, alignment: usize) -> *mut
 extern "C" fn free(pointer: *mut c_void) {
     let loan = LENT.lock().remove(&pointer.addr());
     if catch_unwind(AssertUnwindSafe(|| drop(loan))).is_err() {
-        tracing::warn!("an allocator panicked as a native library freed memory");
+        log(|| tracing::warn!("an allocator panicked as a native library freed memory"));
     }
 }

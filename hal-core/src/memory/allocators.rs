@@ -22,6 +22,9 @@ pub(crate) unsafe fn adopt(
 }
 
 pub(crate) fn trim(device: &DeviceHandle) {
+    if device.state().is_inherited() {
+        return;
+    }
     let mut allocators = Vec::new();
     for stream in device.0.streams.alive() {
         let staging = std::mem::take(&mut *stream.staging.lock());

@@ -27,6 +27,7 @@ impl HostAccess {
             return Err(Error::invalid(format!("{view} is device memory; copy it to the host")));
         }
         view.check_writable(access)?;
+        view.device().state().check_process()?;
         let mut hazards = Hazards::default();
         if view.size > 0 {
             let mut tracker = view.allocation.tracker.lock();

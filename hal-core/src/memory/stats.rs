@@ -6,6 +6,7 @@ use super::buffer::Buffer;
 use crate::alloc::{LiveBuffer, ReservedStats};
 use crate::error::MemoryStats;
 use crate::native::MemoryKind;
+use crate::properties::DeviceMemory;
 use crate::resource::{ALL_KINDS, DeviceHandle, DeviceHeaps};
 
 /// What an address is.
@@ -26,10 +27,15 @@ pub(crate) fn memory_stats(device: &DeviceHandle, kind: MemoryKind) -> MemorySta
     (stats.live, stats.peak_live) = live.live_and_peak();
     stats.budget = live.budget();
     if kind == MemoryKind::Device {
-        let memory = device.0.native.memory();
+        let memory = device_memory(device);
         (stats.device_free, stats.device_total) = (memory.free, memory.total);
     }
     stats
+}
+
+/// The driver's figures. A forked child cannot ask its parent's driver.
+pub(crate) fn device_memory(device: &DeviceHandle) -> DeviceMemory {
+    if device.state().is_inherited() { DeviceMemory::default() } else { device.0.native.memory() }
 }
 
 pub(crate) fn reset_peaks(device: &DeviceHandle, kind: MemoryKind) {

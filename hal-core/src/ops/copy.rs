@@ -89,7 +89,7 @@ fn copy_across_devices<E: Encoder>(encoder: &E, src: &View, dst: &View) -> Resul
         _ => None,
     };
     if let (Some(peer), Some(src_span), Some(dst_span)) = (peer, src.span(), dst.span())
-        && device.0.native.enable_peer(&*peer.0.native)
+        && device.0.native.enable_peer(&**peer.0.native)
     {
         let copy = Transfer::new(src_span, dst_span, Direction::DeviceToDevice);
         return transfer(encoder, src, dst, copy);

@@ -78,7 +78,7 @@ impl EventHandle {
         start.wait(Deadline::Never).and_then(|()| end.wait(Deadline::Never))?;
         match (start_native.get(), end_native.get()) {
             _ if start == end => Ok(Duration::ZERO),
-            (Some(start), Some(end)) => end.elapsed_since(&**start),
+            (Some(start), Some(end)) => end.elapsed_since(&***start),
             _ => Err(Error::new(ErrorKind::Exhausted, "the driver had no event to time with")),
         }
     }

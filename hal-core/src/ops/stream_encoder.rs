@@ -80,7 +80,7 @@ impl Encoder for StreamHandle {
     }
 
     fn add_event(&self, timed: Option<Arc<TimedEvent>>) -> Result<Timepoint> {
-        self.timeline().enqueue_observer(Step::Record(timed))
+        self.timeline().enqueue_observer(timed.map_or(Step::Event, Step::TimedEvent))
     }
 
     fn add_wait(&self, point: &Timepoint, timeout: Option<Duration>) -> Result<()> {
@@ -116,8 +116,8 @@ impl Encoder for StreamHandle {
     }
 }
 
-/// Unwinding would hand a slice back while the device still uses it. Only a backend or a `tracing`
-/// subscriber can panic there. The field says whether the thread was unwinding already.
+/// Unwinding would hand a slice back while the device still uses it. Panics of backends and
+/// subscribers are caught before they get here. The field says whether the thread was unwinding already.
 struct AbortOnUnwind(bool);
 
 impl Drop for AbortOnUnwind {

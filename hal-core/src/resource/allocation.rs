@@ -58,6 +58,10 @@ impl Allocation {
 impl Drop for Allocation {
     #[inline]
     fn drop(&mut self) {
+        if self.source.device.state().is_inherited() {
+            // The memory and its allocator belong to the parent process.
+            return std::mem::forget(self.block.take());
+        }
         self.leave_stats();
         if let Some(block) = self.take_block() {
             if let Some(allocator) = &self.source.allocator {
@@ -101,7 +105,9 @@ impl Drop for SharedAllocation {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: this is the only place that takes the value, and nothing uses it afterwards.
-        if let Ok(last) = triomphe::Arc::try_unique(unsafe { ManuallyDrop::take(&mut self.0) }) {
+        if let Ok(last) = triomphe::Arc::try_unique(unsafe { ManuallyDrop::take(&mut self.0) })
+            && !last.source.device.state().is_inherited()
+        {
             ReuseCache::offer(last);
         }
     }

@@ -14,7 +14,7 @@ use crate::native::StreamOptions;
 use crate::properties::{Capabilities, Constraints, DeviceInfo, Limits, Properties};
 use crate::schedule::{DeviceState, Timeline};
 use crate::source::Format;
-use crate::sync::{Mutex, WeakList, rank};
+use crate::sync::{Mutex, ProcessLocal, WeakList, rank};
 
 /// An open device. Clones are equal and share everything. The device closes once they, its
 /// streams, its buffers and its modules are all dropped.
@@ -35,12 +35,12 @@ pub struct DeviceHandle(pub(crate) Arc<DeviceInner>);
 pub(crate) struct DeviceInner {
     properties: Properties,
     state: Arc<DeviceState>,
-    heaps: DeviceHeaps,
-    pub(crate) modules: ModuleCache,
+    heaps: ProcessLocal<DeviceHeaps>,
+    pub(crate) modules: ProcessLocal<ModuleCache>,
     pub(crate) streams: WeakList<StreamInner>,
     /// Idle streams for blocking calls. Handles would keep the device open forever.
     pub(super) idle_streams: Mutex<Vec<Arc<Timeline>>, rank::Handle>,
-    pub(crate) native: Arc<dyn Device>,
+    pub(crate) native: ProcessLocal<Arc<dyn Device>>,
 }
 
 impl Drop for DeviceInner {
@@ -63,13 +63,13 @@ impl DeviceHandle {
         let state = DeviceState::new(&properties);
         tracing::debug!(device = properties.info.id(), name = properties.info.name, "opened");
         Ok(Self(Arc::new(DeviceInner {
-            heaps: DeviceHeaps::new(&native, &state)?,
-            modules: ModuleCache::default(),
+            heaps: ProcessLocal::new(DeviceHeaps::new(&native, &state)?),
+            modules: ProcessLocal::new(ModuleCache::default()),
             streams: WeakList::default(),
             idle_streams: Mutex::default(),
             properties,
             state,
-            native,
+            native: ProcessLocal::new(native),
         })))
     }
 
@@ -106,7 +106,7 @@ impl DeviceHandle {
 
     /// The backend's device, if it is a `T`. Backends offer their native handles there.
     pub fn native<T: Device>(&self) -> Option<&T> {
-        std::iter::successors(Some(&*self.0.native), |device| device.wrapped())
+        std::iter::successors(Some(&**self.0.native), |device| device.wrapped())
             .find_map(|device| (device as &dyn Any).downcast_ref())
     }
 

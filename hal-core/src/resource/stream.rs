@@ -60,6 +60,9 @@ type PeerStreams = Mutex<Vec<StreamHandle>, rank::PeerStreams>;
 impl Drop for StreamInner {
     fn drop(&mut self) {
         const KEPT: usize = 4;
+        if self.device.state().is_inherited() {
+            return;
+        }
         let is_plain = self.is_borrowed && !self.reuse_cache.has_own_allocator();
         self.reuse_cache.reset(None);
         if is_plain && self.timeline.tail().has_succeeded() {
@@ -85,6 +88,7 @@ impl StreamHandle {
 
     /// A stream for one blocking call, which goes back to the device's idle ones when dropped.
     pub(crate) fn borrow_idle(device: &DeviceHandle) -> Result<Self> {
+        device.state().check_process()?;
         let options = StreamOptions::new().label("blocking calls");
         let idle = device.0.idle_streams.lock().pop();
         let timeline = idle.map_or_else(|| device.new_timeline(&options), Ok)?;

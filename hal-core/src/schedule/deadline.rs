@@ -46,15 +46,23 @@ impl Deadline {
 pub(crate) enum Stall {
     TimedOut,
     WouldDeadlock,
+    /// The work belongs to the process that this one was forked from.
+    Forked,
 }
 
 impl From<Stall> for Error {
+    #[cold]
     fn from(stall: Stall) -> Self {
         match stall {
             Stall::TimedOut => Self::new(ErrorKind::Timeout, "the work has not ended yet"),
             Stall::WouldDeadlock => Self::new(
                 ErrorKind::WouldDeadlock,
                 "the work cannot end until the calling callback has returned",
+            ),
+            Stall::Forked => Self::new(
+                ErrorKind::DeviceLost,
+                "the device was opened before this process was forked, and a fork inherits none of \
+                 its threads; open the device again in this process",
             ),
         }
     }

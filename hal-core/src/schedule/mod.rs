@@ -6,12 +6,15 @@
 
 mod deadline;
 pub(crate) mod enqueue;
+mod errand;
 mod hazards;
 mod timeline;
 
 pub(crate) use deadline::Deadline;
+pub(crate) use enqueue::Use;
 pub(crate) use hazards::{HazardTracker, Hazards};
 pub use timeline::StreamId;
 pub(crate) use timeline::{
-    DeviceId, DeviceState, Step, TimedEvent, Timeline, Timepoint, Timepoints, Use, is_in_callback,
+    BlockedWait, DeviceId, DeviceState, PendingJob, Step, TimedEvent, Timeline, Timepoint,
+    Timepoints, is_in_callback,
 };

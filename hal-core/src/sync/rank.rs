@@ -63,8 +63,15 @@ ranks! {
     LiveTotals,
     /// One shard of the live buffers. Exact totals need all of them.
     LiveShard,
+    /// How far a stream's track in the trace has been drawn.
+    TraceClock,
     /// Counters and short lists, under which nothing is taken but a registry.
     Leaf,
+    /// A list from which an object removes itself when dropped, which can happen under any lock.
+    Registry,
+    /// The list of worker threads and their jobs.
+    #[cfg_attr(hal_shuttle, expect(dead_code, reason = "the model checker runs the threads"))]
+    Workers,
 }
 
 cfg_if::cfg_if! {

@@ -1,25 +1,79 @@
-//! Threads for jobs that block. There are as many as needed, so no job ever waits for another.
+//! Threads for jobs that block.
+//!
+//! Every job has a thread to itself, because one job may wait for another. A caller reserves the
+//! thread first, and so learns of a shortage while it can still refuse or do the work another way.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use super::lock::{Condvar, Mutex, MutexGuard};
+use super::process::Process;
+use super::rank;
+use super::unwind::catch_panic;
+use crate::error::{Error, ErrorKind, Result};
 
 /// How long a thread without work stays, so that a run of callbacks starts only one.
 const LINGER: Duration = Duration::from_secs(2);
 
-struct Workers {
+#[derive(Default)]
+struct Roster {
     jobs: VecDeque<Box<dyn FnOnce() + Send>>,
-    /// Threads that will look at `jobs` without first running one.
-    available: usize,
-    /// Jobs that are waiting or running.
-    unfinished: usize,
+    /// Threads that are not running a job.
+    idle: usize,
+    /// How many of those are promised to a [`Worker`] or to a job in `jobs`.
+    promised: usize,
+    running: usize,
 }
 
-static WORKERS: Mutex<Workers> =
-    Mutex::new(Workers { jobs: VecDeque::new(), available: 0, unfinished: 0 });
-static JOB_ADDED: Condvar = Condvar::new();
-static JOB_ENDED: Condvar = Condvar::new();
+struct Workers {
+    owner: Process,
+    roster: Mutex<Roster, rank::Workers>,
+    job_added: Condvar,
+    job_ended: Condvar,
+}
+
+impl Workers {
+    /// This process's workers. A forked child has none of its parent's, and starts afresh.
+    fn get() -> &'static Self {
+        static CURRENT: AtomicPtr<Workers> = AtomicPtr::new(std::ptr::null_mut());
+        loop {
+            let known = CURRENT.load(Ordering::Acquire);
+            // SAFETY: the pointer is null or comes from the box below, which is never freed.
+            match unsafe { known.as_ref() } {
+                Some(workers) if workers.owner.is_current() => return workers,
+                _ => {}
+            }
+            let (roster, job_added, job_ended) = Default::default();
+            let new = Self { owner: Process::current(), roster, job_added, job_ended };
+            let new = Box::into_raw(Box::new(new));
+            if CURRENT.compare_exchange(known, new, Ordering::AcqRel, Ordering::Acquire).is_err() {
+                // SAFETY: another thread was first, so nobody else has seen this box.
+                drop(unsafe { Box::from_raw(new) });
+            }
+        }
+    }
+
+    fn work(&self) {
+        let mut roster = self.roster.lock();
+        let mut idle_since = Instant::now();
+        loop {
+            if let Some(job) = roster.jobs.pop_front() {
+                (roster.idle, roster.promised) = (roster.idle - 1, roster.promised - 1);
+                roster.running += 1;
+                let _ = MutexGuard::unlocked(&mut roster, || catch_panic("a job", job));
+                (roster.idle, roster.running) = (roster.idle + 1, roster.running - 1);
+                self.job_ended.notify_all();
+                idle_since = Instant::now();
+            } else if idle_since.elapsed() >= LINGER && roster.idle > roster.promised {
+                roster.idle -= 1;
+                return;
+            } else {
+                self.job_added.wait_for(&mut roster, LINGER);
+            }
+        }
+    }
+}
 
 /// Waits until no callback or release is left for this crate's threads, on any device, and says
 /// whether that happened within `timeout`.
@@ -27,37 +81,41 @@ static JOB_ENDED: Condvar = Condvar::new();
 /// Dropping a handle never waits, so what it held may be released a little later. A process can
 /// exit at any time, but one that runs under a leak checker should call this first.
 pub fn wait_for_background_work(timeout: Duration) -> bool {
-    let mut workers = WORKERS.lock();
-    JOB_ENDED.wait_while_for(&mut workers, |workers| workers.unfinished > 0, timeout);
-    workers.unfinished == 0
-}
-
-/// Runs `job` on a thread of its own.
-pub(crate) fn spawn(job: impl FnOnce() + Send + 'static) {
-    let mut workers = WORKERS.lock();
-    workers.jobs.push_back(Box::new(job));
-    workers.unfinished += 1;
-    if workers.available < workers.jobs.len() {
-        match std::thread::Builder::new().name("hal-worker".into()).spawn(work) {
-            Ok(_) => workers.available += 1,
-            Err(error) => tracing::warn!(%error, "no new thread; a job waits for a busy one"),
+    let (workers, start) = (Workers::get(), Instant::now());
+    let mut roster = workers.roster.lock();
+    while roster.running + roster.jobs.len() > 0 {
+        match timeout.saturating_sub(start.elapsed()) {
+            Duration::ZERO => return false,
+            remaining => workers.job_ended.wait_for(&mut roster, remaining),
         }
     }
-    JOB_ADDED.notify_one();
+    true
 }
 
-fn work() {
-    let mut workers = WORKERS.lock();
-    loop {
-        if let Some(job) = workers.jobs.pop_front() {
-            workers.available -= 1;
-            MutexGuard::unlocked(&mut workers, job);
-            workers.available += 1;
-            workers.unfinished -= 1;
-            JOB_ENDED.notify_all();
-        } else if JOB_ADDED.wait_for(&mut workers, LINGER).timed_out() && workers.jobs.is_empty() {
-            workers.available -= 1;
-            return;
+/// A thread that is promised to one job.
+#[must_use = "the thread stays promised until it is given its job"]
+pub(crate) struct Worker(&'static Workers);
+
+impl Worker {
+    /// Takes an idle thread or starts one. Fails with [`Exhausted`](ErrorKind::Exhausted) if the
+    /// system has none to give.
+    pub(crate) fn reserve() -> Result<Self> {
+        let workers = Workers::get();
+        let mut roster = workers.roster.lock();
+        if roster.idle == roster.promised {
+            let thread = std::thread::Builder::new().name("hal-worker".into());
+            thread.spawn(|| workers.work()).map_err(|cause| {
+                Error::new(ErrorKind::Exhausted, format!("no thread for queued work: {cause}"))
+            })?;
+            roster.idle += 1;
         }
+        roster.promised += 1;
+        Ok(Self(workers))
+    }
+
+    pub(crate) fn run(self, job: impl FnOnce() + Send + 'static) {
+        let mut roster = self.0.roster.lock();
+        roster.jobs.push_back(Box::new(job));
+        self.0.job_added.notify_one();
     }
 }

@@ -6,7 +6,7 @@ use std::io::{self, Seek, SeekFrom, Write as _};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use crate::sync::{StaticMutex, rank};
+use crate::sync::{Process, StaticMutex, log, rank};
 
 const VARIABLE: &str = "HAL_TRACE";
 
@@ -15,6 +15,7 @@ const ENDING: &str = "\n]\n";
 
 pub(crate) struct Trace {
     start: Instant,
+    owner: Process,
     output: StaticMutex<Output, rank::Leaf>,
 }
 
@@ -43,9 +44,14 @@ impl Trace {
             });
             let output =
                 Output { file: Some(file.ok()?), unwritten: "[".into(), has_events: false };
-            Some(Trace { start: Instant::now(), output: StaticMutex::new(output) })
+            Some(Trace {
+                start: Instant::now(),
+                owner: Process::current(),
+                output: StaticMutex::new(output),
+            })
         });
-        TRACE.as_ref()
+        // A forked child shares the file and its position, and would spoil it.
+        TRACE.as_ref().filter(|trace| trace.owner.is_current())
     }
 
     /// The trace's clock.
@@ -101,7 +107,9 @@ impl Trace {
     }
 
     pub(crate) fn flush(&self) {
-        self.output.lock().flush();
+        if self.owner.is_current() {
+            self.output.lock().flush();
+        }
     }
 }
 
@@ -113,7 +121,7 @@ impl Output {
         if let Err(error) =
             written.and_then(|()| file.seek(SeekFrom::Current(-(ENDING.len() as i64))))
         {
-            tracing::error!(%error, "the trace ends here");
+            log(|| tracing::error!(%error, "the trace ends here"));
             self.file = None;
         }
     }

@@ -3,5 +3,5 @@
 mod file;
 mod track;
 
-pub(crate) use file::{Category, Trace, TrackId};
+pub(crate) use file::{Category, Slice, Trace, TrackId};
 pub(crate) use track::TraceTrack;

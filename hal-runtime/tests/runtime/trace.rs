@@ -1,8 +1,9 @@
 //! The file that `HAL_TRACE` names.
 
-use hal_runtime::{Grid, StreamOptions};
+use hal_runtime::{Error, Grid, StreamOptions};
 use serde_json::Value;
 
+use crate::trap::WATCHDOG;
 use crate::{child, support};
 
 const AWKWARD: &str = "say \"hi\"\\\n\u{1}, é";
@@ -50,4 +51,21 @@ fn it_has_a_row_per_stream_labelled_commands_inserted_waits_and_memory() {
         assert_eq!(memory["args"]["live"], 4000);
         assert!(memory["args"]["reserved"].as_u64().unwrap() >= 4000);
     }
+}
+
+#[test]
+fn a_traced_stream_takes_as_many_steps_as_its_limits_say() {
+    if !child::is_child() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        return child::expect_exit(child::command("host").env("HAL_TRACE", file.path()), 0);
+    }
+    let device = hal_runtime::open("auto").unwrap();
+    let (stream, data) = (device.stream().unwrap(), device.alloc::<u32>(1).unwrap());
+    let (release, gate) = std::sync::mpsc::channel::<()>();
+    let wait = move |_| gate.recv_timeout(WATCHDOG).map_err(|_| Error::invalid("never released"));
+    stream.callback(wait).unwrap();
+    let depth = device.limits().queue_depth as u32;
+    (1..depth).for_each(|value| stream.fill(&data, value).unwrap());
+    release.send(()).unwrap();
+    assert_eq!(stream.download(&data).unwrap(), [depth - 1]);
 }

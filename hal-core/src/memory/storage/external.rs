@@ -11,7 +11,7 @@ use crate::memory::allocate::wrap_segment;
 use crate::memory::buffer::Buffer;
 use crate::native::{MemoryKind, Segment};
 use crate::resource::DeviceHandle;
-use crate::sync::{Mutex, rank};
+use crate::sync::{Mutex, log, rank};
 
 /// Someone else's memory, on its way to becoming a [`Buffer`] or a [`Storage`](crate::Storage).
 ///
@@ -119,7 +119,7 @@ impl Drop for ReleaseHook {
             && let Err(payload) = catch_unwind(AssertUnwindSafe(hook))
         {
             let error = Error::panicked("a release hook", payload);
-            tracing::warn!(%error);
+            log(|| tracing::warn!(%error));
         }
     }
 }

@@ -46,6 +46,8 @@ pub(crate) struct Hazards {
     pub(crate) order: Timepoints,
     /// Wrote what will be read, so their failure is the new use's too.
     pub(crate) sources: Timepoints,
+    /// Wrote what will be overwritten, and may have failed.
+    pub(crate) overwritten: Timepoints,
 }
 
 pub(crate) struct HazardTracker {
@@ -106,6 +108,9 @@ impl HazardTracker {
                 follow(write, &mut hazards.order);
                 if shares_bytes && access.reads() && !write.has_succeeded() {
                     hazards.sources.keep(write);
+                }
+                if shares_bytes && access.writes() && !write.has_succeeded() {
+                    hazards.overwritten.keep(write);
                 }
             }
             if access.writes() {

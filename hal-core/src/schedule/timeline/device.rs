@@ -1,14 +1,15 @@
 //! What the streams of one device share.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use super::Timeline;
-use super::timepoint::{Timepoint, Timepoints};
+use super::timepoint::{StreamId, Timepoint, Timepoints};
 use crate::error::{Error, ErrorKind, Result};
 use crate::properties::{FaultScope, Properties};
-use crate::schedule::deadline::Deadline;
-use crate::sync::{AtomicBool, AtomicU64, Ordering, WeakList};
+use crate::schedule::deadline::{Deadline, Stall};
+use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, Process, log, rank};
 use crate::trace::Trace;
 
 /// Tells one opening of a device from every other.
@@ -18,49 +19,71 @@ pub(crate) struct DeviceId(pub(crate) u64);
 pub(crate) struct DeviceState {
     pub(crate) id: DeviceId,
     pub(crate) trace: Option<&'static Trace>,
+    /// How many steps of a stream may be unended before its producer is slowed.
     pub(super) queue_depth: u64,
+    /// How many of those the backend may have. The others wait in the backlog.
+    pub(super) backend_depth: u64,
     pub(super) needs_flush: bool,
     fault_scope: FaultScope,
     lost: OnceLock<Error>,
     /// In nanoseconds, or 0 for none.
     launch_limit: AtomicU64,
     may_have_overdue_work: AtomicBool,
-    timelines: WeakList<Timeline>,
+    /// The timelines that may have unended work, due jobs or an unreported failure. Idle ones are
+    /// left out, so that a wait for the device costs the same however many there are.
+    active: Mutex<BTreeMap<StreamId, Weak<Timeline>>, rank::Registry>,
+    opened_in: Process,
 }
 
 impl DeviceState {
     pub(crate) fn new(properties: &Properties) -> Arc<Self> {
         static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
         let (id, trace) = (DeviceId(NEXT.fetch_add(1, Ordering::Relaxed)), Trace::global());
-        let mut queue_depth = properties.limits.queue_depth;
+        let queue_depth = properties.limits.queue_depth.max(2) as u64;
+        // Each traced step puts an event in the native queue too.
+        let backend_depth = if trace.is_some() { (queue_depth / 2).max(2) } else { queue_depth };
         if let Some(trace) = trace {
             trace.name_device(id.0, &format!("{} {}", properties.info.id(), properties.info.name));
-            // Each traced step takes an event too.
-            queue_depth /= 2;
         }
         Arc::new(Self {
             id,
             trace,
-            queue_depth: queue_depth.max(2) as u64,
+            queue_depth,
+            backend_depth,
             needs_flush: properties.constraints.needs_flush,
             fault_scope: properties.capabilities.fault_scope,
             lost: OnceLock::new(),
             launch_limit: AtomicU64::new(0),
             may_have_overdue_work: AtomicBool::new(false),
-            timelines: WeakList::default(),
+            active: Mutex::default(),
+            opened_in: Process::current(),
         })
     }
 
     /// Fails once the device is lost.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
+        self.check_process()?;
         self.lost.get().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    /// Whether this process is a fork of the one that opened the device. It then has none of the
+    /// threads that serve the device, and any of the device's locks may be held for good.
+    #[inline]
+    pub(crate) fn is_inherited(&self) -> bool {
+        !self.opened_in.is_current()
+    }
+
+    /// Fails if the device [is inherited](Self::is_inherited).
+    #[inline]
+    pub(crate) fn check_process(&self) -> Result<()> {
+        if self.is_inherited() { Err(Stall::Forked.into()) } else { Ok(()) }
     }
 
     /// Passes on a backend's error, noting whether it says that the device is gone.
     pub(crate) fn observe(&self, error: Error) -> Error {
         if error.kind() == ErrorKind::DeviceLost && self.lost.set(error.clone()).is_ok() {
-            tracing::error!(%error, "device lost");
+            log(|| tracing::error!(%error, "device lost"));
         }
         error
     }
@@ -97,17 +120,31 @@ impl DeviceState {
         self.launch_limit.store(nanos, Ordering::Relaxed);
     }
 
-    pub(super) fn add(&self, timeline: &Arc<Timeline>) {
-        self.timelines.add(Arc::downgrade(timeline));
+    #[cold]
+    pub(super) fn list(&self, timeline: &Arc<Timeline>) {
+        self.active.lock().insert(timeline.id, Arc::downgrade(timeline));
     }
 
-    /// The last step of every stream, dropped ones included.
+    pub(super) fn unlist(&self, stream: StreamId) {
+        self.active.lock().remove(&stream);
+    }
+
+    /// The last step of every stream that is not known to be idle, dropped ones included.
     pub(crate) fn tails(&self) -> Vec<Timepoint> {
-        self.timelines.alive().iter().map(Timeline::tail).collect()
+        if self.is_inherited() {
+            return Vec::new();
+        }
+        let mut listed: Vec<_> = self.active.lock().values().filter_map(Weak::upgrade).collect();
+        listed.retain(|timeline| !timeline.unlist_if_settled(&mut timeline.queue.lock()));
+        listed.iter().map(Timeline::tail).collect()
     }
 
     /// Runs `job` once everything queued on the device so far has ended.
     pub(crate) fn after_queued_work(&self, job: impl FnOnce() + Send + 'static) {
+        if self.is_inherited() {
+            // Whatever the job would release belongs to the parent process.
+            return std::mem::forget(job);
+        }
         Timepoints::of_distinct_streams(self.tails()).then(job);
     }
 

@@ -1,53 +1,95 @@
-//! Handing steps to the backend, in order. A step that would block moves the job to a worker.
+//! Giving the backlog's steps to the backend, in order.
+//!
+//! The thread that adds to an idle backlog issues what it can without waiting for anything, which
+//! is usually all of it. A step that has to wait is left to the backlog's worker.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::host_block::as_callback;
+use super::Timeline;
+use super::host_block::{BlockedWait, as_callback};
+use super::queue::{Fence, Locked};
+use super::step::Step;
 use super::timepoint::Timepoint;
 use super::wait::Until;
-use super::{Fence, Locked, Queue, Step, Timeline};
 use crate::error::{Error, ErrorKind, Result};
-use crate::native::{Command, Event, Status, Stream, Ticket, Timing};
+use crate::native::{Command, Stream, Ticket, Timing};
 use crate::schedule::deadline::{Deadline, Stall};
-use crate::sync::{self, MutexGuard, Ordering};
+use crate::sync::{MutexGuard, Ordering, ProcessLocal, Worker, catch_panic};
 
-/// What became of the backlog's front.
+/// What became of the backlog's first step.
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Progress {
     /// The backend has work for it.
     Queued,
     /// It is over, or was skipped.
     Done,
-    WouldBlock,
+    /// It is still there.
+    Blocked,
 }
 
 impl Timeline {
-    /// Works through the backlog. Only the thread that is responsible for it may call this.
-    pub(super) fn drain_backlog(self: &Arc<Self>, mut queue: Locked<'_>, may_block: bool) {
-        while let Some(step) = queue.backlog.front() {
-            if matches!(step, Step::Turn) {
-                // Its thread takes the backlog over.
-                return;
+    pub(super) fn ensure_worker(self: &Arc<Self>, queue: &mut Locked<'_>) -> Result<()> {
+        if !queue.has_worker {
+            let timeline = Arc::clone(self);
+            Worker::reserve()?.run(move || timeline.serve_backlog());
+            queue.has_worker = true;
+        }
+        Ok(())
+    }
+
+    fn serve_backlog(self: &Arc<Self>) {
+        let mut queue = self.queue.lock();
+        while let Some(front) = queue.backlog.front() {
+            if queue.is_draining || matches!(front, Step::Turn) {
+                self.changed.wait(&mut queue);
+            } else {
+                self.drain_backlog(&mut queue);
             }
-            let issued = match self.issue_front(&mut queue) {
-                Progress::WouldBlock if may_block => self.issue_front_blocking(&mut queue),
-                issued => issued,
-            };
-            if let Progress::WouldBlock = issued {
-                if may_block {
-                    continue;
-                }
-                let timeline = Arc::clone(self);
-                drop(queue);
-                return sync::spawn(move || timeline.drain_backlog(timeline.queue.lock(), true));
+        }
+        queue.has_worker = false;
+    }
+
+    /// Sees to it that the backlog drains, after the caller has added to it.
+    pub(super) fn start_draining(self: &Arc<Self>, queue: &mut Locked<'_>) {
+        if queue.has_worker || queue.is_draining {
+            return;
+        }
+        // Other threads may add steps meanwhile, and this caller should not stay for those.
+        let last = self.accepted();
+        queue.is_draining = true;
+        while !queue.has_worker && self.issued() < last && has_issuable_front(queue) {
+            match self.try_issue_front(queue) {
+                Progress::Blocked => break,
+                progress => self.finish_step(queue, progress == Progress::Queued),
             }
-            queue.backlog.pop_front();
-            self.advance(&mut queue, matches!(issued, Progress::Queued));
+        }
+        queue.is_draining = false;
+        self.changed.notify_all();
+        // Steps that can wait for the program had their worker before they were accepted. So with
+        // no thread to be had, only a driver is left to wait for, and this thread can do that.
+        if has_issuable_front(queue) && self.ensure_worker(queue).is_err() {
+            self.drain_backlog(queue);
         }
     }
 
-    /// Whether the backend can have `command` now.
+    /// Issues steps, waiting as long as they need, up to the backlog's end or a thread's turn.
+    fn drain_backlog(self: &Arc<Self>, queue: &mut Locked<'_>) {
+        queue.is_draining = true;
+        while has_issuable_front(queue) {
+            let progress = match self.try_issue_front(queue) {
+                Progress::Blocked => self.issue_front_blocking(queue),
+                progress => progress,
+            };
+            if progress != Progress::Blocked {
+                self.finish_step(queue, progress == Progress::Queued);
+            }
+        }
+        queue.is_draining = false;
+        self.changed.notify_all();
+    }
+
+    /// Whether `command` needs neither room in the backend nor supervision.
     #[inline]
     pub(super) fn can_issue(&self, command: &Command) -> bool {
         !self.is_backend_full() && self.time_limit(command).is_none()
@@ -55,113 +97,137 @@ impl Timeline {
 
     #[inline]
     fn is_backend_full(&self) -> bool {
-        self.issued() - self.ended() >= self.device.queue_depth
+        self.issued() - self.ended() >= self.device.backend_depth
     }
 
+    /// The limit that this layer has to enforce on `command`.
     #[inline]
-    fn time_limit(&self, command: &Command) -> Option<Duration> {
+    pub(in crate::schedule) fn time_limit(&self, command: &Command) -> Option<Duration> {
         self.device.launch_limit().filter(|_| matches!(command, Command::Launch(_)))
     }
 
-    /// Gives the backend `command`, or else the command at the backlog's front.
+    /// An error is the backend's refusal, which leaves nothing queued.
     ///
     /// # Safety
-    /// The command was admitted, and all steps before it have been issued.
-    #[inline]
+    /// The command is step `count`, and all steps before it are issued. It suits the backend, and
+    /// its memory stays alive and free of conflicts until the step has ended.
+    #[inline(always)]
     pub(super) unsafe fn submit_native(
         &self,
-        queue: &mut Queue,
-        ticket: Ticket,
-        command: Option<&Command>,
+        queue: &mut Locked<'_>,
+        count: u64,
+        command: &Command,
     ) -> Result<()> {
-        let command = match (command, queue.backlog.front()) {
-            (Some(command), _) | (None, Some(Step::Command(command))) => command,
-            _ => return Ok(()),
-        };
-        let native = queue.native.as_mut().ok_or_else(closed)?;
-        // SAFETY: admission ordered the command behind its conflicts and tied its memory to it.
-        sync::unranked(|| unsafe { native.submit(ticket, command) })
-            .map_err(|error| self.device.observe(error))
+        // SAFETY: the caller's promise.
+        match self.lend_native(queue, |native| unsafe { native.submit(Ticket(count), command) }) {
+            Ok(answer) => answer.map_err(|refusal| self.device.observe(refusal)),
+            Err(panic) => {
+                // A part of the command may be running, so it counts as queued, and as failed.
+                self.fail(queue, count, panic);
+                Ok(())
+            }
+        }
     }
 
-    fn issue_front(&self, queue: &mut Locked<'_>) -> Progress {
+    /// Issues the first step if that needs no wait, other than within a call to the backend.
+    fn try_issue_front(self: &Arc<Self>, queue: &mut Locked<'_>) -> Progress {
         let count = self.issued() + 1;
         match &queue.backlog[0] {
+            _ if queue.is_submitting => Progress::Blocked,
             // A failed stream skips its work but keeps its waits: others follow it for order.
             Step::Command(_) | Step::BlockingCopy(_) if self.has_failed_by(count) => Progress::Done,
-            Step::Command(command) if self.can_issue(command) => self.issue_command(queue),
             Step::Wait(point) | Step::WaitOnHost(point, _) if point.has_ended() => Progress::Done,
+            Step::Empty => Progress::Done,
+            Step::Event if queue.unfenced == 0 => Progress::Done,
+            Step::Untracked if queue.is_closing => Progress::Done,
+            Step::Untracked => Progress::Queued,
+            _ if queue.is_lent() => Progress::Blocked,
+            Step::Command(command) if self.can_issue(command) => self.issue_command(queue),
             Step::Wait(point) if !self.is_backend_full() => {
                 let point = point.clone();
                 self.issue_wait(queue, &point)
             }
-            Step::Record(None) => {
-                self.mark_unmarked(queue);
+            Step::Event => {
+                self.record_fence(queue, Timing::Off);
                 Progress::Done
             }
-            Step::Record(Some(stamp)) => {
-                let stamp = Arc::clone(stamp);
-                if let Some(event) = self.record(queue, Timing::On, count) {
-                    let _ = stamp.set(event);
+            Step::TimedEvent(slot) => {
+                let slot = Arc::clone(slot);
+                if let Some(event) = self.record_fence(queue, Timing::On) {
+                    let _ = slot.set(ProcessLocal::new(event));
                 }
                 Progress::Done
             }
-            Step::Untracked if queue.closing => Progress::Done,
-            Step::Untracked => Progress::Queued,
-            _ => Progress::WouldBlock,
+            _ => Progress::Blocked,
         }
     }
 
-    fn issue_command(&self, queue: &mut Queue) -> Progress {
+    fn issue_command(&self, queue: &mut Locked<'_>) -> Progress {
         let count = self.issued() + 1;
-        // SAFETY: it is the backlog's front.
-        match unsafe { self.submit_native(queue, Ticket(count), None) } {
+        let Step::Command(command) = take_front(queue) else { return Progress::Done };
+        // SAFETY: it was the backlog's first step, and was accepted with its uses.
+        match unsafe { self.submit_native(queue, count, &command) } {
             Ok(()) => Progress::Queued,
-            Err(error) => {
+            Err(refusal) => {
                 // Its caller has long been told that it was accepted.
-                self.fail(queue, count, error);
+                self.fail(queue, count, refusal);
                 Progress::Done
             }
         }
     }
 
+    /// Has the backend wait for a fence of the other stream, or else turns to waiting on the host.
     fn issue_wait(&self, queue: &mut Locked<'_>, point: &Timepoint) -> Progress {
-        let mark = MutexGuard::unlocked(queue, || {
-            point.timeline.mark_covering(&mut point.timeline.queue.lock(), point.count)
+        let other = &point.timeline;
+        let fence = MutexGuard::unlocked(queue, || {
+            other.fence_covering(&mut other.queue.lock(), point.count)
         });
-        let Some(Fence { event, count }) = mark else {
-            return if point.has_ended() { Progress::Done } else { Progress::WouldBlock };
+        let Some(Fence { event, count }) = fence.filter(|_| !queue.is_lent()) else {
+            return if point.has_ended() { Progress::Done } else { Progress::Blocked };
         };
-        if queue.native.as_mut().is_none_or(|native| native.wait_event(&event).is_err()) {
+        let is_waiting = !queue.is_closing
+            && matches!(self.lend_native(queue, move |ours| ours.wait_event(&event)), Ok(Ok(())));
+        if !is_waiting {
             queue.backlog[0] = Step::WaitOnHost(point.clone(), None);
-            return Progress::WouldBlock;
+            return Progress::Blocked;
         }
-        if let Some(peer) = queue.peers.get_mut(&point.stream()) {
-            peer.ordered = peer.ordered.max(count);
-        }
+        let peer = queue.peer(point.stream());
+        peer.awaited = peer.awaited.max(count);
         Progress::Queued
     }
 
-    /// Does the front step, or waits until [`Self::issue_front`] is worth another try.
+    /// Does the first step, or waits until [`Self::try_issue_front`] is worth another try.
     fn issue_front_blocking(self: &Arc<Self>, queue: &mut Locked<'_>) -> Progress {
         let count = self.issued() + 1;
-        let drain = |until: u64| self.reach(until, Deadline::Never, Until::Ended);
-        let result = match &mut queue.backlog[0] {
+        let wait_for = |count: u64| self.reach(count, Deadline::Never, Until::Ended);
+        let needs_native = !matches!(queue.backlog[0], Step::Host(_) | Step::WaitOnHost(..));
+        if queue.is_submitting || (needs_native && queue.is_lent()) {
+            self.changed.wait(queue);
+            return Progress::Blocked;
+        }
+        let result = match &queue.backlog[0] {
             Step::Command(_) | Step::Wait(_) if self.is_backend_full() => {
                 let oldest = self.ended() + 1;
-                let _ = MutexGuard::unlocked(queue, || drain(oldest));
-                return Progress::WouldBlock;
+                let _ = MutexGuard::unlocked(queue, || wait_for(oldest));
+                return Progress::Blocked;
+            }
+            // A supervised launch runs alone, so that its time is its own.
+            Step::Command(command) if self.time_limit(command).is_none() => {
+                return Progress::Blocked;
+            }
+            Step::Command(_) | Step::BlockingCopy(_) if self.ended() < count - 1 => {
+                let _ = MutexGuard::unlocked(queue, || wait_for(count - 1));
+                return Progress::Blocked;
             }
             Step::Command(command) => {
-                let Some(limit) = self.time_limit(command) else { return Progress::WouldBlock };
-                let _ = MutexGuard::unlocked(queue, || drain(count - 1));
+                let Some(limit) = self.time_limit(command) else { return Progress::Blocked };
                 return self.issue_supervised(queue, limit);
             }
             Step::Wait(point) => {
                 let point = point.clone();
                 self.share_overdue_failure(queue, &point);
-                MutexGuard::unlocked(queue, || point.timeline.wait_until_markable(point.count));
-                return Progress::WouldBlock;
+                MutexGuard::unlocked(queue, || point.timeline.wait_for_fence_of(point.count));
+                return Progress::Blocked;
             }
             Step::WaitOnHost(point, None) => {
                 let point = point.clone();
@@ -171,32 +237,26 @@ impl Timeline {
             Step::WaitOnHost(point, Some(timeout)) => {
                 let (point, timeout) = (point.clone(), *timeout);
                 MutexGuard::unlocked(queue, || {
-                    drain(count - 1)?;
+                    wait_for(count - 1)?;
                     wait_or_expire(&point, timeout)
                 })
             }
-            Step::BlockingCopy(copy) => {
-                let copy = *copy;
-                MutexGuard::unlocked(queue, || drain(count - 1)).map_err(Error::from).and_then(
-                    |()| {
-                        // SAFETY: the copy was admitted, and the stream is now idle.
-                        let copied =
-                            self.lend_native(queue, |native| unsafe { native.copy_now(&copy) });
-                        copied.map_err(|error| self.device.observe(error))
-                    },
-                )
+            &Step::BlockingCopy(copy) => {
+                // SAFETY: the copy was accepted with its uses, and the stream is idle.
+                let copied = self.lend_native(queue, |native| unsafe { native.copy_now(&copy) });
+                copied.flatten().map_err(|error| self.device.observe(error))
             }
-            step => match std::mem::replace(step, Step::Untracked) {
-                Step::Host(work) => MutexGuard::unlocked(queue, || {
-                    let before = drain(count - 1).map_err(Error::from);
-                    // Its own count is judged too: a host copy relies on what it reads.
-                    let before = before.and_then(|()| self.judge_reliances(count));
-                    let callback = || as_callback(self.at(count), || work(before));
-                    catch_unwind(AssertUnwindSafe(callback))
-                        .unwrap_or_else(|payload| Err(Error::panicked("a callback", payload)))
-                }),
-                _ => Ok(()),
-            },
+            Step::Host(_) => {
+                let Step::Host(task) = take_front(queue) else { return Progress::Done };
+                MutexGuard::unlocked(queue, || {
+                    // Its own dependencies count too, since a host copy reads other streams' results.
+                    let before = wait_for(count - 1)
+                        .and_then(|()| self.resolve_dependencies(count, Deadline::Never))
+                        .unwrap_or_else(|stall| Err(stall.into()));
+                    catch_panic("a callback", || as_callback(self.at(count), || task(before)))?
+                })
+            }
+            _ => return Progress::Blocked,
         };
         if let Err(error) = result {
             self.fail(queue, count, error);
@@ -204,113 +264,140 @@ impl Timeline {
         Progress::Done
     }
 
-    /// Runs a launch alone on the stream, so that its time is its own. It counts as issued only
-    /// once it has really ended: until then waiters sleep where its expiry can wake them.
-    fn issue_supervised(&self, queue: &mut Locked<'_>, limit: Duration) -> Progress {
-        let count = self.issued() + 1;
-        if self.has_failed_by(count) || matches!(self.issue_command(queue), Progress::Done) {
-            return Progress::Done;
+    /// Runs a launch on the idle stream under a time limit. It counts as issued only once it has
+    /// really ended: until then waiters sleep where its expiry can wake them. The timer has a
+    /// thread of its own, because a driver may run the whole kernel within any of these calls.
+    fn issue_supervised(self: &Arc<Self>, queue: &mut Locked<'_>, limit: Duration) -> Progress {
+        let (timeline, count) = (Arc::clone(self), self.issued() + 1);
+        let deadline = Deadline::after(Some(limit));
+        match Worker::reserve() {
+            Ok(timer) => timer.run(move || timeline.expire_unless_issued(count, deadline, limit)),
+            Err(error) => {
+                self.fail(queue, count, error);
+                return Progress::Done;
+            }
         }
-        if let Some(Ok(event)) = queue.native.as_mut().map(|native| native.record(Timing::Off))
-            && let Status::Pending = MutexGuard::unlocked(queue, || event.wait_timeout(limit))
-        {
-            let message = format!("a launch ran for longer than its limit of {limit:?}");
-            self.fail(queue, count, Error::new(ErrorKind::Expired, message));
+        let progress = self.issue_command(queue);
+        if progress == Progress::Queued {
             // Any fault of its own is reported by the stream's next event.
-            let _ = MutexGuard::unlocked(queue, || event.wait());
+            let _ = self.lend_native(queue, |native| match native.record(Timing::Off) {
+                Ok(event) => event.wait(),
+                Err(_) => native.finish(),
+            });
         }
-        Progress::Queued
+        progress
     }
 
-    /// Lets `work` have the native stream with the queue unlocked.
-    pub(super) fn lend_native<R>(
-        &self,
-        queue: &mut Locked<'_>,
+    fn expire_unless_issued(&self, count: u64, deadline: Deadline, limit: Duration) {
+        let mut queue = self.queue.lock();
+        while self.issued() < count {
+            if deadline.sleep(&self.changed, &mut queue).is_err() {
+                let message = format!("a launch ran for longer than its limit of {limit:?}");
+                return self.fail(&mut queue, count, Error::new(ErrorKind::Expired, message));
+            }
+        }
+    }
+
+    /// Waits until step `count`, a [`Step::Turn`], is the backlog's first, and lets `work` use the
+    /// native stream on this thread. An error from `work` fails the stream, since what it should
+    /// have written is missing.
+    pub(in crate::schedule) fn take_turn<R>(
+        self: &Arc<Self>,
+        count: u64,
         work: impl FnOnce(&mut dyn Stream) -> Result<R>,
     ) -> Result<R> {
-        let mut native = queue.native.take().ok_or_else(closed)?;
-        let result = MutexGuard::unlocked(queue, || work(&mut *native));
-        queue.native = Some(native);
+        let blocked = BlockedWait::on(&self.at(count), Until::Ended, Deadline::Never);
+        let mut queue = self.queue.lock();
+        if let Err(stall) = blocked {
+            let place = self.backlog_up_to(&queue, count).len() - 1;
+            queue.backlog[place] = Step::Empty;
+            self.fail(&mut queue, count, stall.into());
+            self.start_draining(&mut queue);
+            return Err(stall.into());
+        }
+        MutexGuard::unlocked(&mut queue, || {
+            let mut queue = self.queue.lock();
+            while self.issued() + 1 < count {
+                self.changed.wait(&mut queue);
+            }
+            drop(queue);
+            drop(blocked);
+        });
+        while queue.is_lent() {
+            self.changed.wait(&mut queue);
+        }
+        let result = match self.failure.get().cloned() {
+            // It may have come from another device, so it says nothing about this one.
+            Some(failure) => Err(failure),
+            None => self
+                .lend_native(&mut queue, |native| {
+                    catch_panic("foreign work", || as_callback(self.at(0), || work(native)))?
+                })
+                .flatten()
+                .map_err(|error| self.device.observe(error)),
+        };
+        if let Err(error) = &result {
+            self.fail(&mut queue, count, error.clone());
+        }
+        self.finish_step(&mut queue, true);
+        self.start_draining(&mut queue);
         result
     }
 
-    /// Counts one more step as issued.
-    #[inline]
-    pub(super) fn advance(self: &Arc<Self>, queue: &mut Queue, is_queued: bool) {
+    /// Counts the next step as issued. `is_queued` says whether the backend got work for it.
+    #[inline(always)]
+    pub(super) fn finish_step(self: &Arc<Self>, queue: &mut Locked<'_>, is_queued: bool) {
         let count = self.issued() + 1;
-        self.issued.store(count, Ordering::Release);
-        if let Some(track) = &mut queue.track {
-            track.issue(count, queue.native.as_mut().filter(|_| is_queued));
+        if self.track.is_some() {
+            self.trace_issue(queue, count, is_queued);
         }
+        if !std::mem::take(&mut queue.is_submitting) {
+            queue.backlog.pop_front();
+            queue.callback_waits.clear();
+        }
+        self.issued.store(count, Ordering::Release);
         if is_queued {
-            queue.unmarked += 1;
-            if queue.unmarked >= self.device.queue_depth / 2 {
-                self.mark_unmarked(queue);
-            } else if self.device.needs_flush && !queue.unflushed {
-                self.flush_soon(queue);
-            }
-        } else if queue.unmarked == 0 {
+            queue.unfenced += 1;
+            queue.is_unflushed = self.device.needs_flush;
+        } else if queue.unfenced == 0 {
             // It gave the backend nothing, so it ends with the step before it.
-            match queue.marks.back_mut() {
-                Some(mark) => mark.count = count,
+            match queue.fences.back_mut() {
+                Some(fence) => fence.count = count,
                 None => self.set_ended(queue, count),
             }
         }
+        self.check_invariants(queue);
         self.changed.notify_all();
+        self.keep_backend_moving(queue);
     }
 
-    /// The first mark at or after `count`, made now if need be. There is none if the step has
-    /// ended or is not issued yet, or while the native stream is lent.
-    pub(super) fn mark_covering(&self, queue: &mut Queue, count: u64) -> Option<Fence> {
-        if count <= self.ended() || count > self.issued() {
-            return None;
-        }
-        if queue.marks.back().is_none_or(|last| last.count < count) {
-            self.mark_unmarked(queue);
-        }
-        queue.marks.get(queue.marks.partition_point(|mark| mark.count < count)).cloned()
-    }
-
-    pub(super) fn mark_unmarked(&self, queue: &mut Queue) {
-        if queue.unmarked > 0 {
-            self.record(queue, Timing::Off, self.issued());
-        }
-    }
-
-    fn record(&self, queue: &mut Queue, timing: Timing, count: u64) -> Option<Arc<dyn Event>> {
-        let native = queue.native.as_mut()?;
-        let recorded = native.record(timing);
-        (queue.unmarked, queue.unflushed) = (0, false);
-        match recorded {
-            Ok(event) => {
-                queue.marks.push_back(Fence { count, event: Arc::clone(&event) });
-                Some(event)
-            }
-            Err(error) => {
-                // Without an event, only draining the stream shows when its memory is free.
-                // That comes first, since a subscriber's panic must leave no work untracked.
-                let outcome = native.finish();
-                let error = self.device.observe(error);
-                tracing::warn!(%error, "no event could be recorded, so the stream was drained");
-                self.conclude(queue, self.issued(), outcome);
-                None
-            }
+    #[cold]
+    fn trace_issue(&self, queue: &mut Locked<'_>, count: u64, is_queued: bool) {
+        let record = |native: &mut dyn Stream| native.record(Timing::On).ok();
+        let end = is_queued.then(|| self.lend_native(queue, record).ok().flatten()).flatten();
+        if let Some(track) = &self.track {
+            track.issue(count, end);
         }
     }
 }
 
+/// A turn is issued by the thread whose turn it is.
+fn has_issuable_front(queue: &Locked<'_>) -> bool {
+    queue.backlog.front().is_some_and(|front| !matches!(front, Step::Turn))
+}
+
+/// Takes the first step out to work on it with the queue unlocked, and keeps its place.
+fn take_front(queue: &mut Locked<'_>) -> Step {
+    std::mem::replace(&mut queue.backlog[0], Step::Empty)
+}
+
 fn wait_or_expire(point: &Timepoint, timeout: Duration) -> Result<()> {
-    match point.timeline.reach(point.count, Deadline::after(Some(timeout)), Until::Decided) {
+    match point.outcome(Deadline::after(Some(timeout))) {
+        Ok(outcome) => outcome,
         Err(Stall::TimedOut) => {
             let message = format!("the stream waited {timeout:?} for an event");
             Err(Error::new(ErrorKind::Expired, message))
         }
-        reached => {
-            reached.map_err(Error::from).and_then(|()| point.timeline.resolve_status(point.count))
-        }
+        Err(stall) => Err(stall.into()),
     }
-}
-
-fn closed() -> Error {
-    Error::invalid("the stream is closed")
 }

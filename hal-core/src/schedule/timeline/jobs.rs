@@ -1,153 +1,229 @@
-//! What happens to a stream while nobody calls it: releases, wake-ups, flushes and its closing.
+//! What happens when steps end while nobody waits: releases, wake-ups and the stream's closing.
+//!
+//! A *job* waits for a step. While a timeline has jobs, a worker called its *watcher* waits for one
+//! fence after another and runs those that have become due.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Timeline;
+use super::native::call_backend;
+use super::queue::{Locked, Native};
 use super::wait::Until;
-use super::{Queue, Timeline};
-use crate::error::Error;
+use crate::error::Result;
 use crate::schedule::deadline::Deadline;
-use crate::sync::{self, MutexGuard, Ordering, thread_local};
+use crate::schedule::errand;
+use crate::sync::{MutexGuard, Ordering, Worker, catch_panic, log, thread_local};
 
-/// Long enough for a batching backend to gather hundreds of launches.
-const FLUSH_DELAY: Duration = Duration::from_millis(2);
+/// How long the drop of an idle stream waits for the driver to release it.
+const PATIENCE_WITH_CLOSING: Duration = Duration::from_millis(50);
 
 type Job = Box<dyn FnOnce() + Send>;
+
+/// The step's count, then the order of arrival.
+type JobKey = (u64, u64);
 
 thread_local! {
     static IS_WATCHER: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Work that waits for steps of one stream.
 #[derive(Default)]
 pub(super) struct Jobs {
-    /// By the step's count, then in order of arrival.
-    waiting: BTreeMap<(u64, u64), (Until, Job)>,
+    /// Indexed by [`Until`].
+    waiting: [BTreeMap<JobKey, Job>; 2],
     arrivals: u64,
     has_watcher: bool,
-    is_running: bool,
+    running: usize,
+}
+
+impl Jobs {
+    fn add(&mut self, count: u64, until: Until, job: Job) -> JobKey {
+        self.arrivals += 1;
+        self.waiting[until as usize].insert((count, self.arrivals), job);
+        (count, self.arrivals)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.waiting.iter().all(BTreeMap::is_empty)
+    }
+}
+
+/// A job that waits for a step's outcome. Dropping this withdraws it.
+pub(crate) struct PendingJob(Option<(Arc<Timeline>, JobKey)>);
+
+impl Drop for PendingJob {
+    fn drop(&mut self) {
+        if let Some((timeline, key)) = self.0.as_ref().filter(|job| !job.0.device.is_inherited()) {
+            let mut queue = timeline.queue.lock();
+            let _job = queue.jobs.waiting[Until::Decided as usize].remove(key);
+            timeline.changed.notify_all();
+            drop(queue);
+        }
+    }
 }
 
 impl Timeline {
     /// Runs `job` once step `count` has come that far: at once if it has, otherwise on a worker.
     pub(super) fn when(self: &Arc<Self>, count: u64, until: Until, job: Job) {
+        if self.device.is_inherited() {
+            // The work, and whatever the job would release, belong to the parent process.
+            return std::mem::forget(job);
+        }
         let mut queue = self.queue.lock();
         if self.has_reached(count, until) {
             drop(queue);
             return job();
         }
-        let jobs = &mut queue.jobs;
-        jobs.arrivals += 1;
-        jobs.waiting.insert((count, jobs.arrivals), (until, job));
-        if !std::mem::replace(&mut jobs.has_watcher, true) {
-            let timeline = Arc::clone(self);
-            sync::spawn(move || timeline.watch());
-        }
+        queue.jobs.add(count, until, job);
+        // With no thread now, the next job or the next wait for the stream tries again.
+        let _ = self.ensure_watcher(&mut queue);
     }
 
-    fn due_job(&self, jobs: &Jobs) -> Option<(u64, u64)> {
-        // Only a failure can make a job due before an earlier one.
-        let candidates = if self.has_failed_by(u64::MAX - 1) { usize::MAX } else { 1 };
-        let mut waiting = jobs.waiting.iter().take(candidates);
-        waiting.find(|((count, _), (until, _))| self.has_reached(*count, *until)).map(|job| *job.0)
+    /// Runs `job` on a worker once the outcome of step `count` is known without asking a driver.
+    pub(super) fn when_resolved(
+        self: &Arc<Self>,
+        count: u64,
+        job: impl FnOnce() + Send + 'static,
+    ) -> Result<PendingJob> {
+        let timeline = Arc::clone(self);
+        let job = move || {
+            let _ = timeline.resolve_status(count, Deadline::Never);
+            job();
+        };
+        let mut queue = self.queue.lock();
+        if self.has_reached(count, Until::Decided) {
+            drop(queue);
+            // The watcher may be waiting for a much later step.
+            return Worker::reserve().map(|worker| worker.run(job)).map(|()| PendingJob(None));
+        }
+        let watched = self.ensure_watcher(&mut queue);
+        let key = watched.map(|()| queue.jobs.add(count, Until::Decided, Box::new(job)))?;
+        Ok(PendingJob(Some((Arc::clone(self), key))))
+    }
+
+    fn ensure_watcher(self: &Arc<Self>, queue: &mut Locked<'_>) -> Result<()> {
+        if !queue.jobs.has_watcher {
+            let timeline = Arc::clone(self);
+            Worker::reserve()?.run(move || timeline.watch());
+            queue.jobs.has_watcher = true;
+        }
+        Ok(())
+    }
+
+    fn due_job(&self, jobs: &Jobs) -> Option<(JobKey, Until)> {
+        let first = |until: Until, from: u64| {
+            let (&key, _) = jobs.waiting[until as usize].range((from, 0)..).next()?;
+            self.has_reached(key.0, until).then_some((key, until))
+        };
+        // A failure decides later steps before earlier ones have ended.
+        let failed = first(Until::Decided, self.failed_from.load(Ordering::Acquire));
+        let due = [first(Until::Ended, 0), first(Until::Decided, 0), failed];
+        due.into_iter().flatten().min_by_key(|(key, _)| *key)
+    }
+
+    /// Runs one job if one is due, and says whether it did.
+    fn run_due_job(&self, queue: &mut Locked<'_>) -> bool {
+        let due = self.due_job(&queue.jobs);
+        let job = due.and_then(|(key, until)| queue.jobs.waiting[until as usize].remove(&key));
+        let Some(job) = job else { return false };
+        queue.jobs.running += 1;
+        MutexGuard::unlocked(queue, || {
+            let was_watcher = IS_WATCHER.with(|flag| flag.replace(true));
+            // A waker or a release hook that panics must not strand the other jobs.
+            if let Err(error) = catch_panic("a waker or a release", job) {
+                log(|| tracing::warn!(%error));
+            }
+            IS_WATCHER.with(|flag| flag.set(was_watcher));
+        });
+        queue.jobs.running -= 1;
+        self.changed.notify_all();
+        true
     }
 
     fn watch(&self) {
-        IS_WATCHER.with(|flag| flag.set(true));
         let mut queue = self.queue.lock();
-        while !queue.jobs.waiting.is_empty() {
-            if let Some(key) = self.due_job(&queue.jobs) {
-                let job = queue.jobs.waiting.remove(&key).map(|(_, job)| job);
-                queue.jobs.is_running = true;
-                // A waker or a release hook that panics must not strand the other jobs.
-                MutexGuard::unlocked(&mut queue, || {
-                    if let Err(payload) = catch_unwind(AssertUnwindSafe(|| job.map(|job| job()))) {
-                        let error = Error::panicked("a waker or a release", payload);
-                        tracing::warn!(%error);
-                    }
-                });
-                queue.jobs.is_running = false;
-                self.changed.notify_all();
+        while !queue.jobs.is_empty() {
+            // Always the oldest fence, since a job for it may arrive during the wait.
+            let oldest = self.ended() + 1;
+            if self.run_due_job(&mut queue) {
                 continue;
             }
-            // Always the oldest mark, since a job for it may arrive during the wait.
-            let ended = self.ended();
-            match self.mark_covering(&mut queue, ended + 1) {
-                Some(mark) => {
-                    let wait = || self.wait_for_mark(&mark, Deadline::Never);
-                    let _ = MutexGuard::unlocked(&mut queue, wait);
-                }
-                None if self.ended() == ended => self.changed.wait(&mut queue),
-                None => {}
+            if self.can_fence(&mut queue, oldest) {
+                let _ = self.ask_driver(&mut queue, oldest, Deadline::Never);
+            } else {
+                self.changed.wait(&mut queue);
             }
         }
         queue.jobs.has_watcher = false;
-        IS_WATCHER.with(|flag| flag.set(false));
+        self.unlist_if_settled(&mut queue);
     }
 
     /// Returns once the jobs for steps known to have ended have run, or the time is up.
-    pub(crate) fn finish_due_jobs(&self, deadline: Deadline) {
-        if IS_WATCHER.with(Cell::get) {
+    pub(crate) fn finish_due_jobs(self: &Arc<Self>, deadline: Deadline) {
+        if self.device.is_inherited() || IS_WATCHER.try_with(Cell::get).unwrap_or(true) {
             return;
         }
         let mut queue = self.queue.lock();
-        while (queue.jobs.is_running || self.due_job(&queue.jobs).is_some())
-            && deadline.sleep(&self.changed, &mut queue).is_ok()
-        {}
-    }
-
-    /// Sees to it that the backend is flushed, unless an event does that first.
-    pub(super) fn flush_soon(self: &Arc<Self>, queue: &mut Queue) {
-        queue.unflushed = true;
-        if !std::mem::replace(&mut queue.has_flusher, true) {
-            let timeline = Arc::clone(self);
-            sync::spawn(move || timeline.flush_while_busy());
-        }
-    }
-
-    fn flush_while_busy(&self) {
-        let mut seen = self.issued();
-        loop {
-            std::thread::sleep(FLUSH_DELAY);
-            let mut guard = self.queue.lock();
-            let queue = &mut *guard;
-            if queue.unflushed {
-                if let Some(native) = &mut queue.native {
-                    native.flush();
-                    queue.unflushed = false;
-                }
-            } else if seen == self.issued() {
-                queue.has_flusher = false;
+        while queue.jobs.running > 0 || self.due_job(&queue.jobs).is_some() {
+            let has_no_thread = queue.jobs.running == 0 && self.ensure_watcher(&mut queue).is_err();
+            if has_no_thread {
+                self.run_due_job(&mut queue);
+            } else if deadline.sleep(&self.changed, &mut queue).is_err() {
                 return;
             }
-            seen = self.issued();
         }
     }
 
-    /// Releases the native stream once its work has ended. No more work may be queued.
-    pub(crate) fn close(self: &Arc<Self>) {
-        self.hide();
-        self.queue.lock().closing = true;
-        let (tail, timeline) = (self.tail(), Arc::clone(self));
-        // Closing an idle stream here and now leaves nothing behind at the process's exit.
-        tail.poll_ended();
-        self.when(tail.count, Until::Ended, Box::new(move || timeline.dismantle()));
+    /// Leaves the device's list if a wait for the device has nothing to do here, and says so.
+    pub(super) fn unlist_if_settled(&self, queue: &mut Locked<'_>) -> bool {
+        let is_hidden = self.is_hidden.load(Ordering::Relaxed);
+        let done = if is_hidden { self.ended() } else { self.succeeded() };
+        let is_settled =
+            done == self.accepted() && queue.jobs.is_empty() && queue.jobs.running == 0;
+        if is_settled && std::mem::take(&mut queue.is_listed) {
+            self.device.unlist(self.id);
+        }
+        is_settled
     }
 
-    fn dismantle(&self) {
-        // Buffers may ask for outcomes long after this, and reliances can form cycles.
+    /// Releases the native stream once its work has ended. No more commands may be queued.
+    pub(crate) fn close(self: &Arc<Self>) {
+        if self.device.is_inherited() {
+            return;
+        }
+        self.hide();
+        self.queue.lock().is_closing = true;
+        let (timeline, last) = (Arc::clone(self), self.accepted());
+        // An idle stream is gone when this returns, and so leaves nothing for the process's exit.
+        errand::run(Deadline::after(Some(PATIENCE_WITH_CLOSING)), move || {
+            let _ = timeline.ask_driver(&mut timeline.queue.lock(), last, Deadline::Now);
+            let closed = Arc::clone(&timeline);
+            timeline.when(last, Until::Ended, Box::new(move || closed.dismantle()));
+        });
+    }
+
+    fn dismantle(self: &Arc<Self>) {
+        // Buffers may ask for outcomes long after this, and dependencies can form cycles.
         let last_unfailed = self.failed_from.load(Ordering::Acquire) - 1;
-        let _ = self.resolve_status(self.ended().min(last_unfailed));
+        let _ = self.resolve_status(self.ended().min(last_unfailed), Deadline::Never);
         let mut queue = self.queue.lock();
-        queue.unflushed = false;
+        while queue.is_lent() {
+            self.changed.wait(&mut queue);
+        }
+        queue.is_unflushed = false;
         queue.backlog.shrink_to_fit();
         queue.peers.clear();
-        let remains =
-            (std::mem::take(&mut queue.reliances), queue.track.take(), queue.native.take());
-        drop(queue);
-        drop(remains);
+        let dependencies = std::mem::take(&mut queue.dependencies);
+        let native = std::mem::replace(&mut queue.native, Native::Closed);
+        let _ = MutexGuard::unlocked(&mut queue, || {
+            call_backend(|| {
+                drop(dependencies);
+                self.track.iter().for_each(|track| track.close());
+                drop(native);
+            })
+        });
+        self.unlist_if_settled(&mut queue);
     }
 }

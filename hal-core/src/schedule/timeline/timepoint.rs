@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::Timeline;
+use super::host_block::BlockedWait;
+use super::jobs::PendingJob;
+use super::step::Step;
 use super::wait::Until;
-use super::{Step, Timeline};
 use crate::error::{Error, Result};
-use crate::schedule::deadline::Deadline;
+use crate::schedule::deadline::{Deadline, Stall};
 use crate::sync::Ordering;
 
 /// Tells a stream from every other in the process.
@@ -24,7 +27,7 @@ impl StreamId {
 /// A step of a stream, and so everything before it too.
 #[derive(Clone)]
 pub(crate) struct Timepoint {
-    pub(crate) timeline: Arc<Timeline>,
+    pub(in crate::schedule) timeline: Arc<Timeline>,
     pub(crate) count: u64,
 }
 
@@ -53,9 +56,9 @@ impl Timepoint {
     /// that has its turn is on that stream already, and so is the work behind a returned loan.
     pub(crate) fn is_on_native_stream(&self) -> bool {
         let queue = self.timeline.queue.lock();
-        let held = self.count.saturating_sub(self.timeline.issued()) as usize;
-        let mut steps = queue.backlog.iter().take(held).enumerate();
-        steps.all(|step| matches!(step, (0, Step::Turn) | (_, Step::Untracked)))
+        let mut steps = self.timeline.backlog_up_to(&queue, self.count).enumerate();
+        (self.is_issued() || !queue.is_submitting)
+            && steps.all(|step| matches!(step, (0, Step::Turn) | (_, Step::Untracked)))
     }
 
     /// By what is already known.
@@ -92,24 +95,37 @@ impl Timepoint {
 
     /// Waits for the step's outcome.
     pub(crate) fn wait(&self, deadline: Deadline) -> Result<()> {
-        self.wait_decided(deadline)?;
-        self.timeline.resolve_status(self.count)
+        self.outcome(deadline)?
     }
 
     /// The outcome, if it can be had without blocking.
     pub(crate) fn poll(&self) -> Option<Result<()>> {
-        let decided = self.timeline.reach(self.count, Deadline::Now, Until::Decided);
-        decided.ok().map(|()| self.timeline.resolve_status(self.count))
+        match self.outcome(Deadline::Now) {
+            Err(Stall::TimedOut) => None,
+            outcome => Some(outcome.unwrap_or_else(|stall| Err(stall.into()))),
+        }
     }
 
-    /// Runs `job` once [`Self::poll`] has an answer.
-    pub(crate) fn when_decided(&self, job: impl FnOnce() + Send + 'static) {
-        self.timeline.when(self.count, Until::Decided, Box::new(job));
+    /// As [`Self::wait`], keeping a wait that gave up apart from work that failed.
+    pub(super) fn outcome(&self, deadline: Deadline) -> Result<Result<()>, Stall> {
+        self.timeline.reach(self.count, deadline, Until::Decided)?;
+        self.timeline.resolve_status(self.count, deadline)
+    }
+
+    /// Runs `job` on a worker once [`Self::poll`] has an answer, unless the result is dropped first.
+    pub(crate) fn when_resolved(&self, job: impl FnOnce() + Send + 'static) -> Result<PendingJob> {
+        self.timeline.when_resolved(self.count, job)
+    }
+
+    /// Declares that this thread awaits the step until the result is dropped. Fails if the thread's
+    /// own callback keeps the step from ever ending.
+    pub(crate) fn begin_await(&self) -> Result<BlockedWait> {
+        Ok(BlockedWait::on(self, Until::Decided, Deadline::Never)?)
     }
 
     /// Whether the stream is dropped, or the layer's own.
     pub(crate) fn is_hidden(&self) -> bool {
-        self.timeline.queue.lock().is_hidden
+        self.timeline.is_hidden.load(Ordering::Relaxed)
     }
 }
 

@@ -1,17 +1,24 @@
-//! Learning that steps have ended, and whether they succeeded.
+//! Learning that steps have ended.
+//!
+//! A wait with no deadline asks the driver itself. A query or a timed wait cannot, because the
+//! driver may not come back. It sends a *probe*: a worker asks, and the caller waits for the answer
+//! only for as long as it may. A probe that is late stands in for later ones until it returns, so
+//! polling a stalled driver neither waits again nor piles up threads.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::host_block::{Blocked, is_in_callback};
-use super::timepoint::Timepoint;
-use super::{Fence, Locked, Queue, Timeline};
+use super::Timeline;
+use super::host_block::{BlockedWait, is_in_callback};
+use super::native::call_backend;
+use super::queue::{Fence, Locked};
 use crate::error::Result;
 use crate::native::{Fault, Status};
 use crate::schedule::deadline::{Deadline, Stall};
-use crate::sync::{MutexGuard, Ordering};
+use crate::schedule::errand;
+use crate::sync::{AtomicBool, MutexGuard, Ordering};
 
 /// What a wait is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +27,13 @@ pub(super) enum Until {
     Ended,
     /// It has ended, or is known to have failed.
     Decided,
+}
+
+/// A worker's question to the driver about step `count`.
+pub(super) struct Probe {
+    count: u64,
+    /// Set under the queue's lock.
+    has_returned: AtomicBool,
 }
 
 impl Timeline {
@@ -35,145 +49,180 @@ impl Timeline {
         deadline: Deadline,
         until: Until,
     ) -> Result<(), Stall> {
+        if self.device.is_inherited() {
+            return Err(Stall::Forked);
+        }
         if self.has_reached(count, until) {
             return Ok(());
         }
-        let may_deadlock = is_in_callback() && !matches!(deadline, Deadline::Now);
-        // Declared first, so that it outlives the lock.
-        let mut blocked = None;
         let mut queue = self.queue.lock();
-        loop {
-            let mark = self.mark_covering(&mut queue, count);
-            if self.has_reached(count, until) {
-                return Ok(());
-            }
-            if let Some(mark) = mark {
-                drop(queue);
-                drop(blocked);
-                return self.wait_for_mark(&mark, deadline);
-            }
-            if may_deadlock && blocked.is_none() {
-                let block = || Blocked::on(&self.at(count), until, deadline);
-                blocked = Some(MutexGuard::unlocked(&mut queue, block)?);
+        let mut waited = Ok(());
+        while !self.has_reached(count, until) {
+            waited?;
+            waited = if !self.can_ask_driver(&mut queue, count, deadline) {
+                self.wait_on_host(&mut queue, count, deadline, until)
+            } else if let Deadline::Never = deadline {
+                self.ask_driver(&mut queue, count, deadline)
             } else {
-                deadline.sleep(&self.changed, &mut queue)?;
+                self.probe(&mut queue, count, deadline)
+            };
+        }
+        Ok(())
+    }
+
+    fn can_ask_driver(&self, queue: &mut Locked<'_>, count: u64, deadline: Deadline) -> bool {
+        let is_being_asked = queue.late_probes.iter().any(|probe| probe.count <= count);
+        self.can_fence(queue, count) && (matches!(deadline, Deadline::Never) || !is_being_asked)
+    }
+
+    /// Sleeps until the step has come that far, or the driver can be asked about it.
+    fn wait_on_host(
+        self: &Arc<Self>,
+        queue: &mut Locked<'_>,
+        count: u64,
+        deadline: Deadline,
+        until: Until,
+    ) -> Result<(), Stall> {
+        let may_deadlock = is_in_callback() && !matches!(deadline, Deadline::Now);
+        let show = || BlockedWait::on(&self.at(count), until, deadline);
+        let blocked = may_deadlock.then(|| MutexGuard::unlocked(queue, show)).transpose()?;
+        let mut slept = Ok(());
+        while slept.is_ok()
+            && !self.has_reached(count, until)
+            && !self.can_ask_driver(queue, count, deadline)
+        {
+            slept = deadline.sleep(&self.changed, queue);
+        }
+        if blocked.is_some() {
+            MutexGuard::unlocked(queue, || drop(blocked));
+        }
+        slept
+    }
+
+    /// As [`Self::ask_driver`], through a worker.
+    fn probe(
+        self: &Arc<Self>,
+        queue: &mut Locked<'_>,
+        count: u64,
+        deadline: Deadline,
+    ) -> Result<(), Stall> {
+        let probe = Arc::new(Probe { count, has_returned: AtomicBool::new(false) });
+        let (timeline, own) = (Arc::clone(self), Arc::clone(&probe));
+        let ask = move || {
+            let mut queue = timeline.queue.lock();
+            let answer = timeline.ask_driver(&mut queue, count, deadline);
+            own.has_returned.store(true, Ordering::Relaxed);
+            queue.late_probes.retain(|late| !Arc::ptr_eq(late, &own));
+            timeline.changed.notify_all();
+            answer
+        };
+        MutexGuard::unlocked(queue, || errand::run(deadline, ask)).unwrap_or_else(|| {
+            if !probe.has_returned.load(Ordering::Relaxed) {
+                queue.late_probes.push(probe);
+            }
+            Err(Stall::TimedOut)
+        })
+    }
+
+    /// Waits in the driver, on this thread, for the fence that covers step `count`. It does nothing
+    /// if there can be none now, so the caller looks at the counters afterwards.
+    pub(super) fn ask_driver(
+        &self,
+        queue: &mut Locked<'_>,
+        count: u64,
+        deadline: Deadline,
+    ) -> Result<(), Stall> {
+        let Some(fence) = self.fence_covering(queue, count) else { return Ok(()) };
+        let covered = fence.count;
+        let Some(outcome) = self.wait_for_fence(queue, fence, deadline)? else { return Ok(()) };
+        if outcome.as_ref().is_err_and(|fault| fault.command.is_none()) {
+            // The backend cannot name the command, so the last good fence must say where it was.
+            while let Some(earlier) = queue.fences.front().filter(|f| f.count < covered).cloned() {
+                let count = earlier.count;
+                if let Some(outcome) = self.wait_for_fence(queue, earlier, Deadline::Never)? {
+                    self.conclude(queue, count, outcome);
+                }
+            }
+        }
+        self.conclude(queue, covered, outcome);
+        Ok(())
+    }
+
+    /// The outcome of the fence's work, or `None` if the backend panicked.
+    fn wait_for_fence(
+        &self,
+        queue: &mut Locked<'_>,
+        fence: Fence,
+        deadline: Deadline,
+    ) -> Result<Option<Result<(), Fault>>, Stall> {
+        let Fence { count, event } = fence;
+        let wait = move || {
+            let outcome = match deadline.remaining() {
+                None => event.wait(),
+                Some(Duration::ZERO) => outcome_of(event.query())?,
+                Some(remaining) => outcome_of(event.wait_timeout(remaining))?,
+            };
+            self.draw(count);
+            Ok(outcome)
+        };
+        match MutexGuard::unlocked(queue, || call_backend(wait)) {
+            Ok(outcome) => outcome.map(Some),
+            Err(panic) => {
+                // The work may still run. With no fences left, the next wait drains the stream.
+                self.fail(queue, self.ended() + 1, panic);
+                queue.distrusts_events = true;
+                queue.unfenced += u64::from(!queue.fences.is_empty());
+                self.drop_fences(queue, u64::MAX);
+                Ok(None)
             }
         }
     }
 
-    /// Blocks until [`Self::mark_covering`] has a mark for `count`, or none is needed.
-    pub(super) fn wait_until_markable(&self, count: u64) {
+    /// Blocks until [`Self::fence_covering`] has a fence for `count`, or none is needed.
+    pub(super) fn wait_for_fence_of(&self, count: u64) {
         let mut queue = self.queue.lock();
-        while self.mark_covering(&mut queue, count).is_none() && self.ended() < count {
+        while self.ended() < count && !self.can_fence(&mut queue, count) {
             self.changed.wait(&mut queue);
         }
     }
 
-    /// Before a worker waits for `point` to end: fails this stream as soon as that is known to be
-    /// the outcome, since the wait may then never be over.
-    pub(super) fn share_overdue_failure(&self, queue: &mut Locked<'_>, point: &Timepoint) {
-        MutexGuard::unlocked(queue, || {
-            let (timeline, count) = (&point.timeline, point.count);
-            let is_open = || timeline.issued() < count && !timeline.has_failed_by(count);
-            let mut queue = timeline.queue.lock();
-            while is_open() {
-                timeline.changed.wait(&mut queue);
-            }
-        });
-        if point.overdue_failure().is_some() {
-            let mut reliances = queue.reliances.iter();
-            let first = reliances.find_map(|(at, source)| Some((*at, source.overdue_failure()?)));
-            if let Some((at, failure)) = first {
-                self.fail(queue, at, failure);
-            }
-        }
-    }
-
-    pub(super) fn wait_for_mark(&self, mark: &Fence, deadline: Deadline) -> Result<(), Stall> {
-        let outcome = match deadline.remaining() {
-            None => mark.event.wait(),
-            Some(Duration::ZERO) => outcome_of(mark.event.query())?,
-            Some(remaining) => outcome_of(mark.event.wait_timeout(remaining))?,
-        };
-        if outcome.as_ref().is_err_and(|fault| fault.command.is_none()) {
-            // The backend cannot name the command, so the last good mark must say where it was.
-            let marks = self.queue.lock().marks.clone();
-            for earlier in marks.iter().take_while(|earlier| earlier.count < mark.count) {
-                let outcome = earlier.event.wait();
-                self.conclude(&mut self.queue.lock(), earlier.count, outcome);
-            }
-        }
-        self.conclude(&mut self.queue.lock(), mark.count, outcome);
-        Ok(())
-    }
-
     /// Notes that the steps up to `count` have ended.
-    pub(super) fn conclude(&self, queue: &mut Queue, count: u64, outcome: Result<(), Fault>) {
-        if count <= self.ended() {
-            return;
-        }
-        if let Err(Fault { error, command }) = outcome {
-            self.device.observe_fault(&error);
-            self.fail(queue, command.map_or(self.ended() + 1, |ticket| ticket.0), error);
-        }
-        self.set_ended(queue, count);
-        while queue.marks.pop_front_if(|mark| mark.count <= count).is_some() {}
-        self.changed.notify_all();
-    }
-
-    /// The outcome of step `count`, which has ended or is known to have failed.
-    pub(super) fn resolve_status(&self, count: u64) -> Result<()> {
-        if self.succeeded.load(Ordering::Acquire) < count {
-            self.judge_reliances(count)?;
-            self.succeeded.fetch_max(count, Ordering::AcqRel);
-        }
-        Ok(())
-    }
-
-    /// Whether anything up to step `count` failed or relied on a failure. All steps before it
-    /// have ended, or one is known to have failed.
-    pub(super) fn judge_reliances(&self, count: u64) -> Result<()> {
-        // A chain may run through any number of streams, so it is kept off the call stack.
-        let mut sources = SmallVec::<[Timepoint; 4]>::new();
-        loop {
-            let (timeline, count) =
-                sources.last().map_or((self, count), |at| (&at.timeline, at.count));
-            match timeline.unjudged_source(count) {
-                Ok(Some(source)) => sources.push(source),
-                Ok(None) if sources.is_empty() => return Ok(()),
-                Err(failure) if sources.is_empty() => return Err(failure),
-                Ok(None) => {
-                    timeline.succeeded.fetch_max(count, Ordering::AcqRel);
-                    sources.pop();
-                }
-                Err(_) => _ = sources.pop(),
+    pub(super) fn conclude(&self, queue: &mut Locked<'_>, count: u64, outcome: Result<(), Fault>) {
+        if count > self.ended() {
+            if let Err(Fault { error, command }) = outcome {
+                self.device.observe_fault(&error);
+                self.fail(queue, command.map_or(self.ended() + 1, |ticket| ticket.0), error);
             }
+            self.set_ended(queue, count);
+            self.changed.notify_all();
+        }
+        self.drop_fences(queue, count);
+    }
+
+    /// Releasing an event is a call into the backend too.
+    fn drop_fences(&self, queue: &mut Locked<'_>, up_to: u64) {
+        let obsolete = queue.fences.partition_point(|fence| fence.count <= up_to);
+        let fences: SmallVec<[Fence; 2]> = queue.fences.drain(..obsolete).collect();
+        self.check_invariants(queue);
+        if obsolete > 0 {
+            let _ = MutexGuard::unlocked(queue, || call_backend(|| drop(fences)));
         }
     }
 
-    /// Takes in the known outcomes of what the steps up to `count` relied on, and returns the first
-    /// source that has none yet. Going oldest first rules out circles: whatever a source relied on
-    /// in this stream is older, and so already judged.
-    fn unjudged_source(&self, count: u64) -> Result<Option<Timepoint>> {
-        let mut queue = self.queue.lock();
-        loop {
-            self.check_step(count)?;
-            let Some(oldest) = queue.reliances.front().filter(|(at, _)| *at <= count).cloned()
-            else {
-                return Ok(None);
-            };
-            let (at, source) = &oldest;
-            self.succeeded.fetch_max(at - 1, Ordering::AcqRel);
-            if !source.has_succeeded() {
-                // This stream waited for the source, so this returns at once.
-                let decided =
-                    MutexGuard::unlocked(&mut queue, || source.wait_decided(Deadline::Never));
-                match decided.and_then(|()| source.timeline.check_step(source.count)) {
-                    Ok(()) => return Ok(Some(oldest.1)),
-                    Err(error) => self.fail(&mut queue, *at, error),
-                }
-            }
-            queue.reliances.pop_front_if(|front| *front == oldest);
+    /// Raises `ended`. The steps that gave the backend work have been [drawn](Self::draw).
+    pub(super) fn set_ended(&self, queue: &mut Locked<'_>, count: u64) {
+        if count == self.issued() {
+            // Only steps without an event are left, so this calls no driver.
+            self.draw(count);
+        }
+        self.ended.store(count, Ordering::Release);
+        self.advance_succeeded(queue);
+    }
+
+    /// Writes the steps up to `count` to the trace, before anybody can see that they have ended.
+    pub(super) fn draw(&self, count: u64) {
+        if let Some(track) = &self.track {
+            track.draw(count);
         }
     }
 }
