@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, ErrorKind};
-use crate::sync::{Condvar, MutexGuard};
+use crate::sync::{Condvar, SpinGuard};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Deadline {
@@ -31,7 +31,7 @@ impl Deadline {
     }
 
     /// Waits for a notification, or says at once that the time is up.
-    pub(crate) fn sleep<T>(self, on: &Condvar, guard: &mut MutexGuard<'_, T>) -> Result<(), Stall> {
+    pub(crate) fn sleep<T>(self, on: &Condvar, guard: &mut SpinGuard<'_, T>) -> Result<(), Stall> {
         match self.remaining() {
             Some(Duration::ZERO) => return Err(Stall::TimedOut),
             Some(remaining) => on.wait_for(guard, remaining),

@@ -106,37 +106,33 @@ enum Refusal {
 /// which the caller must then add. After an error nothing has changed. `hazards` stays `None` in
 /// the common case that there are plainly none.
 #[inline(always)]
-fn order<'a>(
+fn order(
     producer: &mut Producer,
-    uses: &[Use<'a>],
+    uses: &[Use],
     refusal: Refusal,
     hazards: &mut Option<Hazards>,
 ) -> Result<()> {
     let timeline = producer.timeline();
-    let mut trackers = Trackers::default();
-    trackers.lock(uses);
-    let is_clear =
-        |used: &Use<'a>| !used.is_eager && trackers.of(used).is_clear(used.access, timeline);
-    if !uses.iter().all(is_clear) {
-        push_waits(producer, &mut trackers, uses, refusal, hazards.insert(Hazards::default()))?;
+    let mut locked = LockedUses::default();
+    locked.lock(uses);
+    if locked
+        .iter()
+        .any(|(used, tracker)| used.is_eager || !tracker.is_clear(used.access, timeline))
+    {
+        push_waits(producer, &locked, refusal, hazards.insert(Hazards::default()))?;
     }
-    let count = producer.next_count();
-    for used in uses {
-        trackers.of(used).note(&used.range, used.access, timeline, count);
-    }
+    locked.note(timeline, producer.next_count());
     Ok(())
 }
 
-fn push_waits<'a>(
+fn push_waits(
     producer: &mut Producer,
-    trackers: &mut Trackers<'a>,
-    uses: &[Use<'a>],
+    locked: &LockedUses,
     refusal: Refusal,
     hazards: &mut Hazards,
 ) -> Result<()> {
     let [mut order_only, mut eager] = <[Hazards; 2]>::default();
-    for used in uses {
-        let tracker = trackers.of(used);
+    for (used, tracker) in locked.iter() {
         let into = if used.ignores_failure { &mut order_only } else { &mut *hazards };
         let found = tracker.find_hazards(&used.range, used.access, Some(producer.timeline()), into);
         found.map_err(|error| error.context(used.name))?;
@@ -179,33 +175,42 @@ fn describe(uses: &[Use]) -> String {
     parts.collect::<Vec<_>>().join("; ")
 }
 
-/// The trackers of one step, each with its address.
+/// A step's uses, each with its allocation's tracker locked.
 #[derive(Default)]
-struct Trackers<'a>(SmallVec<[(usize, SpinGuard<'a, HazardTracker>); 8]>);
-
-impl Use<'_> {
-    #[inline]
-    fn address(&self) -> usize {
-        std::ptr::from_ref(self.tracker).addr()
-    }
+struct LockedUses<'a, 'u> {
+    /// In order of their trackers' addresses, each with the place of its guard.
+    uses: SmallVec<[(&'u Use<'a>, usize); 8]>,
+    guards: SmallVec<[SpinGuard<'a, HazardTracker>; 8]>,
 }
 
-impl<'a> Trackers<'a> {
-    /// In order of address. A step has so few that selecting beats sorting.
-    #[inline]
-    fn lock(&mut self, uses: &[Use<'a>]) {
-        let mut locked = 0;
-        while let Some(next) =
-            uses.iter().filter(|used| used.address() > locked).min_by_key(|used| used.address())
-        {
-            locked = next.address();
-            self.0.push((locked, next.tracker.lock()));
+impl<'a, 'u> LockedUses<'a, 'u> {
+    #[inline(always)]
+    fn lock(&mut self, uses: &'u [Use<'a>]) {
+        for used in uses {
+            self.uses.push((used, std::ptr::from_ref(used.tracker).addr()));
+        }
+        self.uses.sort_unstable_by_key(|&(_, address)| address);
+        let mut last_address = 0;
+        for (used, place) in self.uses.iter_mut() {
+            if std::mem::replace(&mut last_address, *place) != *place {
+                self.guards.push(used.tracker.lock());
+            }
+            *place = self.guards.len() - 1;
         }
     }
 
-    #[inline]
-    fn of(&mut self, used: &Use<'a>) -> &mut HazardTracker {
-        let found = self.0.iter_mut().find(|(address, _)| *address == used.address());
-        &mut found.expect("the tracker of every use is locked").1
+    #[inline(always)]
+    fn iter(&self) -> impl Iterator<Item = (&Use<'a>, &HazardTracker)> {
+        let guards = self.guards.as_slice();
+        self.uses.iter().map(move |&(used, place)| (used, &*guards[place]))
+    }
+
+    /// Notes every use as one by step `count` of `timeline`.
+    #[inline(always)]
+    fn note(&mut self, timeline: &Arc<Timeline>, count: u64) {
+        let guards = self.guards.as_mut_slice();
+        for &(used, place) in self.uses.iter() {
+            guards[place].note(&used.range, used.access, timeline, count);
+        }
     }
 }

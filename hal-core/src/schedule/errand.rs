@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::deadline::Deadline;
-use crate::sync::{Condvar, Mutex, Worker, rank};
+use crate::sync::{Condvar, SpinMutex, Worker, rank};
 
 /// How long a call that should return at once may take before its driver counts as stalled.
 const GRACE: Duration = Duration::from_millis(10);
@@ -27,7 +27,7 @@ pub(super) fn run<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
     let Ok(worker) = Worker::reserve() else { return Some(call()) };
-    let shared = Arc::new((Mutex::<_, rank::Leaf>::new(Errand::Sent), Condvar::default()));
+    let shared = Arc::new((SpinMutex::<_, rank::Leaf>::new(Errand::Sent), Condvar::default()));
     let (theirs, sent) = (Arc::clone(&shared), Instant::now());
     worker.run(move || {
         let (errand, returned) = &*theirs;

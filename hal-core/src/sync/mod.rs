@@ -15,39 +15,22 @@ pub(crate) use weak_list::WeakList;
 
 cfg_if::cfg_if! {
     if #[cfg(hal_shuttle)] {
+        mod modelled;
+
+        use modelled as raw;
+        pub(crate) use modelled::Worker;
         pub(crate) use shuttle::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
         pub(crate) use shuttle::thread_local;
-
-        pub(crate) struct Worker;
-
-        impl Worker {
-            pub(crate) fn reserve() -> crate::error::Result<Self> {
-                Ok(Self)
-            }
-
-            pub(crate) fn run(self, job: impl FnOnce() + Send + 'static) {
-                shuttle::thread::spawn(job);
-            }
-        }
-
-        fn thread_number() -> usize {
-            shuttle::current::me().into()
-        }
     } else {
+        mod real;
         mod workers;
 
         pub(crate) use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
         pub(crate) use std::thread_local;
 
+        use real as raw;
         pub(crate) use workers::Worker;
         pub use workers::wait_for_background_work;
-
-        #[inline]
-        fn thread_number() -> usize {
-            static NEXT: AtomicUsize = AtomicUsize::new(0);
-            thread_local!(static NUMBER: usize = NEXT.fetch_add(1, Ordering::Relaxed));
-            NUMBER.with(|number| *number)
-        }
     }
 }
 
@@ -62,5 +45,5 @@ pub(crate) const SHARDS: usize = 8;
 /// The calling thread's part of such state.
 #[inline]
 pub(crate) fn thread_shard() -> usize {
-    thread_number() % SHARDS
+    raw::thread_number() % SHARDS
 }

@@ -198,7 +198,7 @@ mod checked {
 #[cfg(all(test, debug_assertions, not(hal_shuttle)))]
 mod tests {
     use super::{Hazards, Pool, Queue, unranked};
-    use crate::sync::{Mutex, MutexGuard, SpinMutex};
+    use crate::sync::{Mutex, SpinMutex};
 
     #[test]
     #[should_panic(expected = "a Pool lock is taken under a Queue lock")]
@@ -220,10 +220,10 @@ mod tests {
     #[test]
     #[should_panic(expected = "a Pool lock is taken under a Queue lock")]
     fn a_lock_counts_again_after_a_pause() {
-        let (pool, queue) = (Mutex::<(), Pool>::default(), Mutex::<(), Queue>::default());
+        let (pool, queue) = (Mutex::<(), Pool>::default(), SpinMutex::<(), Queue>::default());
         let mut queue = queue.lock();
         let taken_in_pauses = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            MutexGuard::unlocked(&mut queue, || drop(pool.lock()));
+            queue.unlocked(|| drop(pool.lock()));
             unranked(|| drop(pool.lock()));
         }));
         assert!(taken_in_pauses.is_ok());

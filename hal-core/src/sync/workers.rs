@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::{Duration, Instant};
 
-use super::lock::{Condvar, Mutex, MutexGuard};
+use super::lock::{Condvar, SpinMutex};
 use super::process::Process;
 use super::rank;
 use super::unwind::catch_panic;
@@ -28,7 +28,7 @@ struct Roster {
 
 struct Workers {
     owner: Process,
-    roster: Mutex<Roster, rank::Workers>,
+    roster: SpinMutex<Roster, rank::Workers>,
     job_added: Condvar,
     job_ended: Condvar,
 }
@@ -61,7 +61,7 @@ impl Workers {
             if let Some(job) = roster.jobs.pop_front() {
                 (roster.idle, roster.promised) = (roster.idle - 1, roster.promised - 1);
                 roster.running += 1;
-                let _ = MutexGuard::unlocked(&mut roster, || catch_panic("a job", job));
+                let _ = roster.unlocked(|| catch_panic("a job", job));
                 (roster.idle, roster.running) = (roster.idle + 1, roster.running - 1);
                 self.job_ended.notify_all();
                 idle_since = Instant::now();
@@ -102,20 +102,21 @@ impl Worker {
     pub(crate) fn reserve() -> Result<Self> {
         let workers = Workers::get();
         let mut roster = workers.roster.lock();
-        if roster.idle == roster.promised {
-            let thread = std::thread::Builder::new().name("hal-worker".into());
-            thread.spawn(|| workers.work()).map_err(|cause| {
-                Error::new(ErrorKind::Exhausted, format!("no thread for queued work: {cause}"))
-            })?;
-            roster.idle += 1;
-        }
         roster.promised += 1;
+        if roster.idle < roster.promised {
+            roster.idle += 1;
+            let thread = std::thread::Builder::new().name("hal-worker".into());
+            if let Err(cause) = roster.unlocked(|| thread.spawn(|| workers.work())) {
+                (roster.idle, roster.promised) = (roster.idle - 1, roster.promised - 1);
+                let message = format!("no thread for queued work: {cause}");
+                return Err(Error::new(ErrorKind::Exhausted, message));
+            }
+        }
         Ok(Self(workers))
     }
 
     pub(crate) fn run(self, job: impl FnOnce() + Send + 'static) {
-        let mut roster = self.0.roster.lock();
-        roster.jobs.push_back(Box::new(job));
+        self.0.roster.lock().jobs.push_back(Box::new(job));
         self.0.job_added.notify_one();
     }
 }

@@ -15,7 +15,7 @@ use super::wait::Until;
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Command, Stream, Ticket, Timing};
 use crate::schedule::deadline::{Deadline, Stall};
-use crate::sync::{MutexGuard, Ordering, ProcessLocal, Worker, catch_panic};
+use crate::sync::{Ordering, ProcessLocal, Worker, catch_panic};
 
 /// What became of the backlog's first step.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -179,9 +179,7 @@ impl Timeline {
     /// Has the backend wait for a fence of the other stream, or else turns to waiting on the host.
     fn issue_wait(&self, queue: &mut Locked<'_>, point: &Timepoint) -> Progress {
         let other = &point.timeline;
-        let fence = MutexGuard::unlocked(queue, || {
-            other.fence_covering(&mut other.queue.lock(), point.count)
-        });
+        let fence = queue.unlocked(|| other.fence_covering(&mut other.queue.lock(), point.count));
         let Some(Fence { event, count }) = fence.filter(|_| !queue.is_lent()) else {
             return if point.has_ended() { Progress::Done } else { Progress::Blocked };
         };
@@ -208,7 +206,7 @@ impl Timeline {
         let result = match &queue.backlog[0] {
             Step::Command(_) | Step::Wait(_) if self.is_backend_full() => {
                 let oldest = self.ended() + 1;
-                let _ = MutexGuard::unlocked(queue, || wait_for(oldest));
+                let _ = queue.unlocked(|| wait_for(oldest));
                 return Progress::Blocked;
             }
             // A supervised launch runs alone, so that its time is its own.
@@ -216,7 +214,7 @@ impl Timeline {
                 return Progress::Blocked;
             }
             Step::Command(_) | Step::BlockingCopy(_) if self.ended() < count - 1 => {
-                let _ = MutexGuard::unlocked(queue, || wait_for(count - 1));
+                let _ = queue.unlocked(|| wait_for(count - 1));
                 return Progress::Blocked;
             }
             Step::Command(command) => {
@@ -226,17 +224,17 @@ impl Timeline {
             Step::Wait(point) => {
                 let point = point.clone();
                 self.share_overdue_failure(queue, &point);
-                MutexGuard::unlocked(queue, || point.timeline.wait_for_fence_of(point.count));
+                queue.unlocked(|| point.timeline.wait_for_fence_of(point.count));
                 return Progress::Blocked;
             }
             Step::WaitOnHost(point, None) => {
                 let point = point.clone();
                 self.share_overdue_failure(queue, &point);
-                MutexGuard::unlocked(queue, || point.wait_ended(Deadline::Never))
+                queue.unlocked(|| point.wait_ended(Deadline::Never))
             }
             Step::WaitOnHost(point, Some(timeout)) => {
                 let (point, timeout) = (point.clone(), *timeout);
-                MutexGuard::unlocked(queue, || {
+                queue.unlocked(|| {
                     wait_for(count - 1)?;
                     wait_or_expire(&point, timeout)
                 })
@@ -248,7 +246,7 @@ impl Timeline {
             }
             Step::Host(_) => {
                 let Step::Host(task) = take_front(queue) else { return Progress::Done };
-                MutexGuard::unlocked(queue, || {
+                queue.unlocked(|| {
                     // Its own dependencies count too, since a host copy reads other streams' results.
                     let before = wait_for(count - 1)
                         .and_then(|()| self.resolve_dependencies(count, Deadline::Never))
@@ -315,7 +313,7 @@ impl Timeline {
             self.start_draining(&mut queue);
             return Err(stall.into());
         }
-        MutexGuard::unlocked(&mut queue, || {
+        queue.unlocked(|| {
             let mut queue = self.queue.lock();
             while self.issued() + 1 < count {
                 self.changed.wait(&mut queue);

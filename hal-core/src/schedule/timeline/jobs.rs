@@ -15,7 +15,7 @@ use super::wait::Until;
 use crate::error::Result;
 use crate::schedule::deadline::Deadline;
 use crate::schedule::errand;
-use crate::sync::{MutexGuard, Ordering, Worker, catch_panic, log, thread_local};
+use crate::sync::{Ordering, Worker, catch_panic, log, thread_local};
 
 /// How long the drop of an idle stream waits for the driver to release it.
 const PATIENCE_WITH_CLOSING: Duration = Duration::from_millis(50);
@@ -129,7 +129,7 @@ impl Timeline {
         let job = due.and_then(|(key, until)| queue.jobs.waiting[until as usize].remove(&key));
         let Some(job) = job else { return false };
         queue.jobs.running += 1;
-        MutexGuard::unlocked(queue, || {
+        queue.unlocked(|| {
             let was_watcher = IS_WATCHER.with(|flag| flag.replace(true));
             // A waker or a release hook that panics must not strand the other jobs.
             if let Err(error) = catch_panic("a waker or a release", job) {
@@ -217,7 +217,7 @@ impl Timeline {
         queue.peers.clear();
         let dependencies = std::mem::take(&mut queue.dependencies);
         let native = std::mem::replace(&mut queue.native, Native::Closed);
-        let _ = MutexGuard::unlocked(&mut queue, || {
+        let _ = queue.unlocked(|| {
             call_backend(|| {
                 drop(dependencies);
                 self.track.iter().for_each(|track| track.close());

@@ -57,7 +57,7 @@ pub use self::timepoint::StreamId;
 pub(crate) use self::timepoint::{Timepoint, Timepoints};
 use crate::error::{Error, Result};
 use crate::native::Stream;
-use crate::sync::{AtomicBool, AtomicU64, Condvar, Mutex, Ordering, ProcessLocal, log, rank};
+use crate::sync::{AtomicBool, AtomicU64, Condvar, Ordering, ProcessLocal, SpinMutex, log, rank};
 use crate::trace::{TraceTrack, TrackId};
 
 #[repr(align(128))]
@@ -74,7 +74,7 @@ pub(crate) struct Timeline {
     failure: OnceLock<Error>,
     /// No user holds the stream, so its failure is not the device's to report.
     is_hidden: AtomicBool,
-    queue: ProcessLocal<Mutex<Queue, rank::Queue>>,
+    queue: ProcessLocal<SpinMutex<Queue, rank::Queue>>,
     /// Notified whenever a counter rises, the native stream comes back, or a job comes or goes.
     changed: Condvar,
     /// Present while a trace is being written.
@@ -118,7 +118,7 @@ impl Timeline {
             failed_from: AtomicU64::new(u64::MAX),
             failure: OnceLock::new(),
             is_hidden: AtomicBool::new(false),
-            queue: ProcessLocal::new(Mutex::new(queue)),
+            queue: ProcessLocal::new(SpinMutex::new(queue)),
             changed: Condvar::default(),
             track: track.map(|track| ProcessLocal::new(Box::new(track))),
         })

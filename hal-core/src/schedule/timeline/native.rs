@@ -8,7 +8,7 @@ use super::queue::{Fence, Locked, Native};
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Event, Fault, Stream, Timing};
 use crate::schedule::deadline::Stall;
-use crate::sync::{MutexGuard, Worker, catch_panic, log};
+use crate::sync::{Worker, catch_panic, log};
 
 /// Long enough for a batching backend to gather hundreds of launches.
 const FLUSH_DELAY: Duration = Duration::from_millis(2);
@@ -35,7 +35,7 @@ impl Timeline {
                 return Err(unavailable());
             }
         };
-        let result = MutexGuard::unlocked(queue, || call_backend(|| work(&mut *native)));
+        let result = queue.unlocked(|| call_backend(|| work(&mut *native)));
         queue.native = Native::Idle(native);
         self.changed.notify_all();
         result

@@ -12,7 +12,7 @@ use super::wait::Until;
 use crate::error::Result;
 use crate::native::{Command, Operation};
 use crate::schedule::deadline::Deadline;
-use crate::sync::{MutexGuard, Ordering};
+use crate::sync::Ordering;
 use crate::trace::{Category, Slice};
 
 /// How long a producer waits for another thread's call into the backend. After that the driver
@@ -239,7 +239,7 @@ impl Timeline {
         if is_in_callback() || self.failure.get().is_some() {
             return false;
         }
-        MutexGuard::unlocked(queue, || {
+        queue.unlocked(|| {
             let reached = self.reach(step, Deadline::Never, Until::Decided).is_ok();
             // A failure found here sticks, and the caller sees it next.
             let _ = self.resolve_status(self.ended(), Deadline::Never);

@@ -11,9 +11,9 @@ use super::step::Step;
 use super::timepoint::{StreamId, Timepoint};
 use super::wait::Probe;
 use crate::native::{Event, Stream};
-use crate::sync::MutexGuard;
+use crate::sync::SpinGuard;
 
-pub(super) type Locked<'a> = MutexGuard<'a, Queue>;
+pub(super) type Locked<'a> = SpinGuard<'a, Queue>;
 
 /// The backend's stream.
 pub(super) enum Native {

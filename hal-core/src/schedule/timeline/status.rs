@@ -16,7 +16,7 @@ use super::timepoint::Timepoint;
 use super::wait::Until;
 use crate::error::Result;
 use crate::schedule::deadline::{Deadline, Stall};
-use crate::sync::{MutexGuard, Ordering};
+use crate::sync::Ordering;
 
 /// What the dependencies of some steps come to, by what is known of their sources.
 enum Resolution {
@@ -105,7 +105,7 @@ impl Timeline {
             if !source.has_succeeded() {
                 // This stream waited for the source, so only its driver has yet to confirm that.
                 let confirm = || source.timeline.reach(source.count, deadline, Until::Decided);
-                MutexGuard::unlocked(&mut queue, confirm)?;
+                queue.unlocked(confirm)?;
                 match source.timeline.check_step(source.count) {
                     Ok(()) => return Ok(Resolution::Needs(oldest.source)),
                     Err(error) => self.fail(&mut queue, oldest.count, error),
@@ -118,7 +118,7 @@ impl Timeline {
     /// Before a worker waits for `point` to end: fails this stream as soon as that is known to be
     /// the outcome, since the wait may then never be over.
     pub(super) fn share_overdue_failure(&self, queue: &mut Locked<'_>, point: &Timepoint) {
-        MutexGuard::unlocked(queue, || {
+        queue.unlocked(|| {
             let (other, count) = (&point.timeline, point.count);
             let mut queue = other.queue.lock();
             while other.issued() < count && !other.has_failed_by(count) {

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::native::{Fault, Status};
 use crate::schedule::deadline::{Deadline, Stall};
 use crate::schedule::errand;
-use crate::sync::{AtomicBool, MutexGuard, Ordering};
+use crate::sync::{AtomicBool, Ordering};
 
 /// What a wait is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +85,7 @@ impl Timeline {
     ) -> Result<(), Stall> {
         let may_deadlock = is_in_callback() && !matches!(deadline, Deadline::Now);
         let show = || BlockedWait::on(&self.at(count), until, deadline);
-        let blocked = may_deadlock.then(|| MutexGuard::unlocked(queue, show)).transpose()?;
+        let blocked = may_deadlock.then(|| queue.unlocked(show)).transpose()?;
         let mut slept = Ok(());
         while slept.is_ok()
             && !self.has_reached(count, until)
@@ -94,7 +94,7 @@ impl Timeline {
             slept = deadline.sleep(&self.changed, queue);
         }
         if blocked.is_some() {
-            MutexGuard::unlocked(queue, || drop(blocked));
+            queue.unlocked(|| drop(blocked));
         }
         slept
     }
@@ -116,7 +116,7 @@ impl Timeline {
             timeline.changed.notify_all();
             answer
         };
-        MutexGuard::unlocked(queue, || errand::run(deadline, ask)).unwrap_or_else(|| {
+        queue.unlocked(|| errand::run(deadline, ask)).unwrap_or_else(|| {
             if !probe.has_returned.load(Ordering::Relaxed) {
                 queue.late_probes.push(probe);
             }
@@ -165,7 +165,7 @@ impl Timeline {
             self.draw(count);
             Ok(outcome)
         };
-        match MutexGuard::unlocked(queue, || call_backend(wait)) {
+        match queue.unlocked(|| call_backend(wait)) {
             Ok(outcome) => outcome.map(Some),
             Err(panic) => {
                 // The work may still run. With no fences left, the next wait drains the stream.
@@ -205,7 +205,7 @@ impl Timeline {
         let fences: SmallVec<[Fence; 2]> = queue.fences.drain(..obsolete).collect();
         self.check_invariants(queue);
         if obsolete > 0 {
-            let _ = MutexGuard::unlocked(queue, || call_backend(|| drop(fences)));
+            let _ = queue.unlocked(|| call_backend(|| drop(fences)));
         }
     }
 
