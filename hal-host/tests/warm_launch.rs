@@ -5,7 +5,6 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Arc;
-use std::time::Duration;
 
 use hal_core::backend::{Command, Fault, Module, Properties, Ticket};
 use hal_core::{

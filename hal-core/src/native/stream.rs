@@ -118,7 +118,8 @@ impl From<Result<()>> for Status {
 /// A backend's in-order queue. Programs hold a [`StreamHandle`](crate::StreamHandle) instead.
 ///
 /// `hal-core` calls it from any thread, one call at a time, and drops it only when it is idle.
-/// Except for `finish` and `copy_now`, calls should return without waiting for the device.
+/// Except for `finish` and `copy_now`, calls should return without waiting for the device. One that
+/// does wait holds up only this stream, since `hal-core` holds no lock meanwhile.
 ///
 /// # Safety
 /// - Each command sees all effects of the commands and waits before it, on the host too.
@@ -128,6 +129,8 @@ impl From<Result<()>> for Status {
 /// - A stream that has failed may skip its commands, but keeps its waits.
 /// - A command, its spans and its clones are not used after `submit` has refused it, nor once an
 ///   event or `finish` has reported it as ended. That includes those of a stream that waited for it.
+/// - If `finish` panics, no work is left that touches memory. A panic in any other call is safe:
+///   `hal-core` catches it, and takes the stream's work as running until it has been waited for.
 pub unsafe trait Stream: Any + Send {
     /// Queues a command.
     ///

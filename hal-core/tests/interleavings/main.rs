@@ -127,7 +127,7 @@ fn trimming_beside_allocation_frees_nothing_in_use_and_then_everything() {
 }
 
 #[test]
-fn a_spare_is_never_stranded_by_its_stream_or_its_pool() {
+fn a_cached_allocation_is_never_stranded_by_its_stream_or_its_pool() {
     explore(|device| {
         let [a, b] = streams(&device);
         let (x, y) = (filled(&a, 1), filled(&b, 2));
@@ -156,7 +156,7 @@ fn a_budget_is_never_exceeded_and_the_peak_is_exact() {
 }
 
 #[test]
-fn a_hold_keeps_back_what_depends_on_it_and_nothing_else() {
+fn a_callback_keeps_back_what_depends_on_it_and_nothing_else() {
     explore(|device| {
         let [a, b, c] = streams(&device);
         let (x, y, z) = (filled(&a, 1), filled(&b, 0), filled(&c, 0));

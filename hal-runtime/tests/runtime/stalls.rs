@@ -163,3 +163,30 @@ fn a_refused_overwrite_leaves_a_good_result_good_and_a_failed_one_failed() {
     let _ = stream.fill(&bad, 9);
     device.download(&bad).unwrap_err();
 }
+
+#[test]
+fn foreign_work_behind_an_expired_launch_gets_its_error() {
+    let (device, stream, trap) = trap::open();
+    let (kernel, data) = (support::add_one(&device).unwrap(), device.alloc::<u32>(4).unwrap());
+    device.set_operation_timeout(Some(Duration::from_millis(200))).unwrap();
+    trap.stall(Call::Wait);
+    stream.launch(&kernel, Grid::items(4), &data).unwrap();
+    // SAFETY: it queues nothing.
+    let outcome = unsafe { stream.foreign(&[], |_| Ok(())) };
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Expired);
+    trap.release();
+}
+
+#[test]
+fn lent_memory_returned_behind_a_callback_is_waited_for_after_its_stream_is_dropped() {
+    let (device, stream, trap) = trap::open();
+    let (release, gate) = std::sync::mpsc::channel::<()>();
+    stream.callback(move |before| gate.recv().map_or(before, Ok)).unwrap();
+    drop(stream.lender().unwrap().lend(64, None).unwrap());
+    trap.stall(Call::Record);
+    drop((stream, release));
+    // Only a fence shows that the borrower's work has ended.
+    trap.caught();
+    assert_eq!(device.synchronize_timeout(MOMENT).unwrap_err().kind(), ErrorKind::Timeout);
+    trap.release();
+}

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Timeline;
-use super::host_block::{BlockedWait, as_callback};
-use super::queue::{Fence, Locked};
+use super::host_block::as_callback;
+use super::native::call_backend;
+use super::queue::{Fence, Locked, Native, Queue};
 use super::step::Step;
 use super::timepoint::Timepoint;
 use super::wait::Until;
@@ -44,7 +45,7 @@ impl Timeline {
             if queue.is_draining || matches!(front, Step::Turn) {
                 self.changed.wait(&mut queue);
             } else {
-                self.drain_backlog(&mut queue);
+                self.drain_backlog(&mut queue, |_| true);
             }
         }
         queue.has_worker = false;
@@ -69,14 +70,15 @@ impl Timeline {
         // Steps that can wait for the program had their worker before they were accepted. So with
         // no thread to be had, only a driver is left to wait for, and this thread can do that.
         if has_issuable_front(queue) && self.ensure_worker(queue).is_err() {
-            self.drain_backlog(queue);
+            self.drain_backlog(queue, |queue| !queue.has_worker);
         }
     }
 
-    /// Issues steps, waiting as long as they need, up to the backlog's end or a thread's turn.
-    fn drain_backlog(self: &Arc<Self>, queue: &mut Locked<'_>) {
+    /// Issues steps, waiting as long as they need, up to the backlog's end or a thread's turn, and
+    /// only while `is_ours` says that the job is this thread's.
+    fn drain_backlog(self: &Arc<Self>, queue: &mut Locked<'_>, is_ours: fn(&Queue) -> bool) {
         queue.is_draining = true;
-        while has_issuable_front(queue) {
+        while is_ours(queue) && has_issuable_front(queue) {
             let progress = match self.try_issue_front(queue) {
                 Progress::Blocked => self.issue_front_blocking(queue),
                 progress => progress,
@@ -123,7 +125,7 @@ impl Timeline {
             Ok(answer) => answer.map_err(|refusal| self.device.observe(refusal)),
             Err(panic) => {
                 // A part of the command may be running, so it counts as queued, and as failed.
-                self.fail(queue, count, panic);
+                self.fail_after_panic(queue, count, panic);
                 Ok(())
             }
         }
@@ -139,7 +141,7 @@ impl Timeline {
             Step::Wait(point) | Step::WaitOnHost(point, _) if point.has_ended() => Progress::Done,
             Step::Empty => Progress::Done,
             Step::Event if queue.unfenced == 0 => Progress::Done,
-            Step::Untracked if queue.is_closing => Progress::Done,
+            Step::Untracked if matches!(queue.native, Native::Closed) => Progress::Done,
             Step::Untracked => Progress::Queued,
             _ if queue.is_lent() => Progress::Blocked,
             Step::Command(command) if self.can_issue(command) => self.issue_command(queue),
@@ -180,11 +182,19 @@ impl Timeline {
     fn issue_wait(&self, queue: &mut Locked<'_>, point: &Timepoint) -> Progress {
         let other = &point.timeline;
         let fence = queue.unlocked(|| other.fence_covering(&mut other.queue.lock(), point.count));
-        let Some(Fence { event, count }) = fence.filter(|_| !queue.is_lent()) else {
+        let Some(Fence { event, count }) = fence else {
             return if point.has_ended() { Progress::Done } else { Progress::Blocked };
         };
-        let is_waiting = !queue.is_closing
-            && matches!(self.lend_native(queue, move |ours| ours.wait_event(&event)), Ok(Ok(())));
+        if !matches!(queue.native, Native::Idle(_)) {
+            // This may be the event's last reference, and releasing it calls the backend.
+            let _ = queue.unlocked(|| call_backend(|| drop(event)));
+            if matches!(queue.native, Native::Closed) {
+                queue.backlog[0] = Step::WaitOnHost(point.clone(), None);
+            }
+            return Progress::Blocked;
+        }
+        let is_waiting =
+            matches!(self.lend_native(queue, move |ours| ours.wait_event(&event)), Ok(Ok(())));
         if !is_waiting {
             queue.backlog[0] = Step::WaitOnHost(point.clone(), None);
             return Progress::Blocked;
@@ -242,7 +252,13 @@ impl Timeline {
             &Step::BlockingCopy(copy) => {
                 // SAFETY: the copy was accepted with its uses, and the stream is idle.
                 let copied = self.lend_native(queue, |native| unsafe { native.copy_now(&copy) });
-                copied.flatten().map_err(|error| self.device.observe(error))
+                match copied {
+                    Ok(answer) => answer.map_err(|error| self.device.observe(error)),
+                    Err(panic) => {
+                        self.fail_after_panic(queue, count, panic);
+                        return Progress::Queued;
+                    }
+                }
             }
             Step::Host(_) => {
                 let Step::Host(task) = take_front(queue) else { return Progress::Done };
@@ -294,52 +310,6 @@ impl Timeline {
                 return self.fail(&mut queue, count, Error::new(ErrorKind::Expired, message));
             }
         }
-    }
-
-    /// Waits until step `count`, a [`Step::Turn`], is the backlog's first, and lets `work` use the
-    /// native stream on this thread. An error from `work` fails the stream, since what it should
-    /// have written is missing.
-    pub(in crate::schedule) fn take_turn<R>(
-        self: &Arc<Self>,
-        count: u64,
-        work: impl FnOnce(&mut dyn Stream) -> Result<R>,
-    ) -> Result<R> {
-        let blocked = BlockedWait::on(&self.at(count), Until::Ended, Deadline::Never);
-        let mut queue = self.queue.lock();
-        if let Err(stall) = blocked {
-            let place = self.backlog_up_to(&queue, count).len() - 1;
-            queue.backlog[place] = Step::Empty;
-            self.fail(&mut queue, count, stall.into());
-            self.start_draining(&mut queue);
-            return Err(stall.into());
-        }
-        queue.unlocked(|| {
-            let mut queue = self.queue.lock();
-            while self.issued() + 1 < count {
-                self.changed.wait(&mut queue);
-            }
-            drop(queue);
-            drop(blocked);
-        });
-        while queue.is_lent() {
-            self.changed.wait(&mut queue);
-        }
-        let result = match self.failure.get().cloned() {
-            // It may have come from another device, so it says nothing about this one.
-            Some(failure) => Err(failure),
-            None => self
-                .lend_native(&mut queue, |native| {
-                    catch_panic("foreign work", || as_callback(self.at(0), || work(native)))?
-                })
-                .flatten()
-                .map_err(|error| self.device.observe(error)),
-        };
-        if let Err(error) = &result {
-            self.fail(&mut queue, count, error.clone());
-        }
-        self.finish_step(&mut queue, true);
-        self.start_draining(&mut queue);
-        result
     }
 
     /// Counts the next step as issued. `is_queued` says whether the backend got work for it.

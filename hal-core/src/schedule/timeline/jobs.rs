@@ -194,14 +194,17 @@ impl Timeline {
             return;
         }
         self.hide();
-        self.queue.lock().is_closing = true;
         let (timeline, last) = (Arc::clone(self), self.accepted());
         // An idle stream is gone when this returns, and so leaves nothing for the process's exit.
         errand::run(Deadline::after(Some(PATIENCE_WITH_CLOSING)), move || {
             let _ = timeline.ask_driver(&mut timeline.queue.lock(), last, Deadline::Now);
-            let closed = Arc::clone(&timeline);
-            timeline.when(last, Until::Ended, Box::new(move || closed.dismantle()));
+            timeline.dismantle_when_idle();
         });
+    }
+
+    fn dismantle_when_idle(self: &Arc<Self>) {
+        let timeline = Arc::clone(self);
+        self.when(self.accepted(), Until::Ended, Box::new(move || timeline.dismantle()));
     }
 
     fn dismantle(self: &Arc<Self>) {
@@ -211,6 +214,11 @@ impl Timeline {
         let mut queue = self.queue.lock();
         while queue.is_lent() {
             self.changed.wait(&mut queue);
+        }
+        if self.ended() < self.accepted() {
+            // A library has returned lent memory since, and its work on that may still run.
+            drop(queue);
+            return self.dismantle_when_idle();
         }
         queue.is_unflushed = false;
         queue.backlog.shrink_to_fit();

@@ -25,6 +25,7 @@
 //! |---|---|
 //! | [`producer`] | Accepting steps |
 //! | [`issue`] | Giving them to the backend |
+//! | [`turn`] | Letting foreign work use the native stream |
 //! | [`native`] | Lending the native stream, recording fences and flushing |
 //! | [`wait`] | Learning that steps have ended |
 //! | [`status`] | Learning whether they succeeded |
@@ -41,6 +42,7 @@ mod queue;
 mod status;
 mod step;
 mod timepoint;
+mod turn;
 mod wait;
 
 use std::sync::{Arc, OnceLock};

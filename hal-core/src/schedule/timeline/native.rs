@@ -41,6 +41,14 @@ impl Timeline {
         result
     }
 
+    /// After a panic, nobody knows what the backend left running. So from now on only draining
+    /// the native stream counts as proof that work has ended.
+    #[cold]
+    pub(super) fn fail_after_panic(&self, queue: &mut Locked<'_>, count: u64, panic: Error) {
+        queue.distrusts_events = true;
+        self.fail(queue, count, panic);
+    }
+
     /// Calls the native stream out of turn, for a setting that is no part of its order.
     pub(crate) fn configure(&self, set: impl FnOnce(&mut dyn Stream) -> Result<()>) -> Result<()> {
         self.device.check_process()?;
@@ -154,7 +162,7 @@ impl Timeline {
             return;
         }
         if let Err(panic) = self.lend_native(queue, |native| native.flush()) {
-            self.fail(queue, self.ended() + 1, panic);
+            self.fail_after_panic(queue, self.ended() + 1, panic);
         }
     }
 

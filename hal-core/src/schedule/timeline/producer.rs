@@ -56,9 +56,11 @@ impl<'a> Producer<'a> {
     }
 
     /// Whether a wait for `point` can last for as long as the program likes, rather than only for
-    /// as long as a driver takes.
+    /// as long as a driver takes. Foreign work may itself have the stream that a fence must go on.
     pub(in crate::schedule) fn must_wait_on_host(&self, point: &Timepoint) -> bool {
-        !point.is_issued() || !Arc::ptr_eq(&point.timeline.device, &self.timeline.device)
+        !point.is_issued()
+            || is_in_callback()
+            || !Arc::ptr_eq(&point.timeline.device, &self.timeline.device)
     }
 
     /// Orders later steps behind `point`, unless they already are.

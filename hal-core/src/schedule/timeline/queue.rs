@@ -63,7 +63,7 @@ pub(super) struct Queue {
     pub(super) unfenced: u64,
     /// Somebody needed a fence while the native stream was lent.
     pub(super) wants_fence: bool,
-    /// An event has panicked, so only [`Stream::finish`] can show that work has ended.
+    /// The backend has panicked, so only [`Stream::finish`] can show that work has ended.
     pub(super) distrusts_events: bool,
     /// Questions to the driver whose callers have stopped waiting for the answer.
     pub(super) late_probes: Vec<Arc<Probe>>,
@@ -82,14 +82,11 @@ pub(super) struct Queue {
     pub(super) jobs: Jobs,
     /// The device lists this timeline as one that may have unfinished business.
     pub(super) is_listed: bool,
-    /// The stream has been dropped.
-    pub(super) is_closing: bool,
 }
 
 impl Queue {
     pub(super) fn new(native: Native) -> Self {
         Self {
-            is_closing: matches!(native, Native::Closed),
             native,
             is_submitting: false,
             backlog: VecDeque::new(),

@@ -169,8 +169,7 @@ impl Timeline {
             Ok(outcome) => outcome.map(Some),
             Err(panic) => {
                 // The work may still run. With no fences left, the next wait drains the stream.
-                self.fail(queue, self.ended() + 1, panic);
-                queue.distrusts_events = true;
+                self.fail_after_panic(queue, self.ended() + 1, panic);
                 queue.unfenced += u64::from(!queue.fences.is_empty());
                 self.drop_fences(queue, u64::MAX);
                 Ok(None)
