@@ -28,4 +28,6 @@ pub use contract::Rule;
 pub use harness::{Job, Run, Suite, test_main};
 pub use options::Options;
 pub use report::{CaseReport, Failure, FailureKind, Outcome, Report};
+// Only this repository's own tests need these.
+#[doc(hidden)]
 pub use required::{is_required, skip_without};

@@ -30,7 +30,21 @@ use std::sync::LazyLock;
 
 #[cfg(feature = "acl")]
 pub use hal_acl as acl;
-pub use hal_core::*;
+#[doc(hidden)]
+pub use hal_core::STAGING_LIMIT;
+#[cfg(not(hal_shuttle))]
+pub use hal_core::wait_for_background_work;
+pub use hal_core::{
+    Access, AllocOptions, Allocator, Arg, Args, AsArg, Backend, Bandwidth, Block, Buffer,
+    BufferUse, Capabilities, Code, Constant, Device, DeviceHandle, DeviceInfo, DeviceKind,
+    DeviceMemory, Element, Error, ErrorKind, Event, EventFuture, EventHandle, External, FaultScope,
+    Feature, ForeignWork, Format, GrantedTimeout, Grid, HostAllocateFn, HostCallbacks, HostFreeFn,
+    KernelHandle, Limits, LiveBuffer, MemoryKind, MemoryScope, MemoryStats, ModuleHandle,
+    ModuleSource, PagePolicy, Pinning, Place, Pod, PointerInfo, Pool, Priority, ReadGuard,
+    Recording, Refused, Registered, Request, Result, Rows, ScopeReport, Segment, Side, Signature,
+    Storage, Stream, StreamHandle, StreamId, StreamOptions, Support, TimeoutScope, Timing, Value,
+    WeakDevice, Workspace, WriteGuard, Zeroable, backend, bytemuck, fault,
+};
 #[cfg(feature = "host")]
 pub use hal_host as host;
 #[cfg(feature = "opencl")]
