@@ -1,6 +1,7 @@
 //! A queue and the thread that works through it.
 
 use std::any::Any;
+use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
@@ -56,11 +57,14 @@ pub struct HostStream {
     inbox: Arc<Inbox>,
     progress: Arc<Progress>,
     queued: u64,
+    /// The locks ignore poisoning, so the stream must not count as unwind safe.
+    _tasks: PhantomData<Box<dyn Send + Sync>>,
 }
 
 impl HostStream {
     pub(crate) fn start(options: &StreamOptions) -> Result<Self> {
-        let stream = Self { inbox: Arc::default(), progress: Arc::new(Progress::new()), queued: 0 };
+        let progress = Arc::new(Progress::new());
+        let stream = Self { inbox: Arc::default(), progress, queued: 0, _tasks: PhantomData };
         let (inbox, progress) = (Arc::clone(&stream.inbox), Arc::clone(&stream.progress));
         let label = options.label.as_deref().unwrap_or("hal-stream").replace('\0', " ");
         let thread = std::thread::Builder::new().name(label).stack_size(8 << 20);

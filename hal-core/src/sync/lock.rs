@@ -17,6 +17,9 @@ fn unpoisoned<T>(result: Result<T, PoisonError<T>>) -> T {
     result.unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Without poisoning, a lock must not make the public types that hold it count as unwind safe.
+type Unpoisoned = PhantomData<raw::SpinMutex<()>>;
+
 pub(crate) struct Guard<G> {
     raw: G,
     record: LockRecord,
@@ -49,7 +52,7 @@ impl<G: DerefMut> DerefMut for Guard<G> {
 }
 
 /// The ordinary lock, whose waiters sleep.
-pub(crate) struct Mutex<T, R>(raw::Mutex<T>, PhantomData<R>);
+pub(crate) struct Mutex<T, R>(raw::Mutex<T>, PhantomData<(R, Unpoisoned)>);
 
 pub(crate) type MutexGuard<'a, T> = Guard<raw::MutexGuard<'a, T>>;
 
@@ -78,7 +81,7 @@ impl<T: Default, R: Rank> Default for Mutex<T, R> {
 }
 
 /// For statics, and other state that may outlive a run of the model checker: always a real lock.
-pub(crate) struct StaticMutex<T, R>(std::sync::Mutex<T>, PhantomData<R>);
+pub(crate) struct StaticMutex<T, R>(std::sync::Mutex<T>, PhantomData<(R, Unpoisoned)>);
 
 impl<T, R: Rank> StaticMutex<T, R> {
     pub(crate) const fn new(value: T) -> Self {
