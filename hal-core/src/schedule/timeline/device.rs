@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use super::Timeline;
-use super::timepoint::{StreamId, Timepoint, Timepoints};
+use super::timepoint::{StreamId, Timepoint};
+use super::timepoints::Timepoints;
 use crate::error::{Error, ErrorKind, Result};
 use crate::properties::{FaultScope, Properties};
 use crate::schedule::deadline::{Deadline, Stall};

@@ -14,7 +14,8 @@ use smallvec::SmallVec;
 
 use super::Timeline;
 use super::step::Step;
-use super::timepoint::{Timepoint, Timepoints};
+use super::timepoint::Timepoint;
+use super::timepoints::Timepoints;
 use super::wait::Until;
 use crate::schedule::deadline::{Deadline, Stall};
 use crate::sync::thread_local;

@@ -42,6 +42,7 @@ mod queue;
 mod status;
 mod step;
 mod timepoint;
+mod timepoints;
 mod turn;
 mod wait;
 
@@ -56,7 +57,8 @@ use self::queue::Fence;
 use self::queue::{Locked, Native, Queue};
 pub(crate) use self::step::{Step, TimedEvent};
 pub use self::timepoint::StreamId;
-pub(crate) use self::timepoint::{Timepoint, Timepoints};
+pub(crate) use self::timepoint::Timepoint;
+pub(crate) use self::timepoints::Timepoints;
 use crate::error::{Error, Result};
 use crate::native::Stream;
 use crate::sync::{AtomicBool, AtomicU64, Condvar, Ordering, ProcessLocal, SpinMutex, log, rank};
