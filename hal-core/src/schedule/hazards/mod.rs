@@ -46,7 +46,8 @@ pub(crate) struct Hazards {
     pub(crate) order: Timepoints,
     /// Wrote what will be read, so their failure is the new use's too.
     pub(crate) sources: Timepoints,
-    /// Wrote what will be overwritten, and may have failed.
+    /// The writes of other timelines to the very bytes that will be written, unless they are known
+    /// to have succeeded.
     pub(crate) overwritten: Timepoints,
 }
 
@@ -106,11 +107,13 @@ impl HazardTracker {
         let mut visit = |history: &History, shares_bytes: bool| {
             if let Some(write) = history.write.as_ref().filter(|write| is_foreign(write)) {
                 follow(write, &mut hazards.order);
-                if shares_bytes && access.reads() && !write.has_succeeded() {
-                    hazards.sources.keep(write);
-                }
-                if shares_bytes && access.writes() && !write.has_succeeded() {
-                    hazards.overwritten.keep(write);
+                if shares_bytes && !write.has_succeeded() {
+                    if access.reads() {
+                        hazards.sources.keep(write);
+                    }
+                    if access.writes() {
+                        hazards.overwritten.keep(write);
+                    }
                 }
             }
             if access.writes() {
