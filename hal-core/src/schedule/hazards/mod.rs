@@ -1,4 +1,33 @@
-//! Which queued work and which host guards use each range of one allocation.
+//! The hazard tracker, which knows who uses each byte of one allocation.
+//!
+//! Two uses of memory conflict if they overlap and at least one of them writes. An earlier use
+//! that conflicts with a new one is a *hazard*, and the new use has to wait for it. For each byte
+//! the tracker remembers the step that last wrote it and the steps that have read it since, each as
+//! a [`Timepoint`]. Older uses can be forgotten, because that last write already waited for them.
+//! A stream runs its steps in order, so only the latest step of each stream is kept.
+//!
+//! Queueing a step takes two calls under one hold of the tracker's lock.
+//! [`HazardTracker::find_hazards`] says what the step depends on, and [`HazardTracker::note`]
+//! records the step once it is accepted. The tracker itself never waits and never asks a backend.
+//! It goes by what the timelines already know.
+//!
+//! There are two kinds of dependency. *Order* says which steps must have ended first. It is kept by
+//! whole *granules*, since some devices touch the bytes around those that they were asked for.
+//! *Failure* says whose results are read, so that a step fails if its input was never computed.
+//! It follows the very bytes, and a write matters to it until the write is known to have succeeded,
+//! which can be long after it has ended.
+//!
+//! The host uses memory through *guards*. A guard can live for any length of time, so a use that
+//! conflicts with one is refused and not queued behind it.
+//!
+//! Freeing memory does not wait for the work on it. The next owner's tracker *inherits* that work,
+//! and orders every use behind it. It inherits no failure, since the old contents mean nothing.
+//!
+//! Most allocations are only ever used whole, and have a single history. A use of a part splits
+//! that into *pieces*, and *compaction* now and then joins the pieces whose work is over.
+
+#[cfg(all(test, not(hal_shuttle)))]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -42,17 +71,20 @@ impl History {
 /// What a new use depends on.
 #[derive(Default)]
 pub(crate) struct Hazards {
-    /// Must end first.
+    /// The steps that must end before the use starts.
     pub(crate) order: Timepoints,
-    /// Wrote what will be read, so their failure is the new use's too.
+    /// The writes to the very bytes that will be read, unless they are known to have succeeded.
+    /// If one of them fails, so does the use.
     pub(crate) sources: Timepoints,
     /// The writes of other timelines to the very bytes that will be written, unless they are known
     /// to have succeeded.
     pub(crate) overwritten: Timepoints,
 }
 
+/// The uses of one allocation that later uses may depend on.
 pub(crate) struct HazardTracker {
     size: usize,
+    /// A power of two. Uses that share an aligned run of this many bytes are ordered.
     granule: usize,
     /// The work of the memory's earlier owners. It passes on order, never failure.
     inherited: Timepoints,
