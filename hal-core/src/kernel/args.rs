@@ -21,13 +21,13 @@ pub struct Arg<'a>(pub(super) Passed<'a>);
 
 #[derive(Clone, Copy)]
 pub(super) enum Passed<'a> {
-    /// With its type, or `None` for plain bytes, which bind to any.
+    /// The element is `None` for plain bytes, which bind to a parameter of any type.
     Buffer(&'a View, Option<&'static Element>),
     Value(&'a [u8], Option<&'static Element>),
     Absent,
 }
 
-/// Gives each type one `Element` for all time, so that an argument need only point to it.
+/// Gives each type a static `Element`, so that an argument need only point to it.
 trait HasElement {
     const ELEMENT: &'static Element;
 }

@@ -98,7 +98,7 @@ fn bind_one<'a>(
     Ok(())
 }
 
-// Out of line, the binding would go through memory and stall the store that follows.
+// If this were not inlined, the binding would be passed through memory, which slows every launch.
 #[inline(always)]
 fn check_binding(
     device: &DeviceHandle,
@@ -122,12 +122,12 @@ fn check_binding(
             format!("{view} at offset {} is not whole, aligned elements of {element}", view.offset);
         return Err(Error::new(ErrorKind::Misaligned, message));
     }
-    let clashes = |other: &Binding| {
+    let conflicts = |other: &Binding| {
         (buffer.access.writes() || other.buffer.access.writes())
             && view.overlaps(other.view)
             && !binding.is_in_place_with(other)
     };
-    match earlier.iter().find(|other| clashes(other)) {
+    match earlier.iter().find(|other| conflicts(other)) {
         Some(other) => Err(overlap(&params[other.param])),
         None => Ok(()),
     }

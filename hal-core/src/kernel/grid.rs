@@ -6,9 +6,9 @@ use crate::native::Launch;
 use crate::properties::Limits;
 use crate::source::Grid;
 
-/// Works out the groups and checks them against the limits.
+/// Cuts `grid` into groups, checks them against the limits, and puts them into `launch`.
 #[inline]
-pub(super) fn shape(
+pub(super) fn set_grid(
     kernel: &KernelHandle,
     grid: &Grid,
     limits: &Limits,

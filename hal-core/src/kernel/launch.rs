@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::args::Arg;
 use super::bind::{Binding, Bindings, bind};
-use super::grid::shape;
+use super::grid::set_grid;
 use super::module::KernelHandle;
 use crate::error::{Error, Result};
 use crate::native::{Command, Launch, MemoryKind};
@@ -26,6 +26,8 @@ pub(crate) fn check_is_safe(kernel: &KernelHandle) -> Result<()> {
     Ok(())
 }
 
+/// Checks a launch and queues its commands.
+///
 /// # Safety
 /// With this grid and these arguments, the kernel touches only its arguments, in bounds and with
 /// the declared access.
@@ -44,7 +46,7 @@ pub(crate) unsafe fn launch(
     let Command::Launch(launch) = &mut command else { return Ok(()) };
     let mut bindings = Bindings::new();
     bind(device, kernel, args, launch, &mut bindings).map_err(context)?;
-    shape(kernel, grid, device.limits(), launch).map_err(context)?;
+    set_grid(kernel, grid, device.limits(), launch).map_err(context)?;
     if launch.items.contains(&0) {
         return encoder.check();
     }
@@ -116,16 +118,16 @@ unsafe fn launch_staged(
     bindings.iter().try_for_each(|binding| binding.view.check_usable(binding.buffer.access))?;
     let mut views: Vec<View> = Vec::new();
     for (index, binding) in bindings.iter().enumerate() {
-        let twin = bindings[..index].iter().position(|other| other.view.is_same(binding.view));
-        views.push(match twin {
-            Some(twin) => views[twin].clone(),
+        let same = bindings[..index].iter().position(|other| other.view.is_same(binding.view));
+        views.push(match same {
+            Some(same) => views[same].clone(),
             None if can_bind(encoder.device(), binding.view) => binding.view.clone(),
             None => encoder.scratch(binding.view.size)?,
         });
     }
     let mut staged = Bindings::new();
     for (binding, view) in bindings.iter().zip(&views) {
-        // Outputs too, so that elements which the kernel skips keep their contents.
+        // Outputs are copied too, so that elements which the kernel skips keep their contents.
         let ignores_failure = !binding.buffer.access.reads();
         copy_checked(encoder, &View { ignores_failure, ..binding.view.clone() }, view)?;
         if let Command::Launch(launch) = command {

@@ -1,4 +1,4 @@
-//! LoadedModule modules and their kernels.
+//! Loaded modules and their kernels.
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub struct ModuleHandle(Arc<LoadedModule>);
 #[derive(Clone)]
 pub struct KernelHandle {
     pub(super) compiled: Arc<CompiledKernel>,
-    // After `compiled`, since a backend's module must outlive its kernels.
+    // Declared after `compiled`, so that the backend's module is dropped after its kernel.
     module: ModuleHandle,
     pub(super) max_group_items: u32,
     pub(super) max_shared_bytes: usize,
@@ -94,7 +94,7 @@ impl KernelHandle {
         &self.compiled.signature
     }
 
-    /// The load that it belongs to.
+    /// The loaded module that it belongs to.
     #[inline]
     pub fn module(&self) -> &ModuleHandle {
         &self.module

@@ -212,7 +212,7 @@ impl<T: Pod> Buffer<T> {
     }
 }
 
-// With no bound on `T`, so that a generic tensor can derive `Debug`.
+// There is no bound on `T`, so that a generic tensor can derive `Debug`.
 impl<T> fmt::Debug for Buffer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (element, device) = (std::any::type_name::<T>(), self.view.device().info().id());

@@ -21,7 +21,8 @@ pub(crate) struct HostAccess {
 }
 
 impl HostAccess {
-    /// Excludes others first and waits second, so that no new work can slip in between.
+    /// Waits for the work that conflicts with `access`. The guard is added before the wait, so that
+    /// no new work can be queued meanwhile.
     pub(crate) fn new(view: &View, access: Access) -> Result<Self> {
         if view.kind() == MemoryKind::Device {
             return Err(Error::invalid(format!("{view} is device memory; copy it to the host")));
@@ -47,7 +48,7 @@ impl HostAccess {
         Ok(guard)
     }
 
-    /// The guarded range, which must be aligned for `T`.
+    /// The guarded range as elements. The pointer is only usable if the view is aligned for `T`.
     pub(crate) fn elements<T>(&self) -> *mut [T] {
         let start = self.view.span().and_then(|span| span.host_ptr());
         let empty = std::ptr::slice_from_raw_parts_mut(NonNull::dangling().as_ptr(), 0);

@@ -18,13 +18,15 @@ pub(crate) struct BuiltModule {
 
 impl Drop for BuiltModule {
     fn drop(&mut self) {
-        // Launches count no reference, which spares threads that share a kernel a contended write.
+        // A launch holds no reference to its kernel, because threads would contend for the count.
+        // So the kernels have to outlive all work that is queued now.
         let remains = (std::mem::take(&mut self.kernels), Arc::clone(&self.native));
         self.device_state.after_queued_work(move || drop(remains));
     }
 }
 
-/// Locked during a build, so that threads loading one module build it once and block no other.
+/// It is locked during a build. Threads that load the same source then build it only once, and
+/// loads of other sources go on.
 type BuildSlot = Arc<Mutex<Option<Arc<BuiltModule>>, rank::ModuleBuild>>;
 
 #[derive(Default)]

@@ -67,15 +67,17 @@ impl View {
         self.place().map_or(0, |(segment, offset)| segment.address() + offset as u64)
     }
 
-    /// The range for a command that also gets [`Self::used`], or `None` if it is empty.
+    /// The range as a backend sees it, or `None` if it is empty. A command that holds the span
+    /// must be queued with [`Self::used`], which keeps the memory alive for it.
     #[inline]
     pub(crate) fn span(&self) -> Option<Span> {
         let (segment, offset) = self.place().filter(|_| self.size > 0)?;
         // SAFETY: a view lies in its block. The segment lives as long as this view, and then
-        // until the points in the tracker have ended.
+        // until the steps in its tracker have ended.
         Some(unsafe { Span::new(segment, offset, self.size) })
     }
 
+    /// Describes a step's use of this non-empty view to the hazard tracker.
     #[inline]
     pub(crate) fn used(&self, access: Access) -> Use<'_> {
         let Allocation { tracker, size, is_coarse, .. } = &*self.allocation;
@@ -84,7 +86,7 @@ impl View {
         Use { tracker, range, access, is_eager: false, ignores_failure, name: self }
     }
 
-    /// The bytes from `offset` on, `size` of them or as many as there are.
+    /// A view of `size` bytes from `offset` on, cut short at the end of this one.
     pub(crate) fn part(&self, offset: usize, size: usize) -> Self {
         let offset = offset.min(self.size);
         Self { offset: self.offset + offset, size: size.min(self.size - offset), ..self.clone() }
@@ -114,15 +116,16 @@ impl View {
         Ok(())
     }
 
-    /// Finds what would refuse a use, before the first of several commands is queued.
+    /// Fails if a use would be refused now. An operation of several commands asks this first, so
+    /// that it is not refused halfway.
     pub(crate) fn check_usable(&self, access: Access) -> Result<()> {
         self.check_writable(access)?;
         self.device().state().check()?;
         if self.size == 0 {
             return Ok(());
         }
-        let claims = self.allocation.tracker.lock().check_guards(&self.range(), access);
-        claims.map_err(|error| error.context(self))
+        let checked = self.allocation.tracker.lock().check_guards(&self.range(), access);
+        checked.map_err(|error| error.context(self))
     }
 
     /// The unfinished work that a write to this non-empty view must follow.

@@ -40,7 +40,7 @@ impl External {
     pub fn from_vec<T: Pod + Send + Sync>(device: &DeviceHandle, mut data: Vec<T>) -> Self {
         let (start, size) = raw_bytes(&mut data);
         // SAFETY: moving a vector leaves its elements in place, and the segment keeps it untouched.
-        unsafe { Self::from_raw(device, start, size) }.keeping(data)
+        unsafe { Self::from_raw(device, start, size) }.with_owner(data)
     }
 
     /// Maps a whole file, read-only. Its pages are read when they are first used.
@@ -53,7 +53,7 @@ impl External {
         let map = map.map_err(|error| Error::invalid(format!("cannot map the file: {error}")))?;
         // SAFETY: the segment keeps the mapping, and no view of it can be written.
         let external = unsafe { Self::from_raw(device, NonNull::from(&*map).cast(), map.len()) };
-        Ok(external.read_only().keeping(map))
+        Ok(external.read_only().with_owner(map))
     }
 
     /// Wraps `size` bytes of host memory. Free them in [`Self::on_release`].
@@ -89,10 +89,11 @@ impl External {
     /// do the other hooks and the futures of the stream that last used the memory. An allocation
     /// that finds no room waits a second for it.
     pub fn on_release(self, hook: impl FnOnce() + Send + 'static) -> Self {
-        self.keeping(ReleaseHook(Mutex::new(Some(Box::new(hook)))))
+        self.with_owner(ReleaseHook(Mutex::new(Some(Box::new(hook)))))
     }
 
-    fn keeping(self, owner: impl Send + Sync + 'static) -> Self {
+    /// Keeps `owner` alive until the memory is released.
+    fn with_owner(self, owner: impl Send + Sync + 'static) -> Self {
         Self { segment: self.segment.with_owner(owner), ..self }
     }
 
@@ -104,13 +105,13 @@ impl External {
     }
 }
 
-/// Where a vector's elements start, and their bytes.
+/// Where a vector's elements start, and their size in bytes.
 pub(crate) fn raw_bytes<T: Pod>(data: &mut Vec<T>) -> (NonNull<u8>, usize) {
     let size = size_of_val(data.as_slice());
     (NonNull::new(data.as_mut_ptr()).unwrap_or(NonNull::dangling()).cast(), size)
 }
 
-/// The lock only makes the hook `Sync`.
+/// Runs the hook when it is dropped. The lock is only there to make it `Sync`.
 struct ReleaseHook(Mutex<Option<Box<dyn FnOnce() + Send>>, rank::Handle>);
 
 impl Drop for ReleaseHook {

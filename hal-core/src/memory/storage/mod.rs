@@ -1,4 +1,4 @@
-//! The memory behind a framework's tensors: shared, replaceable, and possibly not ours.
+//! The memory behind a framework's tensors. It is shared, can be replaced, and may be external.
 
 mod external;
 mod registered;
@@ -67,12 +67,13 @@ impl<T: Pod> Buffer<T> {
 #[derive(Clone)]
 pub struct Storage(Arc<Mutex<Contents, rank::Handle>>);
 
-// Buffers leave the lock before they are dropped, which may run a release hook.
+// Dropping a buffer may run the user's release hook, so none is dropped under the lock.
 #[derive(Clone)]
 struct Contents {
     place: Place,
     buffer: Option<Buffer>,
-    /// The buffer is another storage's, though it may be all of it.
+    /// Whether the buffer is a slice of another storage. Its size cannot tell, since a slice may
+    /// cover everything.
     is_slice: bool,
 }
 
@@ -216,7 +217,7 @@ impl Storage {
         Ok(contents.buffer.replace(buffer))
     }
 
-    /// Relieves the storage of its memory, and leaves it with only its place.
+    /// Takes the memory out of the storage, which keeps only its place.
     pub fn take(&self) -> Option<Buffer> {
         self.0.lock().buffer.take()
     }

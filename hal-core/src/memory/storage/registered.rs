@@ -58,7 +58,7 @@ impl<V> std::error::Error for Refused<V> {}
 /// after the last view and the last work on it.
 pub struct Registered<T> {
     buffer: Buffer<T>,
-    /// Shared with the segment, and untouched until that is gone.
+    /// The segment shares the vector, and nothing touches it until the segment is dropped.
     data: Arc<Mutex<Vec<T>, rank::Handle>>,
 }
 
@@ -88,7 +88,7 @@ pub(crate) fn register<T: Pod + Send + Sync>(
     });
     match buffer {
         Ok(buffer) => Ok(Registered { buffer, data }),
-        // No work has seen the segment, so it is gone already.
+        // No work has used the segment, so it has been dropped already.
         Err(error) => Err(Refused { error, value: std::mem::take(&mut data.lock()) }),
     }
 }
@@ -108,9 +108,9 @@ impl<T: Pod> Registered<T> {
         self.buffer.device().state().finish_releases(Deadline::Never);
         let Self { buffer, data } = self;
         // Another view may have queued work and been dropped since the first wait.
-        let is_alone = buffer.is_unique();
+        let is_unique = buffer.is_unique();
         let busy = || Error::new(ErrorKind::Busy, "other views of the registered memory are alive");
-        if let Err(error) = if is_alone { buffer.write().map(drop) } else { Err(busy()) } {
+        if let Err(error) = if is_unique { buffer.write().map(drop) } else { Err(busy()) } {
             return Err(Refused { error, value: Self { buffer, data } });
         }
         // With no view and no work left, this drops the segment.
