@@ -42,7 +42,8 @@ impl HostAccess {
         let guard = Self { view: view.clone(), access };
         hazards.sources.iter().try_for_each(|source| source.wait(Deadline::Never))?;
         hazards.order.wait_ended(Deadline::Never)?;
-        if access == Access::Write && view.size > 0 {
+        // A read-write guard has just seen all earlier writes succeed, so they can be forgotten too.
+        if access.writes() && view.size > 0 {
             view.allocation.tracker.lock().note_host_write(&view.range());
         }
         Ok(guard)
@@ -60,7 +61,9 @@ impl HostAccess {
 
 impl Drop for HostAccess {
     fn drop(&mut self) {
-        self.view.allocation.tracker.lock().remove_guard(self.view.range(), self.access);
+        if self.view.size > 0 {
+            self.view.allocation.tracker.lock().remove_guard(self.view.range(), self.access);
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod launches;
+mod parts;
 mod streams;
 
 use hal_core::{Error, ErrorKind};

@@ -23,102 +23,75 @@
 //! Freeing memory does not wait for the work on it. The next owner's tracker *inherits* that work,
 //! and orders every use behind it. It inherits no failure, since the old contents mean nothing.
 //!
-//! Most allocations are only ever used whole, and have a single history. A use of a part splits
-//! that into *pieces*, and *compaction* now and then joins the pieces whose work is over.
+//! Most allocations are only ever used whole, and have a single [`History`]. A use of a part splits
+//! that into [`Pieces`], and *compaction* now and then joins the pieces whose work is over. The
+//! amortised cost of a use grows with the logarithm of the number of pieces and guards, and with the
+//! number of streams that have unresolved work on its bytes.
 
+mod guards;
+mod history;
+mod pieces;
 #[cfg(all(test, not(hal_shuttle)))]
 mod tests;
+pub(super) mod work;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use self::guards::Guards;
+pub(crate) use self::history::Hazards;
+use self::history::{History, Search, Writer};
+use self::pieces::Pieces;
 use super::timeline::{Timeline, Timepoint, Timepoints};
 use crate::error::{Error, ErrorKind, Result};
 use crate::source::Access;
 
-/// The uses of one range that a new use may have to follow.
-#[derive(Clone, Default, PartialEq)]
-struct History {
-    write: Option<Timepoint>,
-    reads: Timepoints,
-}
+/// So many pieces may be made before a compaction, which spares a loop over fixed views from
+/// remaking its pieces.
+const COMPACTION_INTERVAL: usize = 8 << 10;
 
-impl History {
-    #[inline]
-    fn set_write(&mut self, timeline: &Arc<Timeline>, count: u64) {
-        self.reads.clear();
-        match &mut self.write {
-            Some(point) if point.is_on(timeline) => point.count = count,
-            write => *write = Some(timeline.at(count)),
-        }
-    }
-
-    fn forget_past(&mut self) {
-        self.write.take_if(|write| write.has_succeeded());
-        self.reads.forget_ended();
-    }
-
-    #[inline]
-    fn drain_into(&mut self, points: &mut Timepoints) {
-        points.append(&mut self.reads);
-        if let Some(write) = self.write.take() {
-            points.add(write);
-        }
-    }
-}
-
-/// What a new use depends on.
-#[derive(Default)]
-pub(crate) struct Hazards {
-    /// The steps that must end before the use starts.
-    pub(crate) order: Timepoints,
-    /// The writes to the very bytes that will be read, unless they are known to have succeeded.
-    /// If one of them fails, so does the use.
-    pub(crate) sources: Timepoints,
-    /// The writes of other timelines to the very bytes that will be written, unless they are known
-    /// to have succeeded.
-    pub(crate) overwritten: Timepoints,
-}
-
-/// The uses of one allocation that later uses may depend on.
+/// The uses of one allocation that later uses may depend on. Every range is non-empty.
 pub(crate) struct HazardTracker {
     size: usize,
     /// A power of two. Uses that share an aligned run of this many bytes are ordered.
     granule: usize,
     /// The work of the memory's earlier owners. It passes on order, never failure.
     inherited: Timepoints,
-    /// Every range but the last, by its end. Empty until a part of the allocation is used.
-    pieces: BTreeMap<usize, History>,
-    last: History,
-    /// Pieces made or stepped over since equal ones were last joined.
-    fragmentation: usize,
-    guards: Vec<(Range<usize>, Access)>,
+    /// The reads of the whole allocation. The write is here only while there are no pieces.
+    whole: History,
+    pieces: Pieces,
+    /// Counts down with each new piece. It does with each read of the whole too, so that a buffer
+    /// that was filled in parts and is now only read returns to having a single history.
+    until_compaction: usize,
+    /// Absent until the first guard is taken, since most allocations never have one.
+    guards: Option<Box<Guards>>,
 }
 
 impl HazardTracker {
     #[inline]
     pub(crate) fn new(size: usize, granule: usize, inherited: Timepoints) -> Self {
-        let (pieces, last, guards) = Default::default();
-        Self { size, granule, inherited, pieces, last, fragmentation: 0, guards }
+        let (whole, pieces, guards) = Default::default();
+        let until_compaction = COMPACTION_INTERVAL;
+        Self { size, granule, inherited, whole, pieces, until_compaction, guards }
     }
 
     /// A quick way to know that a use by `own` has no hazards, in the commonest cases.
     #[inline]
     pub(crate) fn is_clear(&self, access: Access, own: &Timeline) -> bool {
-        let is_past = |point: &Timepoint| point.is_on(own) || point.has_ended();
+        let is_past = |point: &Timepoint| {
+            work::count(1);
+            point.is_on(own) || point.has_ended()
+        };
+        let History { write, reads } = &self.whole;
         self.pieces.is_empty()
-            && self.guards.is_empty()
-            && self.inherited.iter().all(is_past)
-            && self
-                .last
-                .write
-                .as_ref()
-                .is_none_or(|write| write.is_on(own) || write.has_succeeded())
-            && (!access.writes() || self.last.reads.iter().all(is_past))
+            && self.guards.as_ref().is_none_or(|guards| guards.is_empty())
+            && (self.inherited.has_follower(own.id) || self.inherited.iter().all(is_past))
+            && write.as_ref().is_none_or(|write| write.is_on(own) || write.has_succeeded())
+            && (!access.writes() || reads.iter().all(is_past))
     }
 
     /// Adds what a use of `range` depends on, apart from steps of `own`, which are in order anyway.
+    /// Steps that `own` was ordered behind by an earlier use may be left out of the order too.
     /// Fails if a host guard excludes the use.
     #[inline]
     pub(crate) fn find_hazards(
@@ -129,42 +102,13 @@ impl HazardTracker {
         hazards: &mut Hazards,
     ) -> Result<()> {
         self.check_guards(range, access)?;
-        let is_foreign = |point: &Timepoint| own.is_none_or(|own| !point.is_on(own));
-        let follow = |point: &Timepoint, order: &mut Timepoints| {
-            if is_foreign(point) && !point.has_ended() {
-                order.keep(point);
-            }
-        };
-        self.inherited.iter().for_each(|point| follow(point, &mut hazards.order));
-        let mut visit = |history: &History, shares_bytes: bool| {
-            if let Some(write) = history.write.as_ref().filter(|write| is_foreign(write)) {
-                follow(write, &mut hazards.order);
-                if shares_bytes && !write.has_succeeded() {
-                    if access.reads() {
-                        hazards.sources.keep(write);
-                    }
-                    if access.writes() {
-                        hazards.overwritten.keep(write);
-                    }
-                }
-            }
-            if access.writes() {
-                history.reads.iter().for_each(|read| follow(read, &mut hazards.order));
-            }
-        };
-        if self.pieces.is_empty() {
-            visit(&self.last, true);
-            return Ok(());
-        }
-        // Order is kept by whole granules, but failure follows the very bytes.
-        let mut start = range.start & !(self.granule - 1);
-        let wide_end = range.end.next_multiple_of(self.granule);
-        for (&end, history) in self.pieces.range(start + 1..).chain([(&self.size, &self.last)]) {
-            visit(history, start < range.end && range.start < end);
-            if end >= wide_end {
-                break;
-            }
-            start = end;
+        let mask = self.granule - 1;
+        let granules = range.start & !mask..(range.end + mask) & !mask;
+        let mut search = Search { bytes: range.clone(), granules, access, own, hazards };
+        search.follow(&self.inherited);
+        search.visit(&self.whole, true);
+        if !self.pieces.is_empty() {
+            self.pieces.find_hazards(&mut search);
         }
         Ok(())
     }
@@ -178,138 +122,122 @@ impl HazardTracker {
         timeline: &Arc<Timeline>,
         count: u64,
     ) {
-        if access.writes() && range.len() == self.size {
-            self.inherited.clear();
-        }
-        match self.exact_piece(range) {
-            Some(history) if access.writes() => history.set_write(timeline, count),
-            Some(history) => history.reads.add_at(timeline, count),
-            None if access.writes() => self.overwrite(range).set_write(timeline, count),
-            None => self.note_partial_read(range, timeline, count),
+        self.inherited.note_follower(timeline.id);
+        match (range.len() == self.size, access.writes()) {
+            (true, true) => self.overwrite_whole(Writer::Step(timeline, count)),
+            (false, true) => self.overwrite_part(range, Writer::Step(timeline, count)),
+            (true, false) => self.read_whole(timeline, count),
+            (false, false) => self.read_part(range, timeline, count),
         }
     }
 
-    /// The piece that is just `range`, as there is once a view has been used before.
-    #[inline]
-    fn exact_piece(&mut self, range: &Range<usize>) -> Option<&mut History> {
-        if self.pieces.is_empty() {
-            return (range.len() == self.size).then_some(&mut self.last);
-        }
-        let mut pieces = self.pieces.range_mut(range.start..);
-        if range.start > 0 && *pieces.next()?.0 != range.start {
-            return None;
-        }
-        let (&end, history) = pieces.next().unwrap_or((&self.size, &mut self.last));
-        (end == range.end).then_some(history)
-    }
-
-    fn note_partial_read(&mut self, range: &Range<usize>, timeline: &Arc<Timeline>, count: u64) {
-        self.split_around(range);
-        let pieces = self.pieces.range_mut(range.start + 1..);
-        for (&end, history) in pieces.chain([(&self.size, &mut self.last)]) {
-            history.reads.add_at(timeline, count);
-            if end >= range.end {
-                break;
-            }
-            self.fragmentation += 1;
-        }
-    }
-
-    /// Forgets what wrote `range`, after the host has waited for its hazards and replaced it.
+    /// Forgets the uses of `range`, after the host has waited for them in order to write it.
     pub(crate) fn note_host_write(&mut self, range: &Range<usize>) {
         if range.len() == self.size {
-            self.inherited.clear();
+            return self.overwrite_whole(Writer::Host);
         }
-        *self.overwrite(range) = History::default();
-    }
-
-    /// Makes `range` one piece, whose history the caller replaces.
-    fn overwrite(&mut self, range: &Range<usize>) -> &mut History {
-        self.split_around(range);
-        while let Some((&end, _)) = self.pieces.range(range.start + 1..range.end).next() {
-            self.pieces.remove(&end);
-        }
-        self.pieces.get_mut(&range.end).unwrap_or(&mut self.last)
-    }
-
-    fn split_around(&mut self, range: &Range<usize>) {
-        /// So many pieces may stay, which spares a loop over fixed views from remaking them.
-        const TOLERATED: usize = 16 << 10;
-        if self.fragmentation > TOLERATED.max(self.pieces.len()) {
-            self.compact();
-        }
-        for at in [range.start, range.end].into_iter().filter(|&at| 0 < at && at < self.size) {
-            let history = match self.pieces.range(at..).next() {
-                Some((&end, _)) if end == at => continue,
-                Some((_, covering)) => covering.clone(),
-                None => self.last.clone(),
-            };
-            self.pieces.insert(at, history);
-            self.fragmentation += 2;
+        self.whole.forget_past();
+        // Splitting a history that has nothing to forget would only slow later uses down.
+        if self.whole.write.is_some() || !self.pieces.is_empty() {
+            self.overwrite_part(range, Writer::Host);
         }
     }
 
-    /// Joins neighbours that differ only in work that is over.
+    #[inline]
+    fn read_whole(&mut self, timeline: &Arc<Timeline>, count: u64) {
+        self.whole.reads.add_at(timeline, count);
+        if !self.pieces.is_empty() {
+            self.count_towards_compaction(1);
+        }
+    }
+
+    fn read_part(&mut self, range: &Range<usize>, timeline: &Arc<Timeline>, count: u64) {
+        let made = self.split().note_read(range, timeline, count);
+        self.count_towards_compaction(made);
+    }
+
+    #[inline]
+    fn overwrite_whole(&mut self, writer: Writer) {
+        self.inherited.clear();
+        if !self.pieces.is_empty() {
+            self.pieces.clear();
+        }
+        self.whole.overwrite(writer);
+    }
+
+    fn overwrite_part(&mut self, range: &Range<usize>, writer: Writer) {
+        writer.note_followed(&mut self.whole.reads);
+        let made = self.split().overwrite(range, writer);
+        self.count_towards_compaction(made);
+    }
+
+    /// The pieces, of which there is at least one from now on.
+    #[inline]
+    fn split(&mut self) -> &mut Pieces {
+        if self.pieces.is_empty() {
+            self.pieces.reset(0..self.size, self.whole.write.take());
+        }
+        &mut self.pieces
+    }
+
+    #[inline]
+    fn count_towards_compaction(&mut self, amount: usize) {
+        match self.until_compaction.checked_sub(amount) {
+            Some(left) => self.until_compaction = left,
+            None => self.compact(),
+        }
+    }
+
     #[cold]
     fn compact(&mut self) {
-        self.inherited.forget_ended();
-        self.last.forget_past();
-        let mut next = &self.last;
-        let mut redundant = Vec::new();
-        for (&end, history) in self.pieces.iter_mut().rev() {
-            history.forget_past();
-            if history == next {
-                redundant.push(end);
-            }
-            next = history;
+        // Waiting for as many new pieces as are left keeps the amortised cost constant.
+        self.until_compaction = self.pieces.compact().max(COMPACTION_INTERVAL);
+        if let Some(History { write, mut reads }) = self.pieces.take_single() {
+            self.whole.write = write;
+            self.whole.reads.append(&mut reads);
         }
-        for end in redundant {
-            self.pieces.remove(&end);
-        }
-        self.fragmentation = 0;
     }
 
     /// Hands all unfinished work over, for the memory's next owner to follow.
     #[inline]
     pub(crate) fn drain_into(&mut self, points: &mut Timepoints) {
         points.append(&mut self.inherited);
-        self.last.drain_into(points);
-        self.pieces.values_mut().for_each(|history| history.drain_into(points));
+        self.whole.drain_into(points);
+        if !self.pieces.is_empty() {
+            self.pieces.drain_into(points);
+        }
     }
 
-    /// Starts afresh for a new owner, who inherits the unfinished work. Returns that work.
+    /// Starts afresh for a new owner, who inherits the unfinished work. Returns that work. No guard
+    /// can be left, since a guard keeps its allocation from changing owners.
     #[inline]
     pub(crate) fn restart(&mut self) -> &Timepoints {
-        self.last.drain_into(&mut self.inherited);
-        while let Some((_, mut history)) = self.pieces.pop_last() {
-            history.drain_into(&mut self.inherited);
+        self.whole.drain_into(&mut self.inherited);
+        if !self.pieces.is_empty() {
+            self.pieces.drain_into(&mut self.inherited);
         }
-        self.fragmentation = 0;
-        self.guards.clear();
+        self.until_compaction = COMPACTION_INTERVAL;
         &self.inherited
     }
 
+    /// Fails if a host guard excludes a use of `range`.
     #[inline]
     pub(crate) fn check_guards(&self, range: &Range<usize>, access: Access) -> Result<()> {
-        let conflict = self.guards.iter().find(|(guarded, held)| {
-            (held.writes() || access.writes())
-                && guarded.start < range.end
-                && range.start < guarded.end
-        });
-        conflict.map_or(Ok(()), |(guarded, _)| {
+        let conflict = self.guards.as_ref().and_then(|guards| guards.find_conflict(range, access));
+        conflict.map_or(Ok(()), |guarded| {
             Err(Error::new(ErrorKind::Busy, format!("a host guard holds bytes {guarded:?}")))
         })
     }
 
     /// Keeps conflicting uses away from `range`. The caller has just found its hazards.
     pub(crate) fn add_guard(&mut self, range: Range<usize>, access: Access) {
-        self.guards.push((range, access));
+        self.inherited.forget_ended();
+        self.guards.get_or_insert_default().add(range, access);
     }
 
     pub(crate) fn remove_guard(&mut self, range: Range<usize>, access: Access) {
-        let guard = (range, access);
-        if let Some(index) = self.guards.iter().position(|held| *held == guard) {
-            self.guards.swap_remove(index);
+        if let Some(guards) = &mut self.guards {
+            guards.remove(range, access);
         }
     }
 }

@@ -34,6 +34,8 @@ struct Program {
     tracker: HazardTracker,
     streams: [Arc<Timeline>; STREAMS],
     queued: Steps,
+    /// For each stream, the steps that it has been told to wait for.
+    followed: [Steps; STREAMS],
     granule: usize,
     /// The usual length of a range. Short ones make many pieces.
     usual_len: usize,
@@ -53,6 +55,7 @@ impl Program {
             tracker: HazardTracker::new(size, granule, Timepoints::default()),
             streams: [failing_stream(), stream(), stream(), stream()],
             queued: [0; STREAMS],
+            followed: [[0; STREAMS]; STREAMS],
             granule,
             usual_len: 1 << rng.u32(0..5),
             bytes: vec![Byte::default(); size],
@@ -89,12 +92,8 @@ impl Program {
     }
 
     /// Checks the hazards of a use, and returns them unless a guard refuses it.
-    fn find(
-        &self,
-        range: &Range<usize>,
-        access: Access,
-        own: Option<&Timeline>,
-    ) -> Option<Hazards> {
+    fn find(&self, range: &Range<usize>, access: Access, stream: Option<usize>) -> Option<Hazards> {
+        let own = stream.map(|index| &*self.streams[index]);
         let mut hazards = Hazards::default();
         let found = self.tracker.find_hazards(range, access, own, &mut hazards);
         let is_clear = own.is_some_and(|own| self.tracker.is_clear(access, own));
@@ -105,9 +104,7 @@ impl Program {
         assert!(!(is_clear && is_guarded));
         found.ok()?;
 
-        let foreign = |steps| {
-            self.only(steps, |stream, _| own.is_none_or(|own| !std::ptr::eq(own, &**stream)))
-        };
+        let foreign = |steps: Steps| from_fn(|at| if Some(at) == stream { 0 } else { steps[at] });
         let wide_end = range.end.next_multiple_of(self.granule).min(self.bytes.len());
         let granules = &self.bytes[range.start / self.granule * self.granule..wide_end];
         let conflicts = |reads: fn(&Byte) -> Steps, inherited| {
@@ -116,6 +113,8 @@ impl Program {
             foreign(latest(writes.chain(reads).chain([inherited])))
         };
         let least = conflicts(|byte| byte.reads, self.inherited);
+        let followed = stream.map_or([0; STREAMS], |index| self.followed[index]);
+        let least = from_fn(|at| if least[at] > followed[at] { least[at] } else { 0 });
         let most = conflicts(|byte| byte.all_reads, self.all_inherited);
         self.check_order(&hazards.order, least, most);
         assert!(hazards.order.iter().all(|point| !point.has_ended()));
@@ -140,9 +139,9 @@ impl Program {
 
     fn queue_step(&mut self) {
         let ((range, access), index) = (self.random_use(), self.rng.usize(..STREAMS));
-        if self.find(&range, access, Some(&self.streams[index])).is_none() {
-            return;
-        }
+        let Some(hazards) = self.find(&range, access, Some(index)) else { return };
+        self.followed[index] =
+            latest([self.followed[index], counts(&hazards.order, &self.streams)]);
         self.queued[index] += 1;
         let count = self.queued[index];
         self.tracker.note(&range, access, &self.streams[index], count);
@@ -159,7 +158,7 @@ impl Program {
         let Some(hazards) = self.find(&range, access, None) else { return };
         self.tracker.add_guard(range.clone(), access);
         self.guards.push((range.clone(), access));
-        if access == Access::Write {
+        if access.writes() {
             hazards.order.iter().for_each(|point| end(&point.timeline, point.count));
             self.tracker.note_host_write(&range);
             self.write(range, [0; STREAMS]);
