@@ -37,7 +37,7 @@ fn load_unlabelled(device: &DeviceHandle, source: &ModuleSource) -> Result<Modul
     let has_native_variables =
         !source.variables().is_empty() && device.capabilities().is_native(Feature::DeviceVariables);
     let built = if has_native_variables {
-        build(device, source, code)?
+        build(device, source, code)?.into()
     } else {
         device
             .0
@@ -63,7 +63,7 @@ fn build(device: &DeviceHandle, source: &ModuleSource, code: &Code) -> Result<Ar
         }))
     });
     let kernels = kernels.collect::<Result<_>>()?;
-    Ok(Arc::new(BuiltModule { kernels, native, device_state: Arc::clone(device.state()) }))
+    Ok(Arc::new(BuiltModule::new(kernels, native, Arc::clone(device.state()))))
 }
 
 fn place_variable(

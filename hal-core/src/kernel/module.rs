@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use rustc_hash::FxHashMap;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Buffer;
 use crate::native::CompiledKernel;
-use crate::resource::{BuiltModule, DeviceHandle};
+use crate::resource::{DeviceHandle, SharedBuild};
 use crate::source::Signature;
 
 /// A module on one device. Its variables are its own, and its code is shared with other loads.
@@ -27,8 +28,8 @@ pub struct KernelHandle {
 
 struct LoadedModule {
     name: String,
-    variables: Vec<(String, Buffer<u8>)>,
-    built: Arc<BuiltModule>,
+    variables: FxHashMap<String, Buffer<u8>>,
+    built: SharedBuild,
     device: DeviceHandle,
 }
 
@@ -36,8 +37,8 @@ impl ModuleHandle {
     pub(super) fn new(
         device: &DeviceHandle,
         name: &str,
-        built: Arc<BuiltModule>,
-        variables: Vec<(String, Buffer<u8>)>,
+        built: SharedBuild,
+        variables: FxHashMap<String, Buffer<u8>>,
     ) -> Self {
         let (name, device) = (name.to_owned(), device.clone());
         Self(Arc::new(LoadedModule { name, variables, built, device }))
@@ -50,10 +51,9 @@ impl ModuleHandle {
 
     /// The kernel of that name.
     pub fn kernel(&self, name: &str) -> Result<KernelHandle> {
-        let (kernels, limits) = (&self.0.built.kernels, self.device().limits());
-        let names = || kernels.iter().map(|kernel| kernel.signature.name());
-        let index = names().position(|known| known == name);
-        let compiled = &kernels[index.ok_or_else(|| self.not_found("kernel", name, names()))?];
+        let (built, limits) = (&self.0.built, self.device().limits());
+        let names = built.kernels.iter().map(|kernel| kernel.signature.name());
+        let compiled = built.kernel(name).ok_or_else(|| self.not_found("kernel", name, names))?;
         let native = &compiled.native;
         Ok(KernelHandle {
             module: self.clone(),
@@ -74,15 +74,26 @@ impl ModuleHandle {
 
     pub(super) fn variable_bytes(&self, name: &str) -> Result<&Buffer<u8>> {
         let variables = &self.0.variables;
-        let found = variables.iter().find(|(known, _)| known == name).map(|(_, buffer)| buffer);
-        found.ok_or_else(|| {
-            self.not_found("variable", name, variables.iter().map(|(name, _)| &**name))
-        })
+        let not_found = || self.not_found("variable", name, variables.keys().map(String::as_str));
+        variables.get(name).ok_or_else(not_found)
     }
 
-    fn not_found<'a>(&self, what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
-        let (module, known) = (&self.0.name, known.collect::<Vec<_>>());
-        let message = format!("module {module:?} has no {what} {name:?}, only {known:?}");
+    #[cold]
+    fn not_found<'a>(
+        &self,
+        what: &str,
+        name: &str,
+        mut known: impl ExactSizeIterator<Item = &'a str>,
+    ) -> Error {
+        /// A generated module may have thousands of names, which would help no reader.
+        const LISTED: usize = 32;
+        let mut listed: Vec<_> = known.by_ref().take(LISTED).collect();
+        listed.sort_unstable();
+        let mut message =
+            format!("module {:?} has no {what} {name:?}, only {listed:?}", self.0.name);
+        if known.len() > 0 {
+            message += &format!(" and {} more", known.len());
+        }
         Error::new(ErrorKind::NotFound, message)
     }
 }

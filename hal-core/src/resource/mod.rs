@@ -18,7 +18,7 @@ pub(crate) use allocation::Allocation;
 pub use device::{DeviceHandle, WeakDevice};
 pub(crate) use heaps::{ALL_KINDS, ALLOCATED_KINDS, DeviceHeaps};
 pub(crate) use memory_source::MemorySource;
-pub(crate) use module_cache::BuiltModule;
+pub(crate) use module_cache::{BuiltModule, SharedBuild};
 pub(crate) use reuse_cache::{CachedAllocation, Lookup};
 pub use stream::StreamHandle;
 pub(crate) use view::View;

@@ -1,7 +1,15 @@
 //! The modules that a device has built, by their source.
+//!
+//! Each loaded module holds a lease on its entry. An entry whose last lease ends joins a queue of
+//! unused builds, and the oldest of those is dropped when there are too many. No call goes through
+//! the entries, so none gets slower as more modules are loaded.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::ops::Deref;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use crate::error::Result;
 use crate::native::{CompiledKernel, Module};
@@ -9,11 +17,32 @@ use crate::schedule::DeviceState;
 use crate::source::ModuleSource;
 use crate::sync::{Mutex, rank, unranked};
 
+/// The most builds that are kept while no handle uses them.
+const MAX_UNUSED: usize = 1024;
+
 /// A backend's module and its kernels.
 pub(crate) struct BuiltModule {
     pub(crate) kernels: Vec<Arc<CompiledKernel>>,
     pub(crate) native: Arc<dyn Module>,
     pub(crate) device_state: Arc<DeviceState>,
+    /// Where each name is among the kernels.
+    positions: FxHashMap<Box<str>, usize>,
+}
+
+impl BuiltModule {
+    pub(crate) fn new(
+        kernels: Vec<Arc<CompiledKernel>>,
+        native: Arc<dyn Module>,
+        device_state: Arc<DeviceState>,
+    ) -> Self {
+        let positions =
+            kernels.iter().map(|kernel| kernel.signature.name().into()).zip(0..).collect();
+        Self { kernels, native, device_state, positions }
+    }
+
+    pub(crate) fn kernel(&self, name: &str) -> Option<&Arc<CompiledKernel>> {
+        self.positions.get(name).map(|&position| &self.kernels[position])
+    }
 }
 
 impl Drop for BuiltModule {
@@ -25,40 +54,139 @@ impl Drop for BuiltModule {
     }
 }
 
+/// A loaded module's share of a build. The cache keeps the build at least as long as this lives.
+pub(crate) struct SharedBuild {
+    built: Arc<BuiltModule>,
+    _lease: Option<Lease>,
+}
+
+/// For a build that is not in the cache.
+impl From<Arc<BuiltModule>> for SharedBuild {
+    fn from(built: Arc<BuiltModule>) -> Self {
+        Self { built, _lease: None }
+    }
+}
+
+impl Deref for SharedBuild {
+    type Target = BuiltModule;
+
+    fn deref(&self) -> &BuiltModule {
+        &self.built
+    }
+}
+
+/// A source with its hash, so that a long source is hashed once for each load, outside the lock.
+#[derive(PartialEq, Eq)]
+struct Key {
+    hash: u64,
+    source: ModuleSource,
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.hash.hash(state);
+    }
+}
+
 /// It is locked during a build. Threads that load the same source then build it only once, and
 /// loads of other sources go on.
 type BuildSlot = Arc<Mutex<Option<Arc<BuiltModule>>, rank::ModuleBuild>>;
 
 #[derive(Default)]
-pub(crate) struct ModuleCache(Mutex<HashMap<ModuleSource, BuildSlot>, rank::ModuleCache>);
+struct Entry {
+    slot: BuildSlot,
+    leases: usize,
+    /// Its place in [`Entries::unused`], while it has no lease.
+    unused_since: Option<u64>,
+}
+
+/// Whatever is removed from here is dropped after the lock is released, because host kernels are
+/// the user's code.
+#[derive(Default)]
+struct Entries {
+    by_source: HashMap<Arc<Key>, Entry>,
+    /// The entries without a lease, in the order in which they lost their last one.
+    unused: BTreeMap<u64, Arc<Key>>,
+    clock: u64,
+}
+
+impl Entries {
+    fn remove_oldest_unused(&mut self) -> Option<(Arc<Key>, Entry)> {
+        let (_, key) = self.unused.pop_first()?;
+        self.by_source.remove_entry(&key)
+    }
+
+    /// Ends one lease, and returns the entry that this evicts.
+    fn release(&mut self, key: &Arc<Key>) -> Option<(Arc<Key>, Entry)> {
+        let entry = self.by_source.get_mut(key)?;
+        entry.leases -= 1;
+        if entry.leases > 0 {
+            return None;
+        }
+        // Only a thread with a lease builds, so this lock is free. An empty slot's build failed.
+        if entry.slot.lock().is_none() {
+            return self.by_source.remove_entry(key);
+        }
+        self.clock += 1;
+        entry.unused_since = Some(self.clock);
+        self.unused.insert(self.clock, Arc::clone(key));
+        if self.unused.len() > MAX_UNUSED { self.remove_oldest_unused() } else { None }
+    }
+}
+
+/// Counts as one use of an entry, from before its build until the loaded module is dropped.
+struct Lease {
+    entries: Arc<Mutex<Entries, rank::ModuleCache>>,
+    key: Arc<Key>,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let evicted = self.entries.lock().release(&self.key);
+        drop(evicted);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct ModuleCache {
+    entries: Arc<Mutex<Entries, rank::ModuleCache>>,
+    hasher: RandomState,
+}
 
 impl ModuleCache {
-    /// Beyond this many, builds that no handle uses are dropped.
-    const CAPACITY: usize = 1024;
-
     pub(crate) fn get_or_build(
         &self,
-        key: ModuleSource,
+        source: ModuleSource,
         build: impl FnOnce() -> Result<Arc<BuiltModule>>,
-    ) -> Result<Arc<BuiltModule>> {
-        if self.0.lock().len() >= Self::CAPACITY {
-            self.evict_unused();
-        }
-        let slot = Arc::clone(self.0.lock().entry(key).or_default());
+    ) -> Result<SharedBuild> {
+        // The slot is unlocked before the lease ends, also when the build fails or panics.
+        let (lease, slot) = self.lease(source);
         let mut slot = slot.lock();
-        match &*slot {
-            Some(built) => Ok(Arc::clone(built)),
-            None => Ok(Arc::clone(slot.insert(unranked(build)?))),
+        let built = match &*slot {
+            Some(built) => built,
+            None => slot.insert(unranked(build)?),
+        };
+        Ok(SharedBuild { built: Arc::clone(built), _lease: Some(lease) })
+    }
+
+    fn lease(&self, source: ModuleSource) -> (Lease, BuildSlot) {
+        let key = Arc::new(Key { hash: self.hasher.hash_one(&source), source });
+        let Entries { by_source, unused, .. } = &mut *self.entries.lock();
+        let entry = by_source.entry(key);
+        // The lease gets the map's own key, which compares equal by its address alone.
+        let key = Arc::clone(entry.key());
+        let entry = entry.or_default();
+        entry.leases += 1;
+        if let Some(since) = entry.unused_since.take() {
+            unused.remove(&since);
         }
+        (Lease { entries: Arc::clone(&self.entries), key }, Arc::clone(&entry.slot))
     }
 
     pub(crate) fn evict_unused(&self) {
-        let is_unused = |slot: &BuildSlot| {
-            Arc::strong_count(slot) == 1
-                && slot.lock().as_ref().is_none_or(|built| Arc::strong_count(built) == 1)
-        };
-        // Collected, because host kernels are user code and must not be dropped under the lock.
-        let evicted: Vec<_> = self.0.lock().extract_if(|_, slot| is_unused(slot)).collect();
+        let mut entries = self.entries.lock();
+        let evicted: Vec<_> = std::iter::from_fn(|| entries.remove_oldest_unused()).collect();
+        drop(entries);
         drop(evicted);
     }
 }

@@ -1,6 +1,6 @@
 //! The same kernels in one or more formats, with their constants and variables.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
@@ -214,11 +214,15 @@ impl ModuleSource {
                 return Err(Error::invalid(format!("constant `{name}` is not finite")));
             }
         }
+        let sizes: HashMap<_, _> = self
+            .variables
+            .iter()
+            .map(|variable| (&variable.name, variable.initial.len()))
+            .collect();
         for signature in self.signatures() {
             signature.validate()?;
             for (_, param, _) in signature.buffers().filter(|(.., buffer)| buffer.variable) {
-                let declared = self.variables.iter().find(|variable| variable.name == param.name);
-                if declared.is_none_or(|found| found.initial.len() % param.element.size() != 0) {
+                if sizes.get(&param.name).is_none_or(|size| size % param.element.size() != 0) {
                     return Err(Error::invalid(format!(
                         "kernel `{}` needs a variable `{}` made of {}",
                         signature.name(),

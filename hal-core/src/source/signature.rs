@@ -1,6 +1,7 @@
 //! A kernel's parameters, declared once for every format.
 
 use std::any::{TypeId, type_name};
+use std::collections::BTreeMap;
 
 use bytemuck::Pod;
 
@@ -161,6 +162,8 @@ pub struct BufferParam {
 pub struct Signature {
     name: String,
     params: Vec<Param>,
+    /// The positions of the parameters after the first [`Self::SCANNED`], by name.
+    positions: BTreeMap<String, usize>,
     value_bytes: usize,
     group_size: Option<[u32; 3]>,
     shared_memory: bool,
@@ -169,11 +172,15 @@ pub struct Signature {
 }
 
 impl Signature {
+    /// So many parameters are found by comparing their names, which spares most kernels an index.
+    const SCANNED: usize = 32;
+
     /// A kernel with no parameters yet.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
             params: Vec::new(),
+            positions: BTreeMap::new(),
             value_bytes: 0,
             group_size: None,
             shared_memory: false,
@@ -234,9 +241,9 @@ impl Signature {
     /// read each element before any item writes it. An output has at most one such input.
     pub fn in_place(mut self, output: &str, input: &str) -> Self {
         let find = |name: &str, writes: bool| {
-            self.buffers().find_map(|(index, param, buffer)| {
-                let suits = buffer.access.writes() == writes && !buffer.variable;
-                (param.name == name && suits).then_some(index)
+            self.position(name).filter(|&position| match &self.params[position].kind {
+                ParamKind::Buffer(buffer) => buffer.access.writes() == writes && !buffer.variable,
+                ParamKind::Value { .. } => false,
             })
         };
         let (Some(written), Some(read)) = (find(output, true), find(input, false)) else {
@@ -271,8 +278,16 @@ impl Signature {
         Self { unchecked: true, ..self }
     }
 
+    fn position(&self, name: &str) -> Option<usize> {
+        let scanned = self.params.iter().take(Self::SCANNED).position(|param| param.name == name);
+        scanned.or_else(|| self.positions.get(name).copied())
+    }
+
     fn param(mut self, name: &str, element: Element, kind: ParamKind) -> Self {
-        let is_repeated = self.params.iter().any(|param| param.name == name);
+        let is_repeated = self.position(name).is_some();
+        if self.params.len() >= Self::SCANNED {
+            self.positions.insert(name.to_owned(), self.params.len());
+        }
         self.params.push(Param { name: name.to_owned(), element, kind });
         let Element { size, align, .. } = element;
         if is_repeated || !is_identifier(name) {

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod launches;
+mod modules;
 mod parts;
 mod streams;
 
