@@ -8,6 +8,9 @@ use crate::task::{Ticket, Use};
 
 /// A copy lets go of the machine's lock after this many bytes.
 const STEP: usize = 64 << 10;
+/// A copy of more than this becomes a fill if its source is one repeated byte, so that it costs no
+/// host memory. Smaller ones always take their time, which tests rely on to keep a stream busy.
+const SPARSE_COPY: usize = 4 << 20;
 
 /// The part of the system that touches memory, which decides what it can reach.
 #[derive(Clone, Copy)]
@@ -65,6 +68,13 @@ impl Engine<'_> {
     }
 
     pub(crate) fn copy(self, to: Address, from: Address, size: usize) -> Result {
+        if size > SPARSE_COPY {
+            let source = Span::new(from, size);
+            let byte = self.reach(source, Use::Read)?.space.repeated_byte(source);
+            if let Some(byte) = byte {
+                return self.fill(Span::new(to, size), [byte; 4]);
+            }
+        }
         let mut buffer = vec![0; size.min(STEP)];
         (0..size).step_by(STEP).try_for_each(|offset| {
             let part = &mut buffer[..STEP.min(size - offset)];

@@ -11,6 +11,7 @@ use crate::abi::*;
 use crate::config::{CONFIG, Profile, is_310p};
 use crate::failure::{Failure, Result, Violation};
 use crate::locks::hold;
+use crate::stall;
 use crate::worker::IN_CALLBACK;
 
 /// The reference count of `aclInit`.
@@ -27,11 +28,18 @@ pub(crate) enum Rule {
     New,
 }
 
+/// What a test has arranged for one call.
+#[derive(Clone, Copy)]
+pub(crate) enum Injection {
+    Fail(i32),
+    Stall,
+}
+
 #[derive(Default)]
 pub(crate) struct Calls {
     pub(crate) count: u64,
-    /// Codes to return, by the count at which to return them.
-    pub(crate) faults: BTreeMap<u64, i32>,
+    /// By the count at which each applies.
+    pub(crate) faults: BTreeMap<u64, Injection>,
 }
 
 pub(crate) fn calls() -> MutexGuard<'static, BTreeMap<&'static str, Calls>> {
@@ -109,8 +117,10 @@ fn admit(name: &'static str, rules: &[Rule]) -> Result {
         calls.count += 1;
         calls.faults.remove(&calls.count)
     };
-    if let Some(code) = injected {
-        return Err(failure!(code, "a fault was injected"));
+    match injected {
+        Some(Injection::Fail(code)) => return Err(failure!(code, "a fault was injected")),
+        Some(Injection::Stall) => stall::wait(),
+        None => {}
     }
     let absent = (rules.contains(&Rule::New) && CONFIG.profile == Profile::Cann81)
         || (rules.contains(&Rule::Not310P) && is_310p());

@@ -22,6 +22,7 @@ mod machine;
 mod memory;
 mod platform;
 mod pointers;
+mod stall;
 mod task;
 mod worker;
 

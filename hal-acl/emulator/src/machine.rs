@@ -88,6 +88,8 @@ pub(crate) struct Machine {
     pub(crate) devices: Vec<Device>,
     pub(crate) contexts: BTreeMap<Handle, Context>,
     pub(crate) streams: BTreeMap<Handle, Stream>,
+    /// The streams that have unfinished tasks, so that idle ones cost a free nothing.
+    pub(crate) busy_streams: BTreeSet<Handle>,
     pub(crate) events: BTreeMap<Handle, Event>,
     pub(crate) space: Space,
     pub(crate) pinned_bytes: usize,
@@ -202,6 +204,10 @@ impl Machine {
         self.contexts.get(&context).and_then(|found| found.failure.clone()).map_or(Ok(()), Err)
     }
 
+    pub(crate) fn has_failed(&self, context: Handle) -> bool {
+        self.contexts.get(&context).is_some_and(|found| found.failure.is_some())
+    }
+
     pub(crate) fn stream(&mut self, handle: Handle) -> Result<&mut Stream> {
         self.streams.get_mut(&handle).ok_or_else(|| stale("stream", handle))
     }
@@ -254,22 +260,25 @@ impl Machine {
     }
 
     /// Drops a stream's work. Only a callback that has begun runs on.
-    pub(crate) fn discard(&mut self, stream: Handle, outcome: Outcome) {
-        self.reports.retain(|report| report.holds != Some(stream));
-        let Some(stream) = self.streams.get_mut(&stream) else { return };
+    pub(crate) fn discard(&mut self, handle: Handle, outcome: Outcome) {
+        self.reports.retain(|report| report.holds != Some(handle));
+        let Some(stream) = self.streams.get_mut(&handle) else { return };
         let kept = usize::from(stream.in_user_code).min(stream.queue.len());
-        for task in stream.queue.split_off(kept) {
+        let dropped = stream.queue.split_off(kept);
+        if kept == 0 {
+            self.busy_streams.remove(&handle);
+        }
+        for task in dropped {
             task.ticket.cancel();
             self.retire(&task, outcome);
         }
     }
 
-    fn stop_context(&mut self, handle: Handle, failure: &Failure) {
+    /// Makes every later wait and submission in the context fail at once. As in CANN, that is only
+    /// a mark on the host: the work that its streams already hold goes on.
+    fn fail_context(&mut self, handle: Handle, failure: &Failure) {
         if let Some(context) = self.contexts.get_mut(&handle) {
             context.failure.get_or_insert_with(|| failure.clone());
-        }
-        for stream in self.streams_of(handle) {
-            self.discard(stream, Outcome::Dropped);
         }
         self.announce();
     }
@@ -277,7 +286,13 @@ impl Machine {
     pub(crate) fn lose_device(&mut self, device: usize, failure: Failure) {
         let own = self.contexts.iter().filter(|(_, context)| context.device == device);
         for context in own.map(|(handle, _)| *handle).collect::<Vec<_>>() {
-            self.stop_context(context, &failure);
+            self.fail_context(context, &failure);
+            // A device without a heartbeat runs nothing, but one with faulty memory still does.
+            if failure.code == LOST_HEARTBEAT {
+                for stream in self.streams_of(context) {
+                    self.discard(stream, Outcome::Dropped);
+                }
+            }
         }
         self.devices[device].lost = Some(failure);
     }
@@ -289,14 +304,16 @@ impl Machine {
         if matches!(failure.code, LOST_HEARTBEAT | DEVICE_MEM_ERROR | HBM_MULTI_BIT_ECC_ERROR) {
             self.lose_device(device, failure);
         } else if self.contexts.get(&context).is_some_and(|context| context.stops_on_failure) {
-            self.stop_context(context, &failure);
+            self.fail_context(context, &failure);
         } else {
             stream.failure = Some(failure);
+            return;
         }
+        self.discard(handle, Outcome::Dropped);
     }
 
     pub(crate) fn pending(&self) -> impl Iterator<Item = &Arc<Task>> {
-        self.streams.values().flat_map(|stream| &stream.queue)
+        self.busy_streams.iter().flat_map(|handle| &self.streams[handle].queue)
     }
 
     /// The label of a pending task that has a `matching` use of `span`.

@@ -27,7 +27,7 @@ pub(crate) struct Source {
 pub(crate) enum Outcome {
     Reached(Instant),
     Aborted,
-    /// Dropped because its context failed.
+    /// Dropped because its stream or its device failed.
     Dropped,
 }
 
@@ -76,12 +76,14 @@ pub(crate) struct Request {
     pub(crate) binary: Option<Handle>,
     /// Whether it needs the one callback thread of its context.
     pub(crate) on_callback_thread: bool,
+    /// The host memory that CANN holds for the task until it has run.
+    pub(crate) staged_bytes: usize,
 }
 
 impl Request {
     pub(crate) fn new(label: &'static str, work: Work) -> Self {
         let on_callback_thread = matches!(work, Work::HostFunction(_));
-        Self { label, work, uses: Vec::new(), binary: None, on_callback_thread }
+        Self { label, work, uses: Vec::new(), binary: None, on_callback_thread, staged_bytes: 0 }
     }
 
     pub(crate) fn run(

@@ -20,14 +20,17 @@ thread_local! {
 
 /// Queues a task on a resolved stream, blocking while the queue is full. Returns its position.
 pub(crate) fn submit(machine: &mut Locked, handle: Handle, mut request: Request) -> Result<u64> {
+    let context = machine.stream(handle)?.context;
     machine.wait_until(None, |machine| {
+        if machine.has_failed(context) {
+            return true;
+        }
         let oldest = machine
             .streams
             .get(&handle)
             .and_then(|stream| stream.queue.front().filter(|_| stream.queue.len() >= USABLE_SLOTS));
         oldest.map(|task| task.position).is_none_or(|oldest| machine.demand(handle, oldest + 64))
     });
-    let context = machine.stream(handle)?.context;
     machine.check_context(context)?;
     if let Work::Run(job) = &mut request.work
         && let Some(code) = [handle, 0].iter().find_map(|key| machine.task_faults.remove(key))
@@ -46,6 +49,7 @@ pub(crate) fn submit(machine: &mut Locked, handle: Handle, mut request: Request)
     stream.queue.push_back(Arc::new(Task { request, ticket, position, due }));
     if stream.queue.len() == 1 {
         stream.wake.raise();
+        machine.busy_streams.insert(handle);
     }
     Ok(position)
 }
@@ -85,6 +89,9 @@ fn finish(machine: &mut Machine, handle: Handle, task: &Task, result: Result) {
     if let Some(stream) = machine.streams.get_mut(&handle) {
         stream.queue.pop_front();
         stream.in_user_code = false;
+        if stream.queue.is_empty() {
+            machine.busy_streams.remove(&handle);
+        }
     }
     machine.retire(task, Outcome::Reached(Instant::now()));
     if let Err(failure) = result {
@@ -122,8 +129,14 @@ fn execute(machine: &mut Locked, stream: Handle, task: &Task) -> Result {
                 .map_err(|_| Violation::Panic.refuse(INTERNAL_ERROR, panicked()))??;
         }
         Work::Wait { record, timeout } => {
-            let over =
-                |machine: &mut Machine| task.ticket.is_cancelled() || machine.demand_record(record);
+            let context = machine.stream(stream)?.context;
+            let over = |machine: &mut Machine| {
+                // After a fault, a record that was discarded never comes, and its waiters stay.
+                let is_reached = matches!(record.outcome.get(), Some(Outcome::Reached(_)));
+                task.ticket.is_cancelled()
+                    || (machine.demand_record(record)
+                        && (is_reached || !machine.has_failed(context)))
+            };
             ensure!(machine.wait_until(*timeout, over), WAIT_TIMEOUT, "the event came too late");
             if record.outcome.get() == Some(&Outcome::Aborted) && !task.ticket.is_cancelled() {
                 violation!(EventMisuse, "stream {stream:#x} waits for an aborted stream's event");

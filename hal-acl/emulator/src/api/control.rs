@@ -1,17 +1,22 @@
 //! What tests ask of the emulator itself, and the verdict when the process ends.
 
+use std::sync::OnceLock;
+
 use super::{aclnn, allocator, binary};
 use crate::abi::*;
 use crate::config::CONFIG;
-use crate::entry::calls;
+use crate::entry::{Injection, calls};
 use crate::failure::{Result, say, violations};
 use crate::machine::lock;
 use crate::memory::Region;
-use crate::platform;
 use crate::pointers::Out;
+use crate::{platform, stall};
 
 /// The exit status of a run with violations or leaks: `EX_SOFTWARE`.
 const FAILED_RUN: i32 = 70;
+
+/// The process whose run is judged.
+static JUDGED_PROCESS: OnceLock<u32> = OnceLock::new();
 
 fn live_resources() -> [(&'static str, usize); 12] {
     let descriptors = allocator::DESCRIPTORS.table().len()
@@ -42,11 +47,30 @@ fn live_resources() -> [(&'static str, usize); 12] {
 }
 
 pub(crate) fn live_count(kind: &str) -> Option<u64> {
+    match kind {
+        "stalled_calls" => return Some(stall::count() as u64),
+        "tasks" => return Some(lock().pending().count() as u64),
+        "staged_bytes" => {
+            return Some(lock().pending().map(|task| task.request.staged_bytes as u64).sum());
+        }
+        _ => {}
+    }
     let chosen = live_resources().into_iter().filter(|(name, _)| kind == "all" || *name == kind);
     chosen.map(|(_, count)| count as u64).reduce(|sum, count| sum + count)
 }
 
-pub(super) extern "C" fn judge_run() {
+pub(super) fn judge_at_exit() {
+    JUDGED_PROCESS.get_or_init(|| {
+        platform::run_at_exit(judge_run);
+        std::process::id()
+    });
+}
+
+extern "C" fn judge_run() {
+    // A forked child inherits the handler, the parent's resources, and locks that nobody will open.
+    if JUDGED_PROCESS.get() != Some(&std::process::id()) {
+        return;
+    }
     let mut complaints = Vec::new();
     if let all @ [first, ..] = &violations()[..] {
         complaints.push(format!("{} violation(s), the first being {first}", all.len()));
@@ -75,10 +99,15 @@ pub(crate) fn call_count(function: &str) -> u64 {
 }
 
 pub(crate) fn fail_call(function: &'static str, nth: u64, code: i32) -> Result {
-    ensure!(nth > 0 && code != 0, INVALID_PARAM, "calls count from 1, and 0 is no error code");
+    ensure!(code != 0, INVALID_PARAM, "0 is no error code");
+    inject(function, nth, Injection::Fail(code))
+}
+
+pub(crate) fn inject(function: &'static str, nth: u64, injection: Injection) -> Result {
+    ensure!(nth > 0, INVALID_PARAM, "calls count from 1");
     let mut calls = calls();
     let calls = calls.entry(function).or_default();
-    calls.faults.insert(calls.count.saturating_add(nth), code);
+    calls.faults.insert(calls.count.saturating_add(nth), injection);
     Ok(())
 }
 
@@ -102,6 +131,7 @@ pub(crate) fn lose_device(id: i32, code: i32) -> Result {
 
 pub(crate) fn clear_faults() {
     calls().values_mut().for_each(|calls| calls.faults.clear());
+    stall::resume();
     let mut machine = lock();
     machine.task_faults.clear();
     machine.devices.iter_mut().for_each(|device| device.lost = None);

@@ -11,6 +11,8 @@ use crate::task::{Request, Use};
 use crate::worker::submit;
 
 const ASYNC_ALIGNMENT: usize = 64;
+/// CANN queues a fill as uploads from a block of host memory, which is at most this large.
+const MAX_FILL_STAGING: usize = 64 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) enum When {
@@ -216,6 +218,9 @@ fn fill(span: Span, room: usize, pattern: [u8; 4], when: When) -> Result {
             let mut request =
                 Request::run("fill", uses, move |ticket| Engine::Dma(ticket).fill(span, pattern));
             request.on_callback_thread = place == Place::Managed;
+            if place != Place::Managed {
+                request.staged_bytes = span.size.min(MAX_FILL_STAGING);
+            }
             return submit(&mut machine, stream, request).map(drop);
         }
     }

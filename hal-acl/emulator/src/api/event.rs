@@ -30,9 +30,9 @@ fn take_slot(machine: &mut Machine, device: usize) -> Result {
     Ok(())
 }
 
-fn await_slot(machine: &mut Locked, device: usize) {
+fn await_slot(machine: &mut Locked, context: Handle, device: usize) -> Result {
     machine.wait_until(None, |machine| {
-        if machine.devices[device].event_slots < CONFIG.events {
+        if machine.devices[device].event_slots < CONFIG.events || machine.has_failed(context) {
             return true;
         }
         let ends: Vec<_> = machine.streams.iter().map(|(key, s)| (*key, s.submitted)).collect();
@@ -41,6 +41,7 @@ fn await_slot(machine: &mut Locked, device: usize) {
         }
         false
     });
+    machine.check_context(context)
 }
 
 pub(crate) fn create(out: Out<Handle>, kind: EventKind, flags: u32) -> Result {
@@ -80,7 +81,7 @@ pub(crate) fn record(handle: Handle, stream: Handle) -> Result {
     }
     let holds_slot = event.kind != EventKind::Resettable;
     if event.kind == EventKind::Ex {
-        await_slot(&mut machine, device);
+        await_slot(&mut machine, context, device)?;
     }
     if holds_slot {
         take_slot(&mut machine, device)?;
@@ -153,11 +154,12 @@ pub(crate) fn synchronize(handle: Handle, milliseconds: i32) -> Result {
     let timeout = host_timeout(milliseconds)?;
     let mut machine = lock();
     let Some((record, source)) = recorded(find(&mut machine, handle)?) else { return Ok(()) };
-    let in_time = machine.wait_until(timeout, |machine| machine.demand_record(&record));
+    let in_time = machine.wait_until(timeout, |machine| machine.has_failed(source.context) || machine.demand_record(&record));
     ensure!(in_time, EVENT_SYNC_TIMEOUT, "the event did not come within {milliseconds} ms");
+    machine.check_context(source.context)?;
     let aborted = record.outcome.get() == Some(&Outcome::Aborted);
     ensure!(!aborted, STREAM_ABORT, "the event's stream was aborted");
-    machine.check_context(source.context)
+    Ok(())
 }
 
 fn timestamp(event: &Event) -> Result<Instant> {

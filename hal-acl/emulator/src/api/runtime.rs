@@ -1,6 +1,5 @@
 //! Initialisation, versions, device properties and the process-wide timeouts.
 
-use std::sync::Once;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -10,7 +9,6 @@ use crate::config::{CONFIG, Profile, is_310p};
 use crate::entry::INITIALISATIONS;
 use crate::failure::{Result, say};
 use crate::machine::lock;
-use crate::platform;
 use crate::pointers::{Out, Text};
 
 const MOST_TICKS: u64 = 254;
@@ -21,8 +19,7 @@ pub(crate) fn init() -> Result {
         say(&problems);
         return Err(failure!(INVALID_PARAM, "{problems}"));
     }
-    static EXIT_CHECK: Once = Once::new();
-    EXIT_CHECK.call_once(|| platform::run_at_exit(control::judge_run));
+    control::judge_at_exit();
     ensure!(INITIALISATIONS.fetch_add(1, SeqCst) == 0, REPEAT_INITIALIZE, "already initialised");
     Ok(())
 }

@@ -37,6 +37,7 @@ pub(super) fn open(
 
 fn close(machine: &mut Machine, handle: Handle) -> Option<Stream> {
     let stream = machine.streams.remove(&handle)?;
+    machine.busy_streams.remove(&handle);
     machine.devices[stream.device].streams -= 1;
     stream.wake.raise();
     machine.announce();
@@ -52,8 +53,14 @@ fn close(machine: &mut Machine, handle: Handle) -> Option<Stream> {
     Some(stream)
 }
 
+/// Waits for the stream's work, or drops it if the context has failed, and destroys the stream.
 pub(super) fn drain_and_close(machine: &mut Locked, handle: Handle) {
-    machine.wait_until(None, |machine| machine.demand(handle, u64::MAX));
+    machine.wait_until(None, |machine| {
+        if machine.streams.get(&handle).is_some_and(|stream| machine.has_failed(stream.context)) {
+            machine.discard(handle, Outcome::Dropped);
+        }
+        machine.demand(handle, u64::MAX)
+    });
     if let Some(worker) = close(machine, handle).and_then(|stream| stream.worker) {
         // Joined so that a leak checker finds no thread left. A panic has been printed already.
         let _ = machine.unlocked(|| worker.join());
@@ -85,7 +92,8 @@ pub(crate) fn destroy(handle: Handle, force: bool) -> Result {
         close(&mut machine, handle);
         return Ok(());
     }
-    if !machine.stream(handle)?.queue.is_empty() {
+    let context = machine.stream(handle)?.context;
+    if !machine.stream(handle)?.queue.is_empty() && !machine.has_failed(context) {
         violation!(StreamMisuse, "stream {handle:#x} was destroyed without being synchronised");
     }
     drain_and_close(&mut machine, handle);
@@ -101,7 +109,8 @@ pub(crate) fn query(handle: Handle, out: Out<u32>) -> Result {
     out.set(if complete { STREAM_STATUS_COMPLETE } else { STREAM_STATUS_NOT_READY })
 }
 
-/// Waits for what the streams of one context hold now, and reports a failure once.
+/// Waits for what the streams of one context hold now, and reports a failure once. A failure of
+/// the context ends the wait, whatever still runs.
 fn wait_for(
     machine: &mut Locked,
     context: Handle,
@@ -117,7 +126,8 @@ fn wait_for(
         }
     }
     let in_time = machine.wait_until(timeout, |machine| {
-        goals.iter().filter(|(stream, end, _)| !machine.demand(*stream, *end)).count() == 0
+        machine.has_failed(context)
+            || goals.iter().filter(|(stream, end, _)| !machine.demand(*stream, *end)).count() == 0
     });
     ensure!(in_time, STREAM_SYNC_TIMEOUT, "the work did not end within {milliseconds} ms");
     let mut result = machine.check_context(context);

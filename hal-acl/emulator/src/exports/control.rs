@@ -3,7 +3,7 @@
 use super::acl::FUNCTIONS;
 use crate::abi::{Handle, INVALID_PARAM};
 use crate::api::{allocator, control};
-use crate::entry::{Rule, enter};
+use crate::entry::{Injection, Rule, enter};
 use crate::failure::{Result, violations};
 use crate::pointers::{Out, Text};
 
@@ -43,6 +43,12 @@ extern "C" fn aclemuCallCount(function: Text) -> i64 {
 #[unsafe(no_mangle)]
 extern "C" fn aclemuFailCall(function: Text, nth: u64, code: i32) -> i32 {
     enter("aclemuFailCall", ANYWHERE, || control::fail_call(function_named(&function)?, nth, code))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aclemuStallCall(function: Text, nth: u64) -> i32 {
+    let stall = || control::inject(function_named(&function)?, nth, Injection::Stall);
+    enter("aclemuStallCall", ANYWHERE, stall)
 }
 
 #[unsafe(no_mangle)]

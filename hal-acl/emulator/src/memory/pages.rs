@@ -44,6 +44,17 @@ impl Pages {
         }
     }
 
+    /// Whether every byte of the range is `byte`.
+    pub(crate) fn holds_only(&self, offset: usize, size: usize, byte: u8) -> bool {
+        let expected = vec![byte; PAGE];
+        pieces(offset, size).all(|(index, within, _)| {
+            match self.pages.get(&index).unwrap_or(&Page::Uniform(FRESH)) {
+                Page::Uniform(found) => *found == byte,
+                Page::Bytes(bytes) => bytes[within.clone()] == expected[within],
+            }
+        })
+    }
+
     pub(crate) fn write(&mut self, offset: usize, from: &[u8]) {
         for (index, within, part) in pieces(offset, from.len()) {
             self.write_page(index, within, &from[part]);

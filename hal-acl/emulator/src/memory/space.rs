@@ -244,6 +244,20 @@ impl Space {
         }
     }
 
+    /// The byte that a classified span of device memory repeats, if it has only one.
+    pub(crate) fn repeated_byte(&mut self, span: Span) -> Option<u8> {
+        let (mut byte, mut is_repeated) = (None, true);
+        self.visit(span, |storage, part| match storage {
+            Storage::Pages(pages, offset) if is_repeated => {
+                let mut first = [0];
+                pages.read(offset, &mut first);
+                is_repeated = pages.holds_only(offset, part.len(), *byte.get_or_insert(first[0]));
+            }
+            _ => is_repeated = false,
+        });
+        byte.filter(|_| is_repeated)
+    }
+
     /// # Safety
     /// [`Self::classify`] accepts the range. If it is the user's memory, they keep it valid.
     pub(crate) unsafe fn read(&mut self, start: Address, into: &mut [u8]) {

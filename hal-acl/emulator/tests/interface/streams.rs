@@ -75,6 +75,28 @@ scenario!(continue_mode_reports_once_and_stop_mode_for_good, [], || {
     assert_eq!(read::<u8>(out, 4), [3, 3, 1, 1]);
 });
 
+scenario!(a_fault_ends_every_wait_but_only_its_own_streams_work, [], || {
+    let (failing, running, waiting, event) = (stream(), stream(), stream(), event());
+    let (gate, out) = (gate(running), upload(&[1_u8; 4]));
+    check!(aclrtSetStreamFailureMode(failing, 1));
+    check!(aclrtMemsetAsync(out, 4, 2, 2, running));
+    launch(builtin("fault"), 1, failing, &[0]);
+    check!(aclrtRecordEvent(event, failing));
+    check!(aclrtStreamWaitEvent(waiting, event));
+    check!(aclrtMemsetAsync(out + 2, 2, 3, 2, waiting));
+    check!(aclrtSynchronizeDevice() => 507015);
+    check!(aclrtSynchronizeStream(running) => 507015);
+
+    let tasks = || word!(aclemuLiveCount(c"tasks".as_ptr()));
+    assert_eq!(tasks(), 4);
+    open(gate);
+    while tasks() > 2 {
+        std::thread::yield_now();
+    }
+    check!(aclrtDestroyStream(waiting));
+    assert_eq!((tasks(), read::<u8>(out, 4)), (0, vec![2, 2, 1, 1]));
+});
+
 scenario!(abort_stops_work_and_strands_its_waiters, [], || {
     let (held, waiter, event) = (stream(), stream(), event());
     let gate = gate(held);
