@@ -67,11 +67,12 @@ impl Acl {
 
 fn device_count(api: &Api) -> Result<usize> {
     const ADVICE: &str = "check the Ascend driver and ASCEND_RT_VISIBLE_DEVICES";
-    match api.device_count() {
-        Ok(0) => Err(Error::new(ErrorKind::Unavailable, format!("no NPU is visible: {ADVICE}"))),
-        Ok(count) => Ok(count as usize),
-        Err(error) => Err(error.with_kind(ErrorKind::Unavailable).context(ADVICE)),
-    }
+    let answer = match api.device_count() {
+        Ok(0) => Error::new(ErrorKind::Unavailable, "aclrtGetDeviceCount: no NPU is visible"),
+        Ok(count) => return Ok(count as usize),
+        Err(error) => error,
+    };
+    Err(api.unusable(answer).context(ADVICE))
 }
 
 impl Backend for Acl {

@@ -12,6 +12,7 @@ use hal_core::{
 };
 
 use crate::call::{Api, Cores, Raw};
+use crate::fork;
 use crate::memory::{self, DriverAllocator};
 use crate::module::{AclModule, CUBE_BINARY};
 use crate::owned::{Context, Peers, Queue};
@@ -124,7 +125,8 @@ unsafe impl Device for AclDevice {
         let (ours, theirs) = (self.context.device(), peer.context.device());
         // Memory belongs to the NPU, so two contexts on one need nothing. Two NPUs need both sides.
         ours == theirs
-            || (api.can_access_peer(ours, theirs)
+            || (!fork::is_child()
+                && api.can_access_peer(ours, theirs)
                 && api.can_access_peer(theirs, ours)
                 && self.peers.enable(theirs).is_ok()
                 && peer.peers.enable(ours).is_ok())

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hal_core::backend::{Fault, Status};
 use hal_core::{Error, Event, Result, Timing};
@@ -28,23 +28,25 @@ impl AclEvent {
     }
 
     /// Makes the later work of `queue` wait for this event.
-    pub(crate) fn hold_back(&self, queue: &Queue) -> Result<()> {
+    pub(crate) fn hold_back(&self, queue: &Arc<Queue>) -> Result<()> {
         // The 310P accepts a wait for another device's event and then does not wait.
         if !Arc::ptr_eq(self.queue.context(), queue.context()) {
             return Err(Error::unsupported("the event belongs to another ACL context"));
         }
+        self.queue.note_awaited();
         // SAFETY: this value owns the event, and `run` holds the stream open.
         queue.run(|api, stream| unsafe { api.stream_wait_event(stream, self.raw) })
     }
 
-    /// Whether the work before the event has succeeded within `timeout`.
+    /// Whether the work before the event has succeeded by the deadline.
     ///
     /// ACL's query looks only at the queue's position, and at the faults that are known already.
     /// Its wait collects new faults, but need not return them. So success takes one after the other.
-    fn reach(&self, api: &Api, timeout: Option<Duration>) -> Result<bool> {
+    fn reach(&self, api: &Api, deadline: Option<Instant>) -> Result<bool> {
         // SAFETY: this value owns the event. The query reads the event's stream, which is held.
-        let is_passed = || self.queue.holding(|| unsafe { api.is_event_complete(self.raw) });
-        let timeout = match timeout {
+        let query = |_| unsafe { api.is_event_complete(self.raw) };
+        let is_passed = || self.queue.try_holding(query).unwrap_or(Ok(false));
+        let timeout = match time_left(deadline) {
             Some(Duration::ZERO) if !is_passed()? => return Ok(false),
             Some(Duration::ZERO) => None,
             timeout => timeout,
@@ -55,6 +57,10 @@ impl AclEvent {
         }
         // A timed event counts as pending until its timestamp has reached the host too.
         while !is_passed()? {
+            if time_left(deadline) == Some(Duration::ZERO) {
+                return Ok(false);
+            }
+            self.queue.context().check()?;
             std::thread::yield_now();
         }
         Ok(true)
@@ -65,22 +71,29 @@ impl AclEvent {
         if let Some(outcome) = self.outcome.get() {
             return outcome.clone().into();
         }
+        let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let context = self.queue.context();
-        let reached = context.check().and_then(|()| context.run(|api| self.reach(api, timeout)));
+        let reached = (context.check())
+            .and_then(|()| context.call(|api| self.reach(api, deadline)))
+            // Stopping a stream lets its events pass too.
+            .and_then(|is_reached| context.check().map(|()| is_reached))
+            // An error of the event's own says nothing about the work, so the stream is asked.
+            .or_else(|_| self.queue.drain(time_left(deadline)));
         let outcome = match reached {
-            Ok(false) => None,
-            Ok(true) => Some(Ok(())),
-            // An error says nothing about whether the work has ended. The stream does.
-            Err(_) if timeout.is_some() => self.queue.try_settle(),
-            Err(_) => Some(self.queue.settle()),
+            Ok(true) => Ok(()),
+            Err(fault) if self.queue.stop_context(deadline) => Err(fault),
+            Ok(false) | Err(_) => return Status::Pending,
         };
-        outcome
-            .map_or(Status::Pending, |outcome| self.outcome.get_or_init(|| outcome).clone().into())
+        self.outcome.get_or_init(|| outcome).clone().into()
     }
 }
 
+fn time_left(deadline: Option<Instant>) -> Option<Duration> {
+    deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
+}
+
 // SAFETY: success is ACL's word that the event was reached in a context that has not stopped.
-// Any other outcome comes from settling the stream, and faults are latched for later events.
+// A failure comes after the context's streams have stopped, and is latched for later events.
 unsafe impl Event for AclEvent {
     fn query(&self) -> Status {
         self.status(Some(Duration::ZERO))

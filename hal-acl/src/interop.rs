@@ -60,14 +60,14 @@ pub fn with_stream<R>(
     queue: impl FnOnce(NativeStream) -> Result<R>,
 ) -> Result<R> {
     // The caller's errors stay apart from ACL's, which would fail the whole device.
-    work.stream::<AclStream>()?.queue().run(|_, stream| Ok(queue(stream.0)))?
+    work.stream::<AclStream>()?.queue().lend(|stream| queue(stream.0))?
 }
 
 /// Puts the safe layer over the application's stream, such as torch_npu's current one. `device`
 /// must work in that stream's context: see [`Acl::adopt_context`](crate::Acl::adopt_context).
 ///
 /// The stream is never destroyed. Its context is put in stop mode, and after a fault its work is
-/// aborted.
+/// aborted. A 310P cannot abort, so there the device's memory is never freed after a fault.
 ///
 /// # Safety
 /// `stream` is an `aclrtStream` that outlives the result and the work queued through it. It is

@@ -1,5 +1,6 @@
 //! A stream's allocator behind the C callbacks that ACL's graph engine calls.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -24,12 +25,35 @@ pub(crate) struct Lending {
 /// What a block handle points to.
 type BoxedLoan = Box<dyn Loan>;
 
+/// The objects of adopted streams that have been given back, by ACL's stream. The graph engine may
+/// call them for as long as the application keeps its stream, so they are never freed. The next
+/// adoption of the stream takes one over, so that they do not pile up.
+static KEPT: Mutex<BTreeMap<u64, Vec<Arc<Lending>>>> = Mutex::new(BTreeMap::new());
+
 impl Lending {
+    /// An object without a lender.
+    pub(crate) fn for_queue(queue: &Queue) -> Arc<Self> {
+        let kept =
+            queue.borrowed().and_then(|stream| KEPT.lock().get_mut(&stream.address())?.pop());
+        kept.unwrap_or_default()
+    }
+
+    /// Keeps the object for the next adoption of `stream`.
+    pub(crate) fn keep_for(self: Arc<Self>, stream: Raw) {
+        // A lender that ACL refused to unregister would keep its device alive.
+        let _lender = self.lender.lock().take();
+        KEPT.lock().entry(stream.address()).or_default().push(self);
+    }
+
     /// Registers or removes the queue's lender. A product with no such table has nobody to lend to.
     ///
     /// # Safety
     /// `self` stays where it is for as long as ACL's stream lives.
-    pub(crate) unsafe fn set(&self, queue: &Queue, lender: Option<Arc<dyn Lender>>) -> Result<()> {
+    pub(crate) unsafe fn set(
+        &self,
+        queue: &Arc<Queue>,
+        lender: Option<Arc<dyn Lender>>,
+    ) -> Result<()> {
         let object = Raw(std::ptr::from_ref(self).cast_mut().cast());
         let callbacks = Callbacks { object, allocate, allocate_near, free, address };
         let previous = std::mem::replace(&mut *self.lender.lock(), lender.clone());

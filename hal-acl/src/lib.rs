@@ -10,6 +10,7 @@ mod backend;
 mod call;
 mod device;
 mod event;
+mod fork;
 mod interop;
 mod lending;
 mod memory;

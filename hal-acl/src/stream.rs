@@ -7,6 +7,7 @@ use hal_core::backend::{Command, Fault, Lender, Ticket, Transfer};
 use hal_core::{Error, Event, Result, Stream, Timing};
 
 use crate::event::AclEvent;
+use crate::fork;
 use crate::lending::Lending;
 use crate::owned::Queue;
 use crate::submit::{Memo, Translator, as_copy, has_many_tasks};
@@ -63,17 +64,24 @@ unsafe impl Stream for AclStream {
     }
 
     fn set_lender(&mut self, lender: Option<Arc<dyn Lender>>) -> Result<()> {
+        fork::check()?;
+        let lending = self.lending.get_or_insert_with(|| Lending::for_queue(&self.queue));
         // SAFETY: `drop` lets the object go only after ACL's stream.
-        unsafe { self.lending.get_or_insert_default().set(&self.queue, lender) }
+        unsafe { lending.set(&self.queue, lender) }
     }
 }
 
 impl Drop for AclStream {
     fn drop(&mut self) {
-        if self.queue.is_borrowed() && self.lending.is_some() {
-            let _ = self.set_lender(None);
-            // The graph engine may call it for as long as the application keeps its stream.
-            std::mem::forget(self.lending.take());
+        if fork::is_child() {
+            return;
+        }
+        if let Some(stream) = self.queue.borrowed()
+            && let Some(lending) = self.lending.take()
+        {
+            // SAFETY: the object is kept for good.
+            let _ = unsafe { lending.set(&self.queue, None) };
+            lending.keep_for(stream);
         }
         self.queue.close();
     }

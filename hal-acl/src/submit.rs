@@ -6,12 +6,16 @@ use hal_core::backend::{
 use hal_core::{Error, MemoryKind, Result};
 
 use crate::call::{Api, Copy, KernelRun, Pitches, Raw, is_unsupported};
-use crate::memory::managed_pages;
+use crate::memory::{COPY_ALIGNMENT, managed_pages};
 use crate::module::AclKernel;
 
 /// The largest 2-D copy that ACL takes.
 const MAX_WIDTH: usize = 5_000_000;
 const MAX_HEIGHT: usize = 5_242_880;
+
+/// The most that ACL is asked to fill. It queues a fill as an upload, from up to 64 MiB of host
+/// memory that it holds until the fill has run. So a longer fill is doubled on the device.
+const FILL_SEED: usize = 64 << 10;
 
 /// A call that may answer "unsupported". It is then not made again, since failures are slow.
 #[derive(Default)]
@@ -114,9 +118,27 @@ impl<'a> Translator<'a> {
         let &[byte] = fill.pattern() else {
             return Err(Error::unsupported("ACL fills with single bytes"));
         };
-        let (dst, size) = (Raw::at(fill.dst.address()), fill.dst.size());
+        let (start, size) = (fill.dst.address(), fill.dst.size());
+        // ACL fills managed memory in place, with no staging.
+        let is_managed = fill.dst.segment().kind() == MemoryKind::Managed;
+        let seed =
+            if is_managed { size } else { size.min(FILL_SEED - start as usize % COPY_ALIGNMENT) };
         // SAFETY: see `new`. Without `host_copies`, the span is on the device.
-        unsafe { self.api.queue_bytes(dst, size, byte, self.stream) }
+        unsafe { self.api.queue_bytes(Raw::at(start), seed, byte, self.stream) }?;
+
+        // A seed that leaves something to copy ends on a boundary, and each copy starts on one.
+        let source = start.next_multiple_of(COPY_ALIGNMENT as u64);
+        let (mut next, end) = (start + seed as u64, start + size as u64);
+        while next < end {
+            let size = (next - source).min(end - next);
+            let (src, dst, direction) = (Raw::at(source), Raw::at(next), Direction::DeviceToDevice);
+            // SAFETY: see `new`. Both ranges lie in the span, are aligned and do not overlap.
+            unsafe {
+                self.api.queue_copy(Copy { dst, src, size: size as usize, direction }, self.stream)
+            }?;
+            next += size;
+        }
+        Ok(())
     }
 
     fn pitched(self, copy: &PitchedCopy) -> Result<()> {

@@ -72,6 +72,12 @@ fn classify(code: aclError) -> (ErrorKind, &'static str) {
         | ACL_ERROR_RT_VECTOR_CORE_TRAP_EXCEPTION
         | ACL_ERROR_RT_AICPU_EXCEPTION
         | ACL_ERROR_RT_FFTS_PLUS_EXCEPTION
+        | ACL_ERROR_RT_AICORE_TRAP_READ_OVERFLOW
+        | ACL_ERROR_RT_AICORE_TRAP_WRITE_OVERFLOW
+        | ACL_ERROR_RT_VECTOR_CORE_TRAP_READ_OVERFLOW
+        | ACL_ERROR_RT_VECTOR_CORE_TRAP_WRITE_OVERFLOW
+        | ACL_ERROR_RT_FFTS_PLUS_TRAP_EXCEPTION
+        | ACL_ERROR_RT_CCU_EXCEPTION
         | ACL_ERROR_RT_MODEL_EXECUTE => (Execution, "a kernel faulted"),
         ACL_ERROR_RT_SYS_DMA => (Execution, "the copy engine faulted"),
         ACL_ERROR_RT_STREAM_ABORT | ACL_ERROR_RT_DEVICE_TASK_ABORT => {
@@ -81,10 +87,12 @@ fn classify(code: aclError) -> (ErrorKind, &'static str) {
         | ACL_ERROR_RT_VECTOR_CORE_TIMEOUT
         | ACL_ERROR_RT_AICPU_TIMEOUT
         | ACL_ERROR_RT_FFTS_PLUS_TIMEOUT
+        | ACL_ERROR_RT_CCU_TIMEOUT
         | ACL_ERROR_RT_TASK_TIMEOUT => (Expired, "a kernel ran past its time limit"),
-        ACL_ERROR_RT_LOST_HEARTBEAT | ACL_ERROR_RT_LINK_ERROR => {
-            (DeviceLost, "the NPU stopped answering")
-        }
+        ACL_ERROR_RT_LOST_HEARTBEAT
+        | ACL_ERROR_RT_LINK_ERROR
+        | ACL_ERROR_RT_SUSPECT_REMOTE_ERROR
+        | ACL_ERROR_RT_L3_PORT_ERROR => (DeviceLost, "the NPU stopped answering"),
         ACL_ERROR_RT_DEVICE_MEM_ERROR
         | ACL_ERROR_RT_HBM_MULTI_BIT_ECC_ERROR
         | ACL_ERROR_RT_SUSPECT_DEVICE_MEM_ERROR => (DeviceLost, "the NPU's memory is faulty"),

@@ -26,6 +26,7 @@ mod memory;
 mod stream;
 
 use std::ffi::c_void;
+use std::path::PathBuf;
 
 use hal_core::{ErrorKind, Result};
 
@@ -41,6 +42,8 @@ use crate::sys::Functions;
 /// A loaded and initialised ACL library.
 pub(crate) struct Api {
     functions: Functions,
+    /// What the loader was given.
+    path: PathBuf,
 }
 
 /// One of ACL's opaque handles, or an address that only ACL dereferences.

@@ -31,11 +31,23 @@ impl Api {
         unsafe { call!(self.aclrtSetStreamFailureMode(stream.0, ACL_STOP_ON_FAILURE)) }
     }
 
+    /// Waits for the stream, and says whether its work ended in time. A fault on any stream of the
+    /// context ends the wait early, with an error.
+    ///
     /// # Safety
     /// The stream is alive.
-    pub(crate) unsafe fn synchronize_stream(&self, stream: Raw) -> Result<()> {
+    pub(crate) unsafe fn synchronize_stream(
+        &self,
+        stream: Raw,
+        timeout: Option<Duration>,
+    ) -> Result<bool> {
         // SAFETY: the caller vouches for the stream.
-        unsafe { call!(self.aclrtSynchronizeStream(stream.0)) }
+        in_time(unsafe {
+            match timeout.map(whole_millis) {
+                None => call!(self.aclrtSynchronizeStream(stream.0)),
+                Some(millis) => call!(self.aclrtSynchronizeStreamWithTimeout(stream.0, millis)),
+            }
+        })
     }
 
     /// Stops the running task and discards the others.
@@ -47,7 +59,7 @@ impl Api {
         unsafe { call!(self.aclrtStreamAbort?(stream.0)) }
     }
 
-    /// Returns once the stream's work has ended.
+    /// Returns once the stream's work has ended. In a context that has failed, ACL cuts it short.
     ///
     /// # Safety
     /// The stream is alive and is not used again.
@@ -96,16 +108,12 @@ impl Api {
         timeout: Option<Duration>,
     ) -> Result<bool> {
         // SAFETY: the caller vouches for the event.
-        let outcome = unsafe {
+        in_time(unsafe {
             match timeout.map(whole_millis) {
                 None => call!(self.aclrtSynchronizeEvent(event.0)),
                 Some(millis) => call!(self.aclrtSynchronizeEventWithTimeout(event.0, millis)),
             }
-        };
-        match outcome {
-            Err(error) if error.kind() == ErrorKind::Timeout => Ok(false),
-            outcome => outcome.map(|()| true),
-        }
+        })
     }
 
     /// # Safety
@@ -123,6 +131,13 @@ impl Api {
     pub(crate) unsafe fn destroy_event(&self, event: Raw) -> Result<()> {
         // SAFETY: the caller vouches for the event.
         unsafe { call!(self.aclrtDestroyEvent(event.0)) }
+    }
+}
+
+fn in_time(waited: Result<()>) -> Result<bool> {
+    match waited {
+        Err(error) if error.kind() == ErrorKind::Timeout => Ok(false),
+        waited => waited.map(|()| true),
     }
 }
 

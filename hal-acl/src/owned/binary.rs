@@ -61,7 +61,7 @@ impl Function {
 impl Drop for Binary {
     fn drop(&mut self) {
         // SAFETY: functions and variables hold a reference, and outlive the work that uses them.
-        self.context.release(|api| unsafe { api.unload_binary(self.raw) });
+        self.context.release_memory(|api| unsafe { api.unload_binary(self.raw) });
     }
 }
 

@@ -43,7 +43,7 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: the function matches the allocation, whose segment outlived all work on it.
-        self.context.release(|api| unsafe { (self.free)(api, self.start) });
+        self.context.release_memory(|api| unsafe { (self.free)(api, self.start) });
     }
 }
 
@@ -77,6 +77,6 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         // SAFETY: the registration is ours, and its segment outlived all work on it.
-        self.context.release(|api| unsafe { api.unregister(self.start) });
+        self.context.release_memory(|api| unsafe { api.unregister(self.start) });
     }
 }

@@ -2,9 +2,11 @@
 
 mod binary;
 mod context;
+mod current;
 mod memory;
 mod queue;
 mod reservation;
+mod stopping;
 
 pub(crate) use binary::{Binary, Function};
 pub(crate) use context::Context;
@@ -17,4 +19,10 @@ pub(crate) use reservation::{Peers, Reserved};
 enum Ownership {
     Backend,
     Application,
+}
+
+fn report(cleanup: hal_core::Result<()>) {
+    if let Err(error) = cleanup {
+        tracing::warn!(%error, "ACL failed to clean up");
+    }
 }

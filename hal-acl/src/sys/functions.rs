@@ -76,6 +76,7 @@ functions! {
             stream: *mut aclrtStream, priority: u32, flag: u32
         ) -> aclError;
         fn aclrtSynchronizeStream(stream: aclrtStream) -> aclError;
+        fn aclrtSynchronizeStreamWithTimeout(stream: aclrtStream, timeout: i32) -> aclError;
         fn aclrtStreamWaitEvent(stream: aclrtStream, event: aclrtEvent) -> aclError;
         fn aclrtDestroyStream(stream: aclrtStream) -> aclError;
         fn aclrtSetStreamFailureMode(stream: aclrtStream, mode: u64) -> aclError;

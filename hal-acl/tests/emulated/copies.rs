@@ -113,7 +113,7 @@ fn calls_that_resolve_and_refuse_have_fallbacks() {
 
 #[test]
 fn a_copy_that_fails_halfway_leaves_nothing_queued() {
-    on_with(&["310p"], &[("ACL_EMULATOR_DELAY_US", "600000000")], || {
+    on_with(&["310p"], &[ON_DEMAND], || {
         let device = open(0)?;
         let stream = device.stream()?;
         let (src, dst) = (stream.zeros::<u32>(64)?, stream.zeros::<u32>(64)?);
@@ -160,6 +160,23 @@ fn two_devices_copy_peer_to_peer_or_through_the_host() {
             assert_eq!(calls(c"aclrtDeviceEnablePeerAccess"), if has_peers { 2 } else { 0 });
             // SAFETY: the function has no parameters.
             unsafe { symbol::<unsafe extern "C" fn()>("aclemuClearFaults")() };
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn queued_fills_hold_little_host_memory() {
+    on_with(ALL, &[ON_DEMAND], || {
+        let stream = open(0)?.stream()?;
+        let data = stream.alloc::<u8>(24 << 20)?;
+        for range in [0..data.len(), 1..(16 << 20) + 3, 63..65_601, 64..65_601, 5..200_000] {
+            stream.fill(&data, 1)?;
+            stream.fill(&data.slice(range.clone())?, 2)?;
+            assert!(live(c"staged_bytes") <= 2 * (64 << 10), "{range:?}");
+            let mut expected = vec![1; data.len()];
+            expected[range.clone()].copy_from_slice(&vec![2; range.len()]);
+            assert!(stream.download(&data)? == expected, "{range:?}");
         }
         Ok(())
     });

@@ -78,7 +78,7 @@ fn a_lost_npu_leaves_the_other_working() {
 
 #[test]
 fn a_failing_event_call_neither_loses_work_nor_ends_it_early() {
-    on_with(ALL, &[("ACL_EMULATOR_DELAY_US", "600000000")], || {
+    on_with(ALL, &[ON_DEMAND], || {
         let device = open(0)?;
         let (stream, other, kernel) = (device.stream()?, device.stream()?, add_one(&device)?);
         let data = stream.zeros::<u32>(1)?;
@@ -92,6 +92,25 @@ fn a_failing_event_call_neither_loses_work_nor_ends_it_early() {
             assert!(calls(function) > before);
         }
         Ok(())
+    });
+}
+
+#[test]
+fn a_failing_query_does_not_wait_for_the_stream() {
+    on(ALL, || {
+        let device = open(0)?;
+        let stream = device.stream()?;
+        let word = stream.zeros::<u32>(1)?;
+        stream.synchronize()?;
+        stream.launch(&builtin(&device, "spin", Access::Read)?, Grid::items(1), &word)?;
+        let before = calls(c"aclrtSynchronizeStreamWithTimeout");
+        fail_call(c"aclrtQueryEventStatus", 1, 507_000);
+        wait_until(|| {
+            assert!(!stream.is_done().unwrap());
+            calls(c"aclrtSynchronizeStreamWithTimeout") > before
+        });
+        release(&word)?;
+        Ok(stream.synchronize()?)
     });
 }
 

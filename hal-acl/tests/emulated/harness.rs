@@ -13,8 +13,12 @@ use libloading::Library;
 pub(crate) type Outcome = anyhow::Result<()>;
 pub(crate) type Handle = *mut c_void;
 
+/// With this setting, a task runs only once something waits for it.
+pub(crate) const ON_DEMAND: (&str, &str) = ("ACL_EMULATOR_DELAY_US", "600000000");
 pub(crate) const ALL: &[&str] = &["a2", "310p", "8.1"];
 const CHILD: &str = "HAL_ACL_TEST_CHILD";
+/// Turns a hang into a failure. No passing test comes near it.
+const HANG: Duration = Duration::from_secs(300);
 const LAST_LINE: &str = "the test body has passed";
 
 /// Calls a function of the emulator that returns an ACL code, as another user of ACL would.
@@ -59,6 +63,26 @@ pub(crate) fn fail_call(function: &CStr, nth: u64, code: i32) {
     );
 }
 
+/// Keeps the next call of `function` from going on until [`resume`].
+pub(crate) fn stall_next(function: &CStr) {
+    assert_eq!(acl!(aclemuStallCall(function.as_ptr() => *const c_char, 1 => u64)), 0);
+}
+
+pub(crate) fn wait_for_stalled_call() {
+    wait_until(|| live(c"stalled_calls") > 0);
+}
+
+pub(crate) fn resume() {
+    // SAFETY: that is the function's type.
+    unsafe { symbol::<unsafe extern "C" fn()>("aclemuClearFaults")() };
+}
+
+pub(crate) fn wait_until(mut condition: impl FnMut() -> bool) {
+    while !condition() {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}
+
 pub(crate) fn profile() -> String {
     env::var("ACL_EMULATOR_PROFILE").unwrap()
 }
@@ -79,10 +103,16 @@ pub(crate) fn on_with(
     body: impl FnOnce() -> Outcome,
 ) -> Vec<String> {
     if env::var_os(CHILD).is_some() {
+        std::thread::spawn(|| {
+            std::thread::sleep(HANG);
+            eprintln!("the test hangs");
+            std::process::abort();
+        });
         body().unwrap();
         // Streams that were dropped while busy are released by another thread.
-        let start = Instant::now();
-        while live(c"all") > 0 && start.elapsed() < Duration::from_secs(20) {
+        let (start, checks_leaks) =
+            (Instant::now(), env::var("ACL_EMULATOR_CHECK_LEAKS").unwrap() == "1");
+        while checks_leaks && live(c"all") > 0 && start.elapsed() < Duration::from_secs(20) {
             std::thread::sleep(Duration::from_millis(2));
         }
         println!("{LAST_LINE}");

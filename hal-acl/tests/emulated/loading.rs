@@ -52,6 +52,39 @@ fn the_library_is_found_under_canns_home() {
 }
 
 #[test]
+fn a_library_that_fails_is_named_with_its_answer_and_tried_again() {
+    let home = tempfile::tempdir().unwrap();
+    let variables = [
+        ("HAL_ACL_LIBRARY", ""),
+        ("ASCEND_HOME_PATH", home.path().to_str().unwrap()),
+        ("ACL_EMULATOR_DEVICES", "1"),
+    ];
+    on_with(&["a2"], &variables, || {
+        let folder = std::path::Path::new(&std::env::var("ASCEND_HOME_PATH")?).join("lib64");
+        let library = folder.join("libacl_rt.so");
+        let expect = |answers: &[&str]| {
+            let error = Acl::new().devices().unwrap_err();
+            let (text, path) = (error.to_string(), library.to_str().unwrap());
+            assert_eq!(error.kind(), ErrorKind::Unavailable);
+            assert!(text.contains(path) && !text.to_lowercase().contains("install"), "{text}");
+            assert!(answers.iter().all(|answer| text.contains(answer)), "{text}");
+        };
+        std::fs::create_dir(&folder)?;
+        std::fs::write(&library, "not a library")?;
+        expect(&["did not load"]);
+
+        std::fs::remove_file(&library)?;
+        std::os::unix::fs::symlink(acl_emulator::library_path().unwrap(), &library)?;
+        fail_call(c"aclInit", 1, 207_006);
+        expect(&["aclInit", "207006", "injected"]);
+        fail_call(c"aclrtGetDeviceCount", 1, 507_899);
+        expect(&["aclrtGetDeviceCount", "507899", "injected"]);
+        assert_eq!(Acl::new().devices()?.len(), 1);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_stub_or_no_npu_makes_the_backend_unavailable() {
     on_with(&["a2"], &[("ACL_EMULATOR_DEVICES", "0")], || {
         fail_call(c"aclInit", 1, 100_039);

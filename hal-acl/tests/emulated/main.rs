@@ -5,8 +5,12 @@ mod harness;
 
 mod copies;
 mod faults;
+#[cfg(unix)]
+mod forks;
 mod kernels;
 mod loading;
 mod memory;
 mod neighbours;
+mod stalls;
+mod stopping;
 mod streams;

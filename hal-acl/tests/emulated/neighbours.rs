@@ -117,6 +117,36 @@ fn an_adopted_stream_is_shared_in_order_and_left_alive() {
 }
 
 #[test]
+fn adopting_a_stream_again_and_again_reuses_one_allocator_object() {
+    on(&["a2"], || {
+        let application = Application::start();
+        // SAFETY: the application's context outlives the device.
+        let device = DeviceHandle::new(unsafe { Acl::new().adopt_context(application.context) }?)?;
+        let mut objects = std::collections::HashSet::new();
+        for _ in 0..10 {
+            // SAFETY: the application's stream outlives this one.
+            let stream = unsafe { hal_acl::adopt_stream(&device, application.stream) }?;
+            stream.set_allocator(Some(device.allocator(MemoryKind::Device)?))?;
+            let mut parts: [Handle; 6] = [null_mut(); 6];
+            let [descriptor, object, allocate, free, advise, address] = &mut parts;
+            let code = acl!(aclrtAllocatorGetByStream(
+                application.stream => Handle, descriptor => *mut Handle, object => *mut Handle,
+                allocate => *mut Handle, free => *mut Handle, advise => *mut Handle,
+                address => *mut Handle
+            ));
+            assert_eq!(code, 0);
+            objects.insert(*object);
+            drop(stream);
+            wait_until(|| live(c"allocators") == 0);
+        }
+        assert_eq!(objects.len(), 1);
+        drop(device);
+        application.finish();
+        Ok(())
+    });
+}
+
+#[test]
 fn aclnn_add_runs_with_a_workspace_from_the_pool() {
     for printed in on_with(ALL, &[], aclnn_add::main) {
         assert!(printed.contains("workspace from the pool: 16384 bytes"), "{printed}");

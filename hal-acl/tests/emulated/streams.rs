@@ -8,7 +8,7 @@ use crate::harness::*;
 
 #[test]
 fn streams_of_every_priority_wait_for_each_other_on_the_device() {
-    on_with(ALL, &[("ACL_EMULATOR_DELAY_US", "600000000")], || {
+    on_with(ALL, &[ON_DEMAND], || {
         let device = open(0)?;
         let (kernel, data) = (add_one(&device)?, device.stream()?.zeros::<u32>(100)?);
         let options = StreamOptions::new().fast_launch(true).fast_sync(true);

@@ -154,7 +154,9 @@ pub(crate) fn synchronize(handle: Handle, milliseconds: i32) -> Result {
     let timeout = host_timeout(milliseconds)?;
     let mut machine = lock();
     let Some((record, source)) = recorded(find(&mut machine, handle)?) else { return Ok(()) };
-    let in_time = machine.wait_until(timeout, |machine| machine.has_failed(source.context) || machine.demand_record(&record));
+    let in_time = machine.wait_until(timeout, |machine| {
+        machine.has_failed(source.context) || machine.demand_record(&record)
+    });
     ensure!(in_time, EVENT_SYNC_TIMEOUT, "the event did not come within {milliseconds} ms");
     machine.check_context(source.context)?;
     let aborted = record.outcome.get() == Some(&Outcome::Aborted);

@@ -1,0 +1,76 @@
+//! Switching a thread's current context, and switching it back.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+
+use hal_core::Result;
+use parking_lot::RwLock;
+
+use super::{Context, report};
+use crate::call::{Api, Raw};
+
+/// The contexts that the backend made and has not finished destroying, by address. Every thread
+/// reads it, so it is never locked during a call into ACL.
+static PRIVATE: RwLock<BTreeMap<u64, Weak<Context>>> = RwLock::new(BTreeMap::new());
+/// How many entries have left [`PRIVATE`].
+static REMOVALS: AtomicU64 = AtomicU64::new(0);
+
+pub(super) fn add_private(context: &Arc<Context>) {
+    PRIVATE.write().insert(context.raw().address(), Arc::downgrade(context));
+}
+
+/// Forgets a context that ACL has destroyed.
+pub(super) fn remove_private(context: &Context) {
+    let (mut private, address) = (PRIVATE.write(), context.raw().address());
+    // ACL may have given the address to a new context already.
+    if private.get(&address).is_some_and(|known| std::ptr::eq(known.as_ptr(), context)) {
+        private.remove(&address);
+        REMOVALS.fetch_add(1, SeqCst);
+    }
+}
+
+/// Gives the thread its previous context back. ACL cannot go back to having none, so a thread
+/// that had none keeps ours.
+pub(super) struct Restore {
+    api: &'static Api,
+    previous: Raw,
+    /// A context that was left on this thread in that way could be closed by another meanwhile.
+    _kept: Option<Arc<Context>>,
+}
+
+impl Restore {
+    pub(super) fn capture(api: &'static Api) -> Option<Self> {
+        loop {
+            let removals = REMOVALS.load(SeqCst);
+            let previous = api.current_context()?;
+            let private = PRIVATE.read().get(&previous.address()).map(Weak::upgrade);
+            match private {
+                Some(context) => return Some(Self { api, previous, _kept: Some(context?) }),
+                // It may be one of ours that was destroyed just now, and not the application's.
+                None if REMOVALS.load(SeqCst) != removals => {}
+                None => return Some(Self { api, previous, _kept: None }),
+            }
+        }
+    }
+
+    /// # Safety
+    /// The context is alive.
+    #[inline]
+    pub(super) unsafe fn after_switching(api: &'static Api, context: Raw) -> Result<Option<Self>> {
+        if api.current_context() == Some(context) {
+            return Ok(None);
+        }
+        let restore = Self::capture(api);
+        // SAFETY: the caller vouches for the context.
+        unsafe { api.set_current_context(context) }.map(|()| restore)
+    }
+}
+
+impl Drop for Restore {
+    fn drop(&mut self) {
+        // SAFETY: ours is kept alive, and the application's is in use by the thread that called us.
+        report(unsafe { self.api.set_current_context(self.previous) });
+    }
+}
