@@ -23,10 +23,9 @@
 //!
 //! Letter case and spaces do not matter, and `cpu`, `npu` and `ascend` are understood.
 
+mod cache;
 mod registry;
 mod selector;
-
-use std::sync::LazyLock;
 
 #[cfg(feature = "acl")]
 pub use hal_acl as acl;
@@ -55,12 +54,13 @@ pub use registry::{Listing, Registry, Unavailable};
 
 /// The registry behind [`open`], [`devices`] and [`register_backend`].
 pub fn registry() -> &'static Registry {
-    static GLOBAL: LazyLock<Registry> = LazyLock::new(Registry::with_built_in_backends);
-    &GLOBAL
+    // Nobody waits for another thread here, since a forked child would wait forever.
+    static GLOBAL: once_cell::race::OnceBox<Registry> = once_cell::race::OnceBox::new();
+    GLOBAL.get_or_init(|| Box::new(Registry::with_built_in_backends()))
 }
 
 /// Opens the device that a [selector](crate#selectors) names. Opening a device again gives an equal
-/// handle, unless it has been lost.
+/// handle, unless it has been lost. A forked child never gets its parent's handle.
 pub fn open(selector: &str) -> Result<DeviceHandle> {
     registry().open(selector)
 }

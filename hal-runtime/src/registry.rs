@@ -1,14 +1,12 @@
 //! The backends that a program knows, and the devices that it has open.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use hal_core::{
-    Backend, Device, DeviceHandle, DeviceInfo, DeviceKind, Error, ErrorKind, Result, WeakDevice,
-};
-use parking_lot::Mutex;
+use arc_swap::ArcSwap;
+use hal_core::{Backend, Device, DeviceHandle, DeviceInfo, DeviceKind, Error, ErrorKind, Result};
 
+use crate::cache::DeviceCache;
 use crate::selector::{AUTO, Choice, normalise, parse};
 
 /// Overrides `auto`.
@@ -30,7 +28,7 @@ pub struct Listing {
 pub struct Unavailable {
     /// The backend's name.
     pub backend: String,
-    /// Why, and what to install.
+    /// Why: what is missing, or what was found and what it answered.
     pub reason: Error,
 }
 
@@ -39,14 +37,19 @@ struct Entry {
     names: Vec<String>,
     /// Stands for a backend of this project whose cargo feature is off.
     is_placeholder: bool,
-    open: Mutex<HashMap<usize, WeakDevice>>,
+    open: DeviceCache,
 }
 
 impl Entry {
     fn new(backend: impl Backend + 'static, is_placeholder: bool) -> Arc<Self> {
         let names = [backend.name()].into_iter().chain(backend.aliases().iter().copied());
         let names = names.map(normalise).collect();
-        Arc::new(Self { backend: Arc::new(backend), names, is_placeholder, open: Mutex::default() })
+        Arc::new(Self {
+            backend: Arc::new(backend),
+            names,
+            is_placeholder,
+            open: DeviceCache::default(),
+        })
     }
 
     fn devices(&self) -> Result<Vec<DeviceInfo>> {
@@ -58,21 +61,15 @@ impl Entry {
     }
 
     fn open(&self, index: usize) -> Result<DeviceHandle> {
-        let mut open = self.open.lock();
-        let known = open.get(&index).and_then(WeakDevice::upgrade);
-        if let Some(device) = known.filter(|device| !device.is_lost()) {
-            return Ok(device);
-        }
-        let device = DeviceHandle::new(self.backend.open(index)?)?;
-        open.insert(index, device.downgrade());
-        Ok(device)
+        self.open.get_or_open(index, || DeviceHandle::new(self.backend.open(index)?))
     }
 }
 
 /// A set of backends to open devices from. Most programs use the [global one](crate::registry()).
 #[derive(Default)]
 pub struct Registry {
-    entries: Mutex<Vec<Arc<Entry>>>,
+    /// It has no lock, which a forked child could find held for good.
+    entries: ArcSwap<Vec<Arc<Entry>>>,
 }
 
 macro_rules! built_in {
@@ -100,37 +97,45 @@ impl Registry {
             built_in!("opencl", hal_opencl::OpenCl, ["cl", "ocl"]),
             built_in!("wgpu", hal_wgpu::Wgpu, ["webgpu", "vulkan"]),
         ];
-        Self { entries: Mutex::new(entries) }
+        Self { entries: ArcSwap::from_pointee(entries) }
     }
 
     /// Adds a backend. Its name and aliases must be new, and free of `:` and `,`.
     pub fn register(&self, backend: impl Backend + 'static) -> Result<()> {
         let entry = Entry::new(backend, false);
-        let mut entries = self.entries.lock();
-        let is_taken =
-            |name| entries.iter().any(|old| !old.is_placeholder && old.names.contains(name));
-        let is_bad = |name: &str| name.is_empty() || name == AUTO || name.contains([':', ',']);
-        if let Some(name) = entry.names.iter().find(|name| is_bad(name) || is_taken(name)) {
-            return Err(Error::invalid(format!("the backend name {name:?} is taken or malformed")));
+        loop {
+            let old = self.entries();
+            let is_taken =
+                |name| old.iter().any(|old| !old.is_placeholder && old.names.contains(name));
+            let is_bad = |name: &str| name.is_empty() || name == AUTO || name.contains([':', ',']);
+            if let Some(name) = entry.names.iter().find(|name| is_bad(name) || is_taken(name)) {
+                return Err(Error::invalid(format!(
+                    "the backend name {name:?} is taken or malformed"
+                )));
+            }
+            let kept =
+                old.iter().filter(|old| !old.names.iter().any(|name| entry.names.contains(name)));
+            let new = Arc::new(kept.chain([&entry]).cloned().collect());
+            // This fails only if another thread has registered a backend meanwhile.
+            if Arc::ptr_eq(&self.entries.compare_and_swap(&old, new), &old) {
+                return Ok(());
+            }
         }
-        entries.retain(|old| !old.names.iter().any(|name| entry.names.contains(name)));
-        entries.push(entry);
-        Ok(())
     }
 
-    fn entries(&self) -> Vec<Arc<Entry>> {
-        self.entries.lock().clone()
+    fn entries(&self) -> Arc<Vec<Arc<Entry>>> {
+        self.entries.load_full()
     }
 
     /// Every backend, whether it has a device or not.
     pub fn backends(&self) -> Vec<Arc<dyn Backend>> {
-        self.entries.lock().iter().map(|entry| Arc::clone(&entry.backend)).collect()
+        self.entries().iter().map(|entry| Arc::clone(&entry.backend)).collect()
     }
 
     /// Every device, and why each other backend has none. It opens nothing.
     pub fn devices(&self) -> Listing {
         let mut listing = Listing::default();
-        for entry in self.entries() {
+        for entry in self.entries().iter() {
             match entry.devices() {
                 Ok(devices) => listing.devices.extend(devices),
                 Err(reason) => {
@@ -212,7 +217,7 @@ impl Registry {
     }
 
     fn open_best(&self) -> Result<DeviceHandle> {
-        let mut devices = self.devices().devices;
+        let Listing { mut devices, unavailable } = self.devices();
         devices.retain(|device| device.kind != DeviceKind::Software);
         devices.sort_by_key(|device| rank(device.kind));
         let mut failures = Vec::new();
@@ -225,6 +230,8 @@ impl Registry {
                 }
             }
         }
+        failures
+            .extend(unavailable.into_iter().map(|absent| absent.reason.context(absent.backend)));
         failures
             .push(Error::new(ErrorKind::Unavailable, "no accelerator opens, and no host backend"));
         Err(combined(failures))
@@ -246,9 +253,17 @@ fn combined(failures: Vec<Error>) -> Error {
     match &failures[..] {
         [only] => only.clone(),
         all => {
-            let reasons: Vec<_> = all.iter().map(Error::message).collect();
+            let reasons: Vec<_> = all.iter().map(reason).collect();
             Error::new(ErrorKind::Unavailable, format!("no device opens: {}", reasons.join("; ")))
         }
+    }
+}
+
+/// An error's message, with what the driver answered.
+fn reason(error: &Error) -> String {
+    match error.driver_code().zip(error.driver_text()) {
+        Some((code, text)) => format!("{} (driver code {code}: {text})", error.message()),
+        None => error.message().to_owned(),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which device a selector opens.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Barrier};
 
 use hal_runtime::backend::{Module, Properties};
 use hal_runtime::fault::{Injection, Injector};
@@ -18,7 +18,10 @@ use crate::child;
 struct Disguised {
     name: &'static str,
     kinds: Vec<DeviceKind>,
-    refuses_to_open: bool,
+    /// How many of the next attempts to open fail.
+    refusals: AtomicUsize,
+    /// The first attempt meets the test here twice.
+    gate: Option<Arc<Barrier>>,
     injector: Option<Injector>,
     opened: Arc<AtomicUsize>,
 }
@@ -40,10 +43,15 @@ impl Backend for Disguised {
     }
 
     fn open(&self, index: usize) -> Result<Arc<dyn Device>> {
-        if self.refuses_to_open {
-            return Err(Error::new(ErrorKind::Driver, "the device is wedged"));
+        let count_down = |left: usize| left.checked_sub(1);
+        if self.refusals.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count_down).is_ok() {
+            return Err(Error::new(ErrorKind::Driver, "the device is wedged")
+                .with_driver(-5, "no file is left"));
         }
-        self.opened.fetch_add(1, Ordering::Relaxed);
+        if let (0, Some(gate)) = (self.opened.fetch_add(1, Ordering::Relaxed), &self.gate) {
+            gate.wait();
+            gate.wait();
+        }
         let host = Host.open(0)?;
         let mut properties = host.properties().clone();
         properties.info = self.devices()?.remove(index);
@@ -92,7 +100,7 @@ fn auto_prefers_an_accelerator_then_the_host_and_never_an_imitation() {
     assert_eq!(auto(disguised("gpu", &[Software, IntegratedGpu, DiscreteGpu])), "gpu:2");
     assert_eq!(auto(disguised("gpu", &[Software])), "host:0");
     assert_eq!(
-        auto(Disguised { refuses_to_open: true, ..disguised("gpu", &[DiscreteGpu]) }),
+        auto(Disguised { refusals: 1.into(), ..disguised("gpu", &[DiscreteGpu]) }),
         "host:0"
     );
 }
@@ -147,6 +155,62 @@ fn a_device_is_opened_once_until_it_is_lost() {
     assert_eq!(first.stream().unwrap_err().kind(), ErrorKind::DeviceLost);
     assert_ne!(first, registry.open("gpu").unwrap());
     assert_eq!(opened.load(Ordering::Relaxed), 2);
+}
+
+#[test]
+fn a_failure_gives_the_drivers_answer_and_is_not_remembered() {
+    let gpu = disguised("gpu", &[DeviceKind::DiscreteGpu]);
+    let registry = registry([Disguised { refusals: 2.into(), ..gpu }, disguised("empty", &[])]);
+    let error = registry.open("empty,gpu").unwrap_err();
+    assert!(error.message().contains("wedged (driver code -5: no file is left)"), "{error}");
+    assert_eq!(["auto,auto"; 2].map(|auto| opened(&registry, auto)), ["host:0", "gpu:0"]);
+}
+
+/// Runs `check` while another thread is opening `gpu:0`.
+fn while_a_device_opens(check: impl FnOnce(&Registry)) {
+    let (gate, gpu) = (Arc::new(Barrier::new(2)), disguised("gpu", &[DeviceKind::DiscreteGpu; 2]));
+    let registry = Arc::new(registry([Disguised { gate: Some(Arc::clone(&gate)), ..gpu }]));
+    let shared = Arc::clone(&registry);
+    let opening = std::thread::spawn(move || opened(&shared, "gpu:0"));
+    gate.wait();
+    check(&registry);
+    gate.wait();
+    assert_eq!(opening.join().unwrap(), "gpu:0");
+}
+
+#[test]
+fn a_device_that_is_slow_to_open_delays_no_other() {
+    while_a_device_opens(|registry| assert_eq!(opened(registry, "gpu:1"), "gpu:1"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_forked_child_opens_its_own_devices_whatever_the_parent_was_doing() {
+    // The threads of other tests could hold locks of the test harness at the fork.
+    if !child::is_child() {
+        return child::expect_exit(&mut child::command("host"), 0);
+    }
+    while_a_device_opens(|registry| {
+        let parents = registry.open("host").unwrap();
+        let check = std::panic::AssertUnwindSafe(|| {
+            let own = registry.open("host").unwrap();
+            assert!(own != parents && own == registry.open("host").unwrap());
+            assert_eq!(opened(registry, "gpu:0"), "gpu:0");
+        });
+        // SAFETY: the child runs only the code under test, and the parent waits for it alone.
+        unsafe {
+            let forked = libc::fork();
+            assert!(forked >= 0);
+            if forked == 0 {
+                // Turns a hang into a failure.
+                libc::alarm(300);
+                libc::_exit(std::panic::catch_unwind(check).is_err().into());
+            }
+            let mut status = -1;
+            assert_eq!((libc::waitpid(forked, &raw mut status, 0), status), (forked, 0));
+        }
+        assert_eq!(parents, registry.open("host").unwrap());
+    });
 }
 
 #[test]
