@@ -1,9 +1,13 @@
 //! The `hal` command.
 
+// These macros panic when their stream is full or closed. `output` has what to use instead.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod bench;
 mod conformance;
 mod devices;
 mod output;
+mod output_file;
 mod replay;
 
 use std::process::ExitCode;
@@ -12,8 +16,8 @@ use clap::{Parser, Subcommand};
 
 /// Lists, checks and measures the devices that programs built on this layer can use.
 ///
-/// The exit status is 0 for success, 1 for failed cases, and 2 for wrong use or an unavailable
-/// device.
+/// The exit status is 0 for success, 1 for failed cases, and 2 for wrong use, an unavailable
+/// device or output that could not be written.
 #[derive(Parser)]
 #[command(name = "hal", version)]
 struct Cli {
@@ -34,14 +38,17 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
-        Command::Devices(options) => devices::run(&options),
-        Command::Conformance(options) => conformance::run(&options),
-        Command::AllocReplay(options) => replay::run(&options),
-        Command::Bench(options) => bench::run(&options),
+    let outcome = match Cli::try_parse().map(|cli| cli.command) {
+        Ok(Command::Devices(options)) => devices::run(&options),
+        Ok(Command::Conformance(options)) => conformance::run(&options),
+        Ok(Command::AllocReplay(options)) => replay::run(&options),
+        Ok(Command::Bench(options)) => bench::run(&options),
+        Err(wrong_use) if wrong_use.use_stderr() => wrong_use.exit(),
+        // clap's own exit would report success for help that was never written.
+        Err(help) => output::check_printed(help.print()).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        output::complain(format_args!("error: {error:#}"));
         ExitCode::from(2)
     })
 }

@@ -107,3 +107,118 @@ fn a_supplied_binary_is_used_and_a_failed_case_gives_status_1() {
     let (out, _) = output(&mut command, 1);
     assert!(out.contains("FAILED on acl:0: launch::saxpy") && out.contains("rule 6.2: "), "{out}");
 }
+
+/// Streams and files that fail, and runs that are cut short.
+#[cfg(target_os = "linux")]
+mod outputs {
+    use std::fs::{self, File};
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    use std::process::Stdio;
+
+    use super::*;
+
+    const ONE_CASE: [&str; 4] = ["conformance", "host", "--filter", "copy::uploads"];
+
+    fn full() -> Stdio {
+        File::options().write(true).open("/dev/full").unwrap().into()
+    }
+
+    fn broken_pipe() -> Stdio {
+        std::io::pipe().unwrap().1.into()
+    }
+
+    /// The command, started by a shell after `setup`.
+    fn after(setup: &str, command: &Command) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("{setup}; exec \"$@\""), "sh"]);
+        shell.arg(command.get_program()).args(command.get_args());
+        shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell
+    }
+
+    #[test]
+    fn an_unwritable_standard_error_changes_no_status() {
+        for (args, status) in [
+            (&["conformance", "abacus"][..], 2),
+            (&["alloc-replay", "/nowhere/trace.csv"], 2),
+            (&["bench", "abacus"], 2),
+            (&["devices", "--abacus"], 2),
+            (&["devices"], 0),
+        ] {
+            output(hal(args).stderr(full()), status);
+            output(hal(args).stderr(broken_pipe()), status);
+            output(&mut after("exec 2>&-", &hal(args)), status);
+        }
+    }
+
+    #[test]
+    fn a_full_standard_output_is_an_error_and_an_unread_one_is_not() {
+        let trace = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&trace, "op,id,bytes\nalloc,0,8\n").unwrap();
+        let replay = ["alloc-replay", "--device", "host", trace.path().to_str().unwrap()];
+        for args in [&["devices", "--json"][..], &["conformance", "--list"], &replay, &["--help"]] {
+            let (_, err) = output(hal(args).stdout(full()), 2);
+            assert!(err.contains("writing to standard output"), "{err}");
+            output(hal(args).stdout(full()).stderr(full()), 2);
+            output(hal(args).stdout(broken_pipe()), 0);
+            output(&mut after("exec >&-", &hal(args)), 0);
+        }
+    }
+
+    #[test]
+    fn a_report_keeps_its_content_until_the_new_one_is_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        let (report, link) = (folder.path().join("report.xml"), folder.path().join("link"));
+        fs::write(&report, "old").unwrap();
+        fs::set_permissions(&report, fs::Permissions::from_mode(0o640)).unwrap();
+        symlink("report.xml", &link).unwrap();
+        let mut command = hal(&ONE_CASE);
+        command.arg("--junit").arg(&link);
+
+        let (_, err) = output(&mut after("trap '' XFSZ; ulimit -f 0", &command), 2);
+        assert!(err.contains("writing") && err.contains("link"), "{err}");
+        assert_eq!(fs::read_to_string(&report).unwrap(), "old");
+
+        output(command.stdout(full()), 2);
+        assert!(fs::read_to_string(&report).unwrap().ends_with("</testsuites>\n"));
+        assert_eq!(report.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+        assert!(link.is_symlink() && folder.path().read_dir().unwrap().count() == 2);
+    }
+
+    #[test]
+    fn an_interrupted_run_leaves_the_folder_as_it_was() {
+        let folder = tempfile::tempdir().unwrap();
+        let (old, new) = (folder.path().join("old.xml"), folder.path().join("new.xml"));
+        fs::write(&old, "old").unwrap();
+        for report in [&old, &new] {
+            // The first thing printed ends the process by a signal, between the run and the report.
+            let mut command = hal(&ONE_CASE);
+            let mut command = after("ulimit -c 0; ulimit -f 0", command.arg("--junit").arg(report));
+            let status = command.stdout(tempfile::tempfile().unwrap()).status().unwrap();
+            assert_eq!(status.code(), None);
+        }
+        assert_eq!(fs::read_to_string(&old).unwrap(), "old");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_report_can_go_to_standard_output() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut command = hal(&ONE_CASE);
+        let (piped, _) = output(command.args(["--junit", "/dev/stdout"]), 0);
+        output(command.stdout(file.reopen().unwrap()), 0);
+        for text in [piped, fs::read_to_string(&file).unwrap()] {
+            assert!(text.starts_with("host:0: ") && text.ends_with("</testsuites>\n"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_bad_report_path_is_refused_before_the_run() {
+        let folder = tempfile::tempdir().unwrap();
+        symlink("loop", folder.path().join("loop")).unwrap();
+        for name in [".", "absent/", "absent/report.xml", "loop", &"long".repeat(100)] {
+            let (out, err) = output(hal(&ONE_CASE).arg("--junit").arg(folder.path().join(name)), 2);
+            assert!(out.is_empty() && err.contains("creating"), "{name}: {out}{err}");
+        }
+    }
+}

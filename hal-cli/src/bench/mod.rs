@@ -37,7 +37,7 @@ struct Device {
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     if cfg!(debug_assertions) {
-        eprintln!("warning: this is a debug build; build with --release for true figures");
+        output::complain("warning: this is a debug build; build with --release for true figures");
     }
     let (mut report, mut status) = (Report { devices: Vec::new() }, ExitCode::SUCCESS);
     for device in open(&options.devices)? {
@@ -45,7 +45,7 @@ pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
         match measure::device(&device) {
             Ok(figures) => report.devices.push(Device { id, name, figures }),
             Err(error) => {
-                eprintln!("error: {id}: {error:#}");
+                output::complain(format_args!("error: {id}: {error:#}"));
                 status = ExitCode::FAILURE;
             }
         }
@@ -67,7 +67,7 @@ fn open(selectors: &[String]) -> anyhow::Result<Vec<DeviceHandle>> {
         return selectors.iter().map(open).collect();
     }
     let opened = hal_runtime::devices().devices.into_iter().map(|info| open(&info.id()));
-    let warn = |error: anyhow::Error| eprintln!("warning: {error:#}");
+    let warn = |error: anyhow::Error| output::complain(format_args!("warning: {error:#}"));
     Ok(opened.filter_map(|device| device.map_err(warn).ok()).collect())
 }
 

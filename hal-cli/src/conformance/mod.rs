@@ -4,8 +4,6 @@ mod junit;
 mod results;
 mod text;
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -18,6 +16,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use self::results::{CaseEntry, DeviceResults, Results};
 use crate::devices::Unavailable;
 use crate::output;
+use crate::output_file::OutputFile;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -30,7 +29,7 @@ pub(crate) struct Options {
     /// Print JSON instead of a table.
     #[arg(long)]
     json: bool,
-    /// Also write a JUnit XML report.
+    /// Also write a JUnit XML report. An existing file is replaced only by a whole report.
     #[arg(long, value_name = "FILE", conflicts_with = "list")]
     junit: Option<PathBuf>,
     /// List the cases with their rules, and run nothing.
@@ -94,9 +93,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let total: usize = runs.iter().map(|(.., jobs)| jobs.len()).sum();
     ensure!(total > 0, options.no_match());
     // Before the run, so that a bad path costs no time.
-    let create =
-        |path: &PathBuf| File::create(path).with_context(|| format!("creating {}", path.display()));
-    let junit = options.junit.as_ref().map(create).transpose()?;
+    let junit = options.junit.as_deref().map(OutputFile::check).transpose()?;
 
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
     let bar =
@@ -106,14 +103,13 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         .extend(runs.into_iter().map(|(device, run, jobs)| check(&device, run, &jobs, &bar)));
     drop(bar);
 
-    if options.json {
-        output::print_json(&results)?;
+    let printed = if options.json {
+        output::print_json(&results)
     } else {
-        output::print(&text::render(&results))?;
-    }
-    if let Some(mut file) = junit {
-        file.write_all(junit::render(&results).as_bytes()).context("writing the JUnit report")?;
-    }
+        output::print(&text::render(&results))
+    };
+    // The report is written even if printing has failed.
+    junit.map_or(Ok(()), |file| file.write(&junit::render(&results))).and(printed)?;
     let has_passed = results.devices.iter().all(|device| device.tally.failed == 0);
     Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
