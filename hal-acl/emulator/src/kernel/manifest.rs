@@ -51,8 +51,13 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
-        let text = str::from_utf8(bytes).unwrap_or_default().trim_end_matches('\0');
-        let lines = text.lines().map(str::trim).zip(1..);
+        let text = String::from_utf8_lossy(bytes);
+        let lines = text
+            .trim_start_matches('\u{FEFF}')
+            .trim_end_matches('\0')
+            .lines()
+            .map(str::trim)
+            .zip(1..);
         let mut lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
         let recognised = lines.next().is_some_and(|(line, _)| line == HEADER);
         ensure!(

@@ -46,6 +46,15 @@ scenario!(each_load_has_its_globals_and_blocks_are_truncated, [], || {
     check!(aclrtKernelArgsInit(kernel, &raw mut out) => 107017, StaleHandle);
 });
 
+scenario!(a_binary_saved_on_windows_loads, [], || {
+    let text = b"\xEF\xBB\xBFacl-emulator-binary 1\r\n# Caf\xE9\r\nkernel iota\r\n";
+    let binary = output!(aclrtBinaryLoadFromData(text.as_ptr(), text.len(), NULL;));
+    let out = upload(&[9_u32; 2]);
+    launch(function(binary, "iota"), 1, NULL, &[out, 2]);
+    check!(aclrtSynchronizeDevice());
+    assert_eq!(read::<u32>(out, 2), [0, 1]);
+});
+
 scenario!(bad_binaries_fail_with_a_reason, [], || {
     let mut out = NULL;
     check!(aclrtBinaryLoadFromData(b"\x7fELF\xff".as_ptr(), 5, NULL, &raw mut out) => 107000);
