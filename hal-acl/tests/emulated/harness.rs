@@ -103,11 +103,13 @@ pub(crate) fn on_with(
     body: impl FnOnce() -> Outcome,
 ) -> Vec<String> {
     if env::var_os(CHILD).is_some() {
-        std::thread::spawn(|| {
+        let watchdog = || {
             std::thread::sleep(HANG);
             eprintln!("the test hangs");
             std::process::abort();
-        });
+        };
+        // The size is given because some tests make the default impossible.
+        std::thread::Builder::new().stack_size(1 << 20).spawn(watchdog).unwrap();
         body().unwrap();
         // Streams that were dropped while busy are released by another thread.
         let (start, checks_leaks) =

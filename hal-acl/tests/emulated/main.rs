@@ -14,3 +14,4 @@ mod neighbours;
 mod stalls;
 mod stopping;
 mod streams;
+mod threads;
