@@ -82,7 +82,7 @@ pub struct MemoryStats {
     pub live: usize,
     /// The most that was ever live at once.
     pub peak_live: usize,
-    /// ReservedBytes from the driver, cached blocks included.
+    /// Held from the driver, cached blocks included.
     pub reserved: usize,
     /// The most that was ever reserved at once.
     pub peak_reserved: usize,

@@ -1,4 +1,4 @@
-//! The interface between those who need memory and those who have it.
+//! The traits through which memory is requested and provided.
 
 use super::block::Block;
 use crate::error::Result;

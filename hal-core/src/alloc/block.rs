@@ -29,7 +29,7 @@ struct Dropped {
 /// The pool that a block goes back to, and the piece of that pool's memory that it was cut from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Owner {
-    /// 0 for none.
+    /// The pool's id, or 0 for none.
     pub(super) pool: u64,
     pub(super) chunk: u32,
 }
@@ -42,7 +42,7 @@ impl SegmentRef {
         Arc::ptr_eq(&self.0, &block.shared)
     }
 
-    /// Makes the dropped blocks of `pool` anew. Nothing else has covered their bytes since.
+    /// Rebuilds the dropped blocks of `pool`. No other block has covered their bytes since.
     pub(super) fn take_dropped(&self, pool: u64) -> Vec<Block> {
         let revive = |Dropped { offset, size, owner, pending }| Block {
             shared: Arc::clone(&self.0),
@@ -51,21 +51,21 @@ impl SegmentRef {
             owner,
             pending,
         };
-        self.0.dropped.lock().extract_if(.., |gone| gone.owner.pool == pool).map(revive).collect()
+        self.0.dropped.lock().extract_if(.., |block| block.owner.pool == pool).map(revive).collect()
     }
 }
 
 /// Which device a segment came from.
 struct Provenance {
     device: DeviceId,
-    /// Dropped with the segment, to keep the accounts true.
-    _receipt: Box<dyn Send + Sync>,
+    /// The segment's entry in the statistics, which ends when this is dropped.
+    _stats_entry: Box<dyn Send + Sync>,
 }
 
 impl Drop for SharedSegment {
     fn drop(&mut self) {
         let mut pending = Timepoints::default();
-        self.dropped.get_mut().iter_mut().for_each(|gone| pending.append(&mut gone.pending));
+        self.dropped.get_mut().iter_mut().for_each(|block| pending.append(&mut block.pending));
         let remains = (Arc::clone(&self.segment), self.provenance.take());
         pending.then(move || drop(remains));
     }
@@ -203,11 +203,13 @@ impl Block {
     }
 
     /// Notes the segment's device once, with a value to drop when the segment is released.
-    pub(crate) fn set_provenance<R>(&self, device: DeviceId, receipt: impl FnOnce() -> R)
+    pub(crate) fn set_provenance<R>(&self, device: DeviceId, stats_entry: impl FnOnce() -> R)
     where
         R: Send + Sync + 'static,
     {
-        self.shared.provenance.get_or_init(|| Provenance { device, _receipt: Box::new(receipt()) });
+        self.shared
+            .provenance
+            .get_or_init(|| Provenance { device, _stats_entry: Box::new(stats_entry()) });
     }
 }
 

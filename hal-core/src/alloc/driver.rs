@@ -1,4 +1,4 @@
-//! The bottom of every stack of allocators: a backend's own, counted.
+//! The bottom of every stack of allocators, which calls the backend and counts what it gives.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,13 +11,13 @@ use crate::schedule::{Deadline, DeviceState, Timepoint, Timepoints};
 use crate::sync::{Mutex, rank};
 
 /// How long a request waits for memory behind a callback, which may be waiting for the caller.
-const PATIENCE_WITH_CALLBACKS: Duration = Duration::from_secs(1);
+const CALLBACK_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Waits for the work on freed memory. Whatever it gives up on simply stays unfinished.
+/// Waits for the work on freed memory. Work behind a callback may time out, and then stays unfinished.
 pub(super) fn wait_for_frees<'a>(work: impl Iterator<Item = &'a Timepoint>) {
-    let patience = Deadline::after(Some(PATIENCE_WITH_CALLBACKS));
+    let deadline = Deadline::after(Some(CALLBACK_TIMEOUT));
     for point in work {
-        let _ = point.wait_ended(if point.is_issued() { Deadline::Never } else { patience });
+        let _ = point.wait_ended(if point.is_issued() { Deadline::Never } else { deadline });
     }
 }
 
@@ -33,7 +33,7 @@ pub(super) fn poll_work(work: &[Timepoint]) {
 pub(crate) struct Returns {
     work: Timepoints,
     /// The driver has refused a request since this was last looked at.
-    is_needed: bool,
+    was_refused: bool,
 }
 
 /// Counts what is held from a driver.
@@ -50,7 +50,7 @@ impl ReservedStats {
         ReservedBytes { stats: Arc::clone(self), size }
     }
 
-    /// The figures about the driver, and zero for the others.
+    /// The statistics with only the driver's figures filled in.
     pub(crate) fn stats(&self) -> MemoryStats {
         *self.0.lock()
     }
@@ -81,7 +81,7 @@ pub(crate) struct DriverAllocator {
     pub(crate) native: Arc<dyn Allocator>,
     pub(crate) properties: Arc<Properties>,
     /// Reserves a range for a pool to grow in.
-    pub(crate) addresses: Arc<dyn Fn() -> Result<Reservation> + Send + Sync>,
+    pub(crate) reserve_addresses: Arc<dyn Fn() -> Result<Reservation> + Send + Sync>,
     pub(crate) device_state: Arc<DeviceState>,
     pub(crate) reserved: Arc<ReservedStats>,
     pub(crate) returns: Arc<Mutex<Returns, rank::Leaf>>,
@@ -96,7 +96,7 @@ impl DriverAllocator {
     /// After the driver has refused a request, waits for such blocks. Says whether there were any.
     pub(crate) fn await_returns(&self) -> bool {
         let mut returns = self.returns.lock();
-        if !std::mem::take(&mut returns.is_needed) || returns.work.is_empty() {
+        if !std::mem::take(&mut returns.was_refused) || returns.work.is_empty() {
             return false;
         }
         let work = returns.work.clone();
@@ -107,14 +107,14 @@ impl DriverAllocator {
     }
 
     /// Makes a call that needs memory, twice if the first finds none.
-    pub(super) fn ask<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
+    pub(super) fn call_with_retry<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
         self.device_state.check()?;
         let answer = match call() {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 // Segments that were dropped in flight are on their way back. A release may also
                 // be waiting for a lock that the caller's allocator holds.
-                self.device_state.finish_releases(Deadline::after(Some(PATIENCE_WITH_CALLBACKS)));
-                call().inspect_err(|_| self.returns.lock().is_needed = true)
+                self.device_state.finish_releases(Deadline::after(Some(CALLBACK_TIMEOUT)));
+                call().inspect_err(|_| self.returns.lock().was_refused = true)
             }
             answer => answer,
         };
@@ -122,7 +122,7 @@ impl DriverAllocator {
     }
 
     pub(super) fn reserve(&self) -> Result<Reservation> {
-        (self.addresses)().map_err(|error| self.device_state.observe(error))
+        (self.reserve_addresses)().map_err(|error| self.device_state.observe(error))
     }
 
     fn take(&self, request: &Request, allocate: impl Fn() -> Result<Block>) -> Result<Block> {
@@ -132,7 +132,7 @@ impl DriverAllocator {
             let (size, limit) = (request.size as u64, limits.max_allocation as u64);
             return Err(Error::too_large("the segment's size", size, limit));
         }
-        let block = self.ask(allocate)?;
+        let block = self.call_with_retry(allocate)?;
         block.set_provenance(self.device_state.id, || self.reserved.add(block.segment().size()));
         tracing::debug!(?block, "took memory from the driver");
         Ok(block)

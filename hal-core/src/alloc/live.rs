@@ -108,7 +108,7 @@ impl std::fmt::Debug for Recording {
     }
 }
 
-/// Where a buffer stands in its [`LiveStats`].
+/// Identifies a buffer's entry in its [`LiveStats`].
 #[derive(Clone, Copy)]
 pub(crate) struct LiveKey {
     shard: usize,
@@ -147,7 +147,7 @@ type Shards<'a> = [SpinGuard<'a, Shard>; SHARDS];
 
 pub(crate) struct LiveStats {
     totals: Mutex<Totals, rank::LiveTotals>,
-    /// `usize::MAX` for none. Changes only under `totals`.
+    /// It is `usize::MAX` for no budget, and changes only under the lock of `totals`.
     budget: AtomicUsize,
     shards: [Padded<SpinMutex<Shard, rank::LiveShard>>; SHARDS],
     recorders: Mutex<Slab<Recorder>, rank::Recorders>,
@@ -235,12 +235,12 @@ impl LiveStats {
         }
         let key = shards[index].insert(buffer);
         shards.iter_mut().for_each(|shard| shard.quota = shard.quota.max(shard.live));
-        // Taking only what is needed, from whoever has most to spare, lets the quotas settle.
+        // Only the excess is taken, from the shard with most to spare, so that quotas become stable.
         while let excess @ 1.. =
             shards.iter().map(|shard| shard.quota).sum::<usize>().saturating_sub(ceiling)
-            && let Some(richest) = shards.iter_mut().max_by_key(|shard| shard.quota - shard.live)
+            && let Some(donor) = shards.iter_mut().max_by_key(|shard| shard.quota - shard.live)
         {
-            richest.quota -= excess.min(richest.quota - richest.live);
+            donor.quota -= excess.min(donor.quota - donor.live);
         }
         Ok(LiveKey { shard: index, key })
     }

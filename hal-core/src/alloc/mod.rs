@@ -1,4 +1,4 @@
-//! Where memory comes from, and the accounts of it.
+//! Allocators, the blocks that they hand out, and the statistics of both.
 
 mod allocator;
 mod block;
@@ -8,6 +8,8 @@ mod live;
 mod options;
 mod pool;
 mod recorder;
+#[cfg(all(test, not(hal_shuttle)))]
+mod testing;
 
 pub use allocator::{AddressSpace, Allocator, Bandwidth, PagePolicy, Request, Reservation};
 pub use block::Block;

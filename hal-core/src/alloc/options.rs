@@ -1,4 +1,4 @@
-//! The wishes that an allocation can carry.
+//! The options of an allocation.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub struct AllocOptions {
 }
 
 impl AllocOptions {
-    /// Device memory with no special wishes.
+    /// Device memory with no other option set.
     pub fn new() -> Self {
         Self::default()
     }

@@ -52,7 +52,7 @@ impl DeviceHeaps {
             let driver = Arc::new(DriverAllocator {
                 native,
                 properties: Arc::clone(&properties),
-                addresses: Arc::new(move || reserve_addresses(&*device, kind)),
+                reserve_addresses: Arc::new(move || reserve_addresses(&*device, kind)),
                 device_state,
                 reserved: Arc::default(),
                 returns: Arc::default(),

@@ -114,7 +114,7 @@ impl ReuseCache {
             ..MemorySource::new(device, MemoryKind::Device, allocator)
         });
         if is_default {
-            pool.watch(Arc::downgrade(&source) as _);
+            pool.register_cache(Arc::downgrade(&source) as _);
         }
         let mut other = CacheState::of(Some(Arc::clone(&source)), Some(generation));
         let mut state = self.state.lock();

@@ -16,7 +16,7 @@ fn reused(stream: &StreamHandle, buffer: Buffer) -> Result<Buffer> {
 }
 
 #[test]
-fn a_spare_passes_on_its_unfinished_work() -> Result<()> {
+fn a_cached_buffer_passes_on_its_unfinished_work() -> Result<()> {
     let device = open(true);
     let (stream, other) = (device.stream()?, device.stream()?);
     let (old, seen) = (stream.upload(&[1u8; SIZE])?, stream.zeros::<u8>(8)?);
@@ -30,7 +30,7 @@ fn a_spare_passes_on_its_unfinished_work() -> Result<()> {
 }
 
 #[test]
-fn a_spare_passes_on_no_failure_or_label() -> Result<()> {
+fn a_cached_buffer_passes_on_no_failure_or_label() -> Result<()> {
     let device = open(true);
     let (stream, failing) = (device.stream()?, device.stream()?);
     let old = stream.alloc::<u8>(SIZE)?.with_label("old");
@@ -47,7 +47,7 @@ fn a_spare_passes_on_no_failure_or_label() -> Result<()> {
 }
 
 #[test]
-fn a_spare_is_not_live_and_keeps_the_budget() -> Result<()> {
+fn a_cached_buffer_is_not_live_and_keeps_the_budget() -> Result<()> {
     let device = open(true);
     let stream = device.stream()?;
     drop(stream.alloc::<u8>(SIZE)?);
@@ -59,7 +59,7 @@ fn a_spare_is_not_live_and_keeps_the_budget() -> Result<()> {
 }
 
 #[test]
-fn the_pool_takes_spares_back_before_it_grows_and_when_it_is_trimmed() -> Result<()> {
+fn the_pool_takes_cached_buffers_back_before_it_grows_and_when_it_is_trimmed() -> Result<()> {
     let device = open(true);
     let streams: Vec<_> = (0..64).map(|_| device.stream()).collect::<Result<_>>()?;
     for stream in &streams {
@@ -73,15 +73,15 @@ fn the_pool_takes_spares_back_before_it_grows_and_when_it_is_trimmed() -> Result
 }
 
 #[test]
-fn a_new_allocator_gets_the_next_request_whatever_is_spare() -> Result<()> {
+fn a_new_allocator_gets_the_next_request_whatever_is_cached() -> Result<()> {
     let device = open(true);
     let stream = device.stream()?;
     let driver = || device.driver_allocator(MemoryKind::Device).ok();
     let changes: [&dyn Fn(_) -> Result<()>; 2] =
         [&|new| stream.set_allocator(new), &|new| device.set_allocator(MemoryKind::Device, new)];
     for change in changes {
-        let (spare, dropped_later) = (stream.alloc::<u8>(SIZE)?, stream.alloc::<u8>(SIZE)?);
-        drop(spare);
+        let (cached, dropped_later) = (stream.alloc::<u8>(SIZE)?, stream.alloc::<u8>(SIZE)?);
+        drop(cached);
         change(driver())?;
         let before = stats(&device).driver_allocations;
         drop((stream.alloc::<u8>(SIZE)?, dropped_later));
@@ -93,11 +93,11 @@ fn a_new_allocator_gets_the_next_request_whatever_is_spare() -> Result<()> {
 }
 
 #[test]
-fn a_spare_does_not_keep_its_device_open() -> Result<()> {
+fn a_cached_buffer_does_not_keep_its_device_open() -> Result<()> {
     let device = open(true);
     let (stream, weak) = (device.stream()?, device.downgrade());
-    let (spare, survivor) = (stream.alloc::<u8>(SIZE)?, stream.alloc::<u8>(2 * SIZE)?);
-    drop((spare, stream, device, survivor));
+    let (cached, survivor) = (stream.alloc::<u8>(SIZE)?, stream.alloc::<u8>(2 * SIZE)?);
+    drop((cached, stream, device, survivor));
     assert!(weak.upgrade().is_none());
     Ok(())
 }

@@ -12,20 +12,21 @@ use crate::sync::{Mutex, rank};
 
 /// The least that is committed at once, which keeps calls to the driver rare.
 const STEP: usize = 2 << 20;
-/// The most, since a commit can only go back whole.
+/// The most that is committed at once, since a commit can only be returned whole.
 const LARGEST_COMMIT: usize = 32 << 20;
 
-/// By offset: the size, and the entry in the accounts.
+/// Each commit's size and its entry in the statistics, by its offset.
 type Commits = BTreeMap<usize, (usize, ReservedBytes)>;
 
-/// Blocks with no memory behind them exist only here, as holes and in a [`Growth`].
+/// A reserved range of addresses. Its uncommitted parts are *holes*. Blocks with no memory behind
+/// them exist only as holes and in a [`Growth`], so none can reach a user.
 pub(super) struct Arena {
     space: Box<dyn AddressSpace>,
     origin: SegmentRef,
     driver: Arc<DriverAllocator>,
     step: usize,
     pub(super) chunk: u32,
-    /// By offset.
+    /// The holes by their offsets.
     holes: Mutex<BTreeMap<usize, Block>, rank::ArenaHoles>,
     /// Shared with the segment, whose release ends the commits that are left.
     commits: Arc<Mutex<Commits, rank::ArenaCommits>>,
@@ -147,7 +148,7 @@ impl Arena {
     fn commit(&self, offset: usize, size: usize) -> Result<()> {
         // SAFETY: the caller's `Growth` owns the range, which was a hole, and keeps the segment
         // alive. Holes and steps are multiples of the granularity.
-        self.driver.ask(|| unsafe { self.space.commit(offset, size) })?;
+        self.driver.call_with_retry(|| unsafe { self.space.commit(offset, size) })?;
         let held = self.driver.reserved.add(size);
         self.commits.lock().insert(offset, (size, held));
         Ok(())

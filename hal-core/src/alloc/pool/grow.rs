@@ -1,10 +1,10 @@
-//! What a pool does when nothing free fits: look harder, grow, and make room.
+//! What a pool does after a miss: it searches more widely, then grows, and then makes room.
 
 use std::sync::Arc;
 
-use super::Pool;
 use super::arena::Arena;
 use super::free::fits;
+use super::inner::PoolInner;
 use super::state::{ARENA_CHUNK, Class, PoolState};
 use crate::alloc::allocator::Request;
 use crate::alloc::block::{Block, Owner};
@@ -17,7 +17,7 @@ const SEGMENT_STEP: usize = 2 << 20;
 /// Large requests below this size share a segment.
 const SHARED_SEGMENT: usize = 32 << 20;
 
-impl Pool {
+impl PoolInner {
     #[cold]
     pub(super) fn allocate_after_miss(&self, request: &Request) -> Result<Block> {
         if let Some(block) = self.search(request) {
@@ -30,12 +30,12 @@ impl Pool {
     }
 
     fn search(&self, request: &Request) -> Option<Block> {
-        self.gather();
+        self.reclaim_blocks();
         let mut state = self.state.lock();
         if let Some(block) = state.take_settled(request) {
             return Some(block);
         }
-        let work = state.work_in_the_way(request);
+        let work = state.work_of_other_streams(request);
         drop(state);
         if work.is_empty() {
             return None;
@@ -82,7 +82,7 @@ impl Pool {
             }
         }
         let size = segment_size(&self.state.lock(), request);
-        self.release_unfit_segments(request, size);
+        self.release_small_segments(request, size);
         match self.grow_by(size, request) {
             Err(error) if size > request.size && error.kind() == ErrorKind::TooLarge => {
                 let limit = error.limit().and_then(|limit| usize::try_from(limit).ok());
@@ -97,7 +97,8 @@ impl Pool {
         }
     }
 
-    /// `None` if there are no addresses for it, or the cap leaves less than a step.
+    /// Commits more of the arena. Returns `None` if there is no arena, no hole in it is large
+    /// enough, or the cap leaves too little.
     fn grow_in_place(&self, request: &Request) -> Option<Result<Block>> {
         let arena = self.arena()?;
         let mut state = self.state.lock();
@@ -131,8 +132,8 @@ impl Pool {
     /// The arena, which is reserved on first use.
     fn arena(&self) -> Option<Arc<Arena>> {
         // Threads that arrive during the reservation wait for it, with the pool itself unlocked.
-        let mut unreserved = self.unreserved.lock();
-        if let Some(driver) = unreserved.take() {
+        let mut arena_driver = self.arena_driver.lock();
+        if let Some(driver) = arena_driver.take() {
             match unranked(|| driver.reserve()) {
                 Ok(reservation) => {
                     let owner = Owner { pool: self.id, chunk: ARENA_CHUNK };
@@ -145,22 +146,22 @@ impl Pool {
         self.state.lock().arena.clone()
     }
 
-    /// Keeps a pool of segments tight: before it grows to more than an eighth above the most it
-    /// ever needed, it returns free segments, which have just proved too small.
+    /// Returns free segments that were too small for the request, if the pool would otherwise grow
+    /// to more than an eighth above the most that it ever needed.
     ///
-    /// Each goes in exchange for a larger one, so a loop of fixed shapes comes to rest.
-    fn release_unfit_segments(&self, request: &Request, growth: usize) {
+    /// Each is replaced by a larger one, so a loop of fixed shapes stops asking the driver.
+    fn release_small_segments(&self, request: &Request, growth: usize) {
         if Class::for_size(request.size) == Class::Small {
             return;
         }
         let mut state = self.state.lock();
         let needed = state.peak_in_use.max(state.in_use().saturating_add(request.size));
         let keep = needed.saturating_add(needed / 8).saturating_sub(growth);
-        let unfit = state.take_free_chunks(keep, |block| {
+        let too_small = state.take_free_chunks(keep, |block| {
             Class::of(block) == Class::Large && block.size() < growth && block.is_ready_for(None)
         });
         drop(state);
-        unfit.into_iter().for_each(|block| self.upstream.free(block));
+        too_small.into_iter().for_each(|block| self.upstream.free(block));
     }
 
     fn grow_by(&self, size: usize, request: &Request) -> Result<Block> {
@@ -188,12 +189,12 @@ impl Pool {
 
 /// Room under the cap, held while the allocator below is asked, which may fail or panic.
 struct CapReservation<'a> {
-    pool: &'a Pool,
+    pool: &'a PoolInner,
     size: usize,
 }
 
 impl CapReservation<'_> {
-    /// Leaves the size for the caller to subtract, who holds the lock.
+    /// Ends the reservation for a caller that holds the lock, and must subtract the size itself.
     fn into_size(self) -> usize {
         std::mem::ManuallyDrop::new(self).size
     }
@@ -205,7 +206,8 @@ impl Drop for CapReservation<'_> {
     }
 }
 
-/// Programs repeat their sizes, so a shared segment holds a whole number of this one.
+/// The size of a new segment for `request`. Programs repeat their sizes, so a shared segment holds
+/// a whole number of such requests.
 fn segment_size(state: &PoolState, request: &Request) -> usize {
     let size = request.size;
     let usual = match Class::for_size(size) {

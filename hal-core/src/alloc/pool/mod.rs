@@ -1,36 +1,52 @@
 //! The caching pool.
 //!
-//! A request looks in its thread's [`cache`], then in the [`free`] lists, and only then makes the
-//! pool [`grow`]: in an [`arena`] where the device has virtual memory, otherwise by segments.
+//! Drivers allocate slowly, and many wait for the device when memory is freed. So the pool takes
+//! memory in large pieces, cuts [`Block`]s from them, and keeps the blocks that come back. Small
+//! and large blocks never share a piece, so a small, long-lived buffer cannot pin a large range.
+//! A piece is a *chunk*, which is one block from the allocator below and usually a whole segment.
+//! Where the device has virtual memory, large blocks come from an [`arena`] instead: one range of
+//! addresses, to which memory is committed as needed, and in which any two neighbours can merge.
+//!
+//! A block may be freed while queued work still uses it. It carries the timepoints of that work,
+//! and is *unfinished* until they have ended. Its next buffer is ordered behind them, so no choice
+//! that the pool makes can cause a race. A bad choice only makes one stream wait for another. The
+//! pool therefore gives a stream idle blocks and the stream's own unfinished ones, which need no
+//! wait because a stream runs in order.
+//!
+//! A request goes down these steps until one serves it:
+//!
+//! 1. The [`thread_cache`] has recently freed blocks of exact sizes, and needs no shared lock.
+//! 2. The [`free`] lists give the best fit, and split it. They are part of the pool's [`state`].
+//! 3. After such a *miss*, the pool empties all caches into the lists, asks the driver which work
+//!    has ended, and looks again. This and the following steps are in [`grow`].
+//! 4. The pool grows, unless too much of its free memory is only waiting for other streams.
+//! 5. If the cap or the driver refuses, the pool returns its idle memory and tries again. Then it
+//!    takes another stream's unfinished block, and at last it waits for the work on free blocks.
+//!
+//! One lock guards the state. It is never held while the allocator below or the driver is called.
 
 mod arena;
-mod cache;
 mod free;
 mod grow;
+mod inner;
 mod state;
+mod thread_cache;
 
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-use self::cache::ThreadCache;
-pub(crate) use self::cache::size_hash;
-use self::state::{Class, PoolState};
+use self::inner::PoolInner;
+pub(crate) use self::inner::ReclaimableCache;
+use self::state::Class;
+pub(crate) use self::thread_cache::size_hash;
 use super::allocator::{Allocator, Bandwidth, PagePolicy, Request};
 use super::block::Block;
 use super::driver::{DriverAllocator, poll_work};
 use crate::error::{Error, Result};
-use crate::sync::{
-    AtomicBool, Mutex, Ordering, Padded, SHARDS, SpinMutex, WeakList, rank, thread_shard,
-};
+use crate::sync::{AtomicBool, Ordering};
 
 /// Sizes are rounded up to this, so that no free block is too small to use.
 const QUANTUM: usize = 64;
-
-/// A cache above a pool, of blocks that the pool takes for used.
-pub(crate) trait ReclaimableCache: Send + Sync {
-    /// Hands them all to `take`. It is called under the pool's lock.
-    fn reclaim(&self, take: &mut dyn FnMut(Block));
-}
 
 /// An allocator that keeps what it takes from another, and splits and merges it.
 ///
@@ -54,70 +70,55 @@ pub(crate) trait ReclaimableCache: Send + Sync {
 /// # Ok::<(), hal_core::Error>(())
 /// ```
 pub struct Pool {
-    /// Marks this pool's blocks. Never 0.
-    id: u64,
-    upstream: Arc<dyn Allocator>,
     enabled: AtomicBool,
-    /// The driver to ask for an arena, until that has been tried.
-    unreserved: Mutex<Option<Arc<DriverAllocator>>, rank::ArenaSetup>,
-    caches: [Padded<SpinMutex<ThreadCache, rank::ThreadCache>>; SHARDS],
-    upper_caches: WeakList<dyn ReclaimableCache>,
-    state: Mutex<PoolState, rank::Pool>,
+    inner: PoolInner,
 }
 
 impl Pool {
     /// An empty pool that grows by segments from `upstream`.
     pub fn new(upstream: Arc<dyn Allocator>) -> Self {
-        static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
-        Self {
-            id: NEXT.fetch_add(1, Ordering::Relaxed),
-            upstream,
-            enabled: AtomicBool::new(true),
-            unreserved: Mutex::new(None),
-            caches: Default::default(),
-            upper_caches: WeakList::default(),
-            state: Mutex::new(PoolState::new()),
-        }
+        Self { enabled: AtomicBool::new(true), inner: PoolInner::new(upstream) }
     }
 
     /// A pool that grows in place if the driver can.
     pub(crate) fn over_driver(driver: Arc<DriverAllocator>) -> Self {
         let pool = Self::new(Arc::clone(&driver) as _);
-        pool.state.lock().largest_segment = driver.properties.limits.max_allocation;
-        *pool.unreserved.lock() = Some(driver);
+        pool.inner.state.lock().largest_segment = driver.properties.limits.max_allocation;
+        *pool.inner.arena_driver.lock() = Some(driver);
         pool
     }
 
-    /// Has `cache` emptied before the pool grows or is trimmed.
-    pub(crate) fn watch(&self, cache: Weak<dyn ReclaimableCache>) {
-        self.upper_caches.add(cache);
+    /// Registers a cache, which the pool empties before it grows and when it is trimmed.
+    pub(crate) fn register_cache(&self, cache: Weak<dyn ReclaimableCache>) {
+        self.inner.upper_caches.add(cache);
     }
 
-    /// Whether a cache may keep the block while the pool is on. Large ones must merge at once.
+    /// Whether the block is one of this pool's small ones. Only those may wait in a cache above
+    /// the pool, since large ones must merge with their neighbours at once.
     #[inline]
     pub(crate) fn is_own_small(&self, block: &Block) -> bool {
-        block.owner.pool == self.id && Class::of(block) == Class::Small
+        block.owner.pool == self.inner.id && Class::of(block) == Class::Small
     }
 
     /// The bytes that the pool holds, handed out or not.
     pub fn reserved(&self) -> usize {
-        self.state.lock().reserved
+        self.inner.state.lock().reserved
     }
 
     /// Whether large blocks come from one range of addresses. A pool finds out at its first.
     pub fn grows_in_place(&self) -> bool {
-        self.state.lock().arena.is_some()
+        self.inner.state.lock().arena.is_some()
     }
 
     /// The bound on [`Self::reserved`].
     pub fn cap(&self) -> Option<usize> {
-        self.state.lock().cap
+        self.inner.state.lock().cap
     }
 
     /// Bounds [`Self::reserved`], and trims the pool if it is beyond the bound. Blocks that are in
     /// use stay valid. Requests that bypass the pool do not count.
     pub fn set_cap(&self, cap: Option<usize>) {
-        self.state.lock().cap = cap;
+        self.inner.state.lock().cap = cap;
         if cap.is_some_and(|cap| self.reserved() > cap) {
             self.trim();
         }
@@ -156,52 +157,22 @@ impl Pool {
         Ok(Some(request.with_size(request.size.max(1).next_multiple_of(QUANTUM))))
     }
 
-    #[inline]
-    fn cache(&self) -> &SpinMutex<ThreadCache, rank::ThreadCache> {
-        &self.caches[thread_shard()].0
-    }
-
-    /// Takes the best fit, once `stale` is back in the lists.
-    fn allocate_uncached(&self, request: &Request, stale: Option<Block>) -> Result<Block> {
-        let mut state = self.state.lock();
-        if let Some(block) = stale {
+    /// Puts `evicted` back in the free lists, and then takes the best fit from them.
+    fn allocate_uncached(&self, request: &Request, evicted: Option<Block>) -> Result<Block> {
+        let mut state = self.inner.state.lock();
+        if let Some(block) = evicted {
             state.put(block);
         }
         let found = state.serve(request, |list| list.take_best(request));
         drop(state);
-        found.map_or_else(|| self.allocate_after_miss(request), Ok)
+        found.map_or_else(|| self.inner.allocate_after_miss(request), Ok)
     }
 
     fn free_uncached(&self, block: Block, other: Option<Block>) {
-        let mut state = self.state.lock();
+        let mut state = self.inner.state.lock();
         state.put(block);
         if let Some(block) = other {
             state.put(block);
-        }
-    }
-
-    /// Brings every free block into the lists.
-    fn gather(&self) {
-        let upper_caches = self.upper_caches.alive();
-        let mut state = self.state.lock();
-        upper_caches.iter().for_each(|cache| cache.reclaim(&mut |block| state.put(block)));
-        for cache in &self.caches {
-            cache.0.lock().drain().for_each(|block| state.put(block));
-        }
-        state.recover_dropped(self.id);
-    }
-
-    /// Returns the segments and commits that are wholly free and `usable`.
-    fn release(&self, usable: impl Fn(&Block) -> bool) {
-        self.gather();
-        let mut state = self.state.lock();
-        let (chunks, commits) =
-            (state.take_free_chunks(0, &usable), state.take_free_commits(usable));
-        let arena = state.arena.clone();
-        drop(state);
-        chunks.into_iter().for_each(|block| self.upstream.free(block));
-        if let Some(arena) = arena {
-            commits.into_iter().for_each(|block| arena.release(block));
         }
     }
 }
@@ -209,76 +180,78 @@ impl Pool {
 impl Allocator for Pool {
     #[inline]
     fn allocate(&self, request: &Request) -> Result<Block> {
-        let Some(request) = &self.accept(request)? else { return self.upstream.allocate(request) };
+        let Some(request) = &self.accept(request)? else {
+            return self.inner.upstream.allocate(request);
+        };
         if Class::for_size(request.size) == Class::Small {
-            let cached = self.cache().lock().take_small(request);
+            let cached = self.inner.thread_cache().lock().take_small(request);
             return cached.map_or_else(|| self.allocate_uncached(request, None), Ok);
         }
-        let cached = self.cache().lock().take_large(request);
-        cached.or_else(|stale| {
-            let block = self.allocate_uncached(request, stale)?;
-            self.cache().lock().note_large(&block, request);
+        let cached = self.inner.thread_cache().lock().take_large(request);
+        cached.or_else(|evicted| {
+            let block = self.allocate_uncached(request, evicted)?;
+            self.inner.thread_cache().lock().note_large(&block, request);
             Ok(block)
         })
     }
 
     fn allocate_near(&self, request: &Request, near: u64) -> Result<Block> {
         let Some(request) = &self.accept(request)? else {
-            return self.upstream.allocate_near(request, near);
+            return self.inner.upstream.allocate_near(request, near);
         };
-        let mut state = self.state.lock();
-        self.cache().lock().drain().for_each(|block| state.put(block));
+        let mut state = self.inner.state.lock();
+        self.inner.thread_cache().lock().drain().for_each(|block| state.put(block));
         let found = state.serve(request, |list| list.take_near(request, near));
         drop(state);
-        found.map_or_else(|| self.allocate_after_miss(request), Ok)
+        found.map_or_else(|| self.inner.allocate_after_miss(request), Ok)
     }
 
     /// Takes back any part of one of its blocks. Other blocks go to the allocator below.
     #[inline]
     fn free(&self, block: Block) {
-        if block.owner.pool != self.id {
-            return self.upstream.free(block);
+        if block.owner.pool != self.inner.id {
+            return self.inner.upstream.free(block);
         }
         if Class::of(&block) == Class::Small {
-            let evicted = self.cache().lock().put_small(block);
+            let evicted = self.inner.thread_cache().lock().put_small(block);
             if let Some(block) = evicted {
                 self.free_uncached(block, None);
             }
         } else {
-            let surplus = self.cache().lock().put_large(block);
+            let surplus = self.inner.thread_cache().lock().put_large(block);
             if let Some((block, other)) = surplus {
                 self.free_uncached(block, other);
             }
         }
-        // Asked last, so that the block is not stranded if the pool is being turned off just now.
+        // This is checked last, so that a pool that is just being turned off does not keep the block.
         if !self.is_enabled() {
-            self.release(|_| true);
+            self.inner.release(|_| true);
         }
     }
 
     /// Returns every segment and commit on which no block is in use, without blocking: memory
     /// that queued work still uses reaches the driver when that work has ended.
     fn trim(&self) {
-        self.gather();
-        let work = self.state.lock().work();
+        self.inner.reclaim_blocks();
+        let work = self.inner.state.lock().work();
         poll_work(&work);
-        self.release(|_| true);
-        let mut state = self.state.lock();
+        self.inner.release(|_| true);
+        let mut state = self.inner.state.lock();
         state.peak_in_use = state.in_use();
         drop(state);
-        self.upstream.trim();
+        self.inner.upstream.trim();
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.release(|_| true);
+        self.inner.release(|_| true);
     }
 }
 
 impl fmt::Debug for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = self.state.lock();
+        let state = self.inner.state.lock();
         let (reserved, cap) = (state.reserved, state.cap);
         drop(state);
         f.debug_struct("Pool")

@@ -1,4 +1,4 @@
-//! What a pool knows under its lock. Nothing here blocks or calls another allocator.
+//! The state behind a pool's lock. Nothing here blocks or calls another allocator.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ const LARGEST_SMALL: usize = 64 << 10;
 /// How far unfinished free memory may exceed the peak in use before the pool stops growing.
 const RUN_AHEAD: usize = 64 << 20;
 
-/// The two halves of a pool. A chunk's class is the lowest bit of its number.
+/// The size classes, each with its own chunks and free list. A chunk's class is the lowest bit of its number.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Class {
     Small = 0,
@@ -41,7 +41,7 @@ impl Class {
 /// The number of the arena's chunk, which no segment has.
 pub(super) const ARENA_CHUNK: u32 = u32::MAX;
 
-/// A block from the allocator below.
+/// A block from the allocator below, which the pool cuts its own blocks from.
 struct Chunk {
     origin: SegmentRef,
     offset: usize,
@@ -50,14 +50,15 @@ struct Chunk {
     former_owner: Owner,
 }
 
-/// Notices when a single stream does all the allocating.
+/// Notices when a single stream does all the allocating, so that the free lists can favour it.
 #[derive(Default)]
 struct Demand {
     stream: Option<StreamId>,
-    /// Its requests since another's.
+    /// How many requests in a row that stream has made.
     streak: usize,
-    /// The streak that earns favour. It grows whenever favour proves wrong.
-    patience: usize,
+    /// The streak after which a stream is favoured. It grows each time that another stream
+    /// interrupts the favoured one, since every change sorts blocks into other lanes.
+    threshold: usize,
 }
 
 pub(super) struct PoolState {
@@ -105,7 +106,7 @@ impl PoolState {
         self.list(Class::of(&block)).insert(block);
     }
 
-    /// Runs `search` on the request's list, which is first made ready for the request's stream.
+    /// Runs `search` on the request's list, once no stream but the request's is favoured there.
     pub(super) fn serve(
         &mut self,
         request: &Request,
@@ -120,19 +121,20 @@ impl PoolState {
     fn note_demand(&mut self, stream: Option<StreamId>) {
         let demand = &mut self.demand;
         if demand.stream != stream {
-            if demand.stream.is_some() && demand.streak > demand.patience {
-                demand.patience = demand.patience.saturating_mul(4).max(16);
+            if demand.stream.is_some() && demand.streak > demand.threshold {
+                demand.threshold = demand.threshold.saturating_mul(4).max(16);
             }
             (demand.stream, demand.streak) = (stream, 0);
         }
-        if demand.streak <= demand.patience {
-            let favoured = stream.filter(|_| demand.streak == demand.patience);
+        if demand.streak <= demand.threshold {
+            let favoured = stream.filter(|_| demand.streak == demand.threshold);
             self.free.iter_mut().for_each(|list| list.favour(favoured));
             demand.streak += 1;
         }
     }
 
-    /// Searches harder than [`FreeList::take_best`], by all that is known without the driver.
+    /// Searches again after moving the blocks whose work is known to have ended, and also tries
+    /// runs of neighbours. It does not ask the driver.
     pub(super) fn take_settled(&mut self, request: &Request) -> Option<Block> {
         self.serve(request, |list| {
             let has_unfinished = list.settle();
@@ -143,7 +145,7 @@ impl PoolState {
         })
     }
 
-    /// A block whose next owner must wait for another stream, but never for a callback.
+    /// Takes a block whose next owner may have to wait for another stream, though not for a callback.
     pub(super) fn take_unfinished(&mut self, request: &Request) -> Option<Block> {
         self.serve(request, |list| {
             list.take_run(request, |block| block.is_ready_for(request.stream) || !block.is_held())
@@ -158,7 +160,7 @@ impl PoolState {
     }
 
     /// The work of other streams on the free blocks that might serve `request`.
-    pub(super) fn work_in_the_way(&self, request: &Request) -> Vec<Timepoint> {
+    pub(super) fn work_of_other_streams(&self, request: &Request) -> Vec<Timepoint> {
         let mut work = work_on(self.free[Class::for_size(request.size) as usize].unfinished());
         work.retain(|point| Some(point.stream()) != request.stream);
         work

@@ -1,7 +1,15 @@
 //! Free blocks, found by size and merged by address.
 //!
-//! A merged block carries the pending work of all its parts. So blocks lie in lanes, by whose work
-//! is on them, and merge only within a lane: a stalled stream cannot taint what others need.
+//! A merged block carries the pending work of all its parts. If any two neighbours merged, the work
+//! of one stalled stream would spread over memory that other streams need. So blocks are sorted
+//! into *lanes* by the stream whose work is on them, and merge only within a lane. A stream takes
+//! from its own lane and from the ready lane, which holds the idle blocks.
+//!
+//! While only one stream allocates, that stream is *favoured*: its unfinished blocks count as ready
+//! and merge freely, so that placement does not depend on how far the device has come.
+
+#[cfg(all(test, not(hal_shuttle)))]
+mod tests;
 
 use std::collections::BTreeMap;
 
@@ -12,7 +20,8 @@ use crate::alloc::allocator::Request;
 use crate::alloc::block::Block;
 use crate::schedule::StreamId;
 
-/// Unfinished blocks merge up to this size, so that old work is not hidden behind new.
+/// Unfinished blocks merge up to this size, since a merged block stays unfinished until its
+/// newest work has ended.
 const LARGEST_UNFINISHED_MERGE: usize = 4 << 20;
 /// How many blocks a search tries for their alignment, or compares for their distance.
 const CANDIDATES: usize = 64;
@@ -31,7 +40,7 @@ impl Lane {
 }
 
 /// Lane, size, then position. The chunk stands in for the address, which differs between runs.
-type Rank = (Lane, usize, u32, usize);
+type SizeKey = (Lane, usize, u32, usize);
 
 struct FreeBlock {
     block: Block,
@@ -39,7 +48,7 @@ struct FreeBlock {
 }
 
 impl FreeBlock {
-    fn rank(&self) -> Rank {
+    fn size_key(&self) -> SizeKey {
         (self.lane, self.block.size(), self.block.owner.chunk, self.block.offset())
     }
 }
@@ -67,10 +76,10 @@ pub(super) fn fits(block: &Block, request: &Request) -> bool {
 #[derive(Default)]
 pub(super) struct FreeList {
     entries: Slab<FreeBlock>,
-    by_rank: BTreeMap<Rank, usize>,
+    by_size: BTreeMap<SizeKey, usize>,
     by_start: FxHashMap<Edge, usize>,
     by_end: FxHashMap<Edge, usize>,
-    /// The only stream that is allocating, whose work may therefore spread.
+    /// The stream whose unfinished blocks lie in the ready lane.
     favoured: Option<StreamId>,
     /// Where the pool last grew in place.
     frontier: Option<Edge>,
@@ -92,7 +101,7 @@ impl FreeList {
     }
 
     fn unfinished_keys(&self) -> impl Iterator<Item = usize> {
-        self.by_rank.range((Lane(1), 0, 0, 0)..).map(|(_, &key)| key)
+        self.by_size.range((Lane(1), 0, 0, 0)..).map(|(_, &key)| key)
     }
 
     fn lane_for(&self, block: &Block) -> Lane {
@@ -111,13 +120,13 @@ impl FreeList {
         self.by_start.insert(start_of(&block), key);
         self.by_end.insert(end_of(&block), key);
         let entry = FreeBlock { block, lane };
-        self.by_rank.insert(entry.rank(), key);
+        self.by_size.insert(entry.size_key(), key);
         self.entries.insert(entry);
     }
 
     fn unlink(&mut self, key: usize) -> Block {
         let entry = self.entries.remove(key);
-        self.by_rank.remove(&entry.rank());
+        self.by_size.remove(&entry.size_key());
         self.by_start.remove(&start_of(&entry.block));
         self.by_end.remove(&end_of(&entry.block));
         self.bytes -= entry.block.size();
@@ -176,12 +185,12 @@ impl FreeList {
     }
 
     fn at_least(&self, lane: Lane, size: usize) -> impl Iterator<Item = usize> {
-        let ranks = self.by_rank.range((lane, size, 0, 0)..);
-        ranks.take_while(move |(rank, _)| rank.0 == lane).map(|(_, &key)| key)
+        let larger = self.by_size.range((lane, size, 0, 0)..);
+        larger.take_while(move |(place, _)| place.0 == lane).map(|(_, &key)| key)
     }
 
-    /// Orders the blocks that fit. The one at the frontier comes last, which makes placement
-    /// independent of how far the pool has grown: a loop's second round repeats its first.
+    /// Orders the blocks that fit, by size. The one at the frontier comes last, so that placement
+    /// does not depend on how far the pool has grown, and a loop's second round repeats its first.
     fn cost(&self, key: usize) -> usize {
         let block = &self.entries[key].block;
         if Some(end_of(block)) == self.frontier { usize::MAX } else { block.size() }

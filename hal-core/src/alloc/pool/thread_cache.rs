@@ -1,4 +1,7 @@
 //! One thread's recently freed blocks, which it takes again without the pool's lock.
+//!
+//! Small blocks lie in a set-associative cache, by their exact size. Of the large blocks it keeps
+//! only one, and only when that changes no placement.
 
 use crate::alloc::allocator::Request;
 use crate::alloc::block::Block;
@@ -11,7 +14,7 @@ const WAYS: usize = 8;
 pub(super) struct ThreadCache {
     /// Small blocks by a hash of their size, oldest first.
     sets: Vec<Vec<Block>>,
-    /// The address of the large block that was handed out last, until another large one moves.
+    /// The address of the large block that was handed out last, until another large one is freed.
     newest_large: Option<u64>,
     /// The stream that it went to.
     newest_stream: Option<StreamId>,
@@ -20,7 +23,7 @@ pub(super) struct ThreadCache {
     large: Option<Block>,
 }
 
-/// One of `slots`, a power of two.
+/// Maps a size to an index below `slots`, which is a power of two.
 #[inline]
 pub(crate) fn size_hash(size: usize, slots: usize) -> usize {
     ((size as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - slots.ilog2())) as usize
@@ -45,7 +48,7 @@ impl ThreadCache {
         if way + 1 == set.len() { set.pop() } else { Some(set.remove(way)) }
     }
 
-    /// Returns the block that had to make room.
+    /// Keeps the block, and returns the one that it evicts.
     #[inline]
     pub(super) fn put_small(&mut self, block: Block) -> Option<Block> {
         if self.sets.is_empty() {
@@ -57,7 +60,7 @@ impl ThreadCache {
         evicted
     }
 
-    /// After a miss, the error is the block that must now go back to the pool.
+    /// On a miss, the error holds the cached block, which must now go back to the free lists.
     #[inline]
     pub(super) fn take_large(&mut self, request: &Request) -> Result<Block, Option<Block>> {
         match self.large.take() {
