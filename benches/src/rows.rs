@@ -1,7 +1,7 @@
 //! What is compared with what, and the targets.
 
 use anyhow::Result;
-use hal_core::{Backend, DeviceHandle};
+use hal_core::{Backend, DeviceHandle, MemoryKind};
 use hal_host::Host;
 use hal_opencl::OpenCl;
 use hal_wgpu::Wgpu;
@@ -36,8 +36,16 @@ impl Row {
 }
 
 pub fn all() -> Vec<Row> {
-    let groups =
-        [launches(), trips(), copies(), allocations(), dependencies(), scaling(), counts()];
+    let groups = [
+        launches(),
+        trips(),
+        copies(),
+        allocations(),
+        caches(),
+        dependencies(),
+        scaling(),
+        counts(),
+    ];
     groups.into_iter().flatten().collect()
 }
 
@@ -157,6 +165,37 @@ fn allocations() -> Vec<Row> {
         contest(plan, among(plan.scale(100_000))?, among(100)?)
     }));
     rows
+}
+
+/// What each of the two caches above the free lists saves.
+fn caches() -> Vec<Row> {
+    /// A stream with an allocator of its own keeps no buffers, even if that is the device's pool.
+    fn without_stream_cache(script: Script) -> Result<Trial> {
+        let stream = null::open()?.stream()?;
+        stream.set_allocator(Some(stream.device().pool(MemoryKind::Device)?))?;
+        Ok(allocation::play(script, stream))
+    }
+    vec![
+        Row::new(
+            "cache-stream",
+            "One size, with the stream's cache",
+            (0.6, "without it"),
+            |plan| {
+                let ours = allocation::play(Script::repeated(plan), null::open()?.stream()?);
+                contest(plan, ours, without_stream_cache(Script::repeated(plan))?)
+            },
+        ),
+        Row::new(
+            "cache-thread",
+            "40 sizes, with the thread's cache",
+            (0.6, "without it"),
+            |plan| {
+                // Sizes above 64 KiB pass the cache by, and take the same path through the free lists.
+                let from = |smallest| without_stream_cache(Script::recurring(plan, smallest));
+                contest(plan, from(256)?, from(65 << 10)?)
+            },
+        ),
+    ]
 }
 
 fn dependencies() -> Vec<Row> {

@@ -60,6 +60,14 @@ impl Script {
         Self { steps: (0..operations(plan)).map(|_| step()).collect(), slots }
     }
 
+    /// Forty sizes from `smallest` upwards in turn, each of which replaces the oldest of eight blocks.
+    pub fn recurring(plan: Plan, smallest: usize) -> Self {
+        let slots = 8;
+        let step =
+            |turn| Step::Allocate { slot: turn % slots, size: smallest + turn * 7 % 40 * 256 };
+        Self { steps: (0..operations(plan)).map(step).collect(), slots }
+    }
+
     /// One of the [`TRACES`], with no block above `largest` bytes.
     pub fn trace(plan: Plan, name: &str, largest: usize) -> Result<Self> {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
