@@ -119,6 +119,8 @@ struct Details {
     log: Option<String>,
     driver: Option<(i64, String)>,
     memory: Option<MemoryStats>,
+    /// The labels and sizes of the largest live buffers, largest first.
+    largest: Vec<(Option<Arc<str>>, usize)>,
     /// It is only ever shared, and must not cost [`Error`] its unwind safety.
     source: Option<Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>>,
 }
@@ -136,6 +138,7 @@ impl Error {
             log: None,
             driver: None,
             memory: None,
+            largest: Vec::new(),
             source: None,
         }))
     }
@@ -236,8 +239,12 @@ impl Error {
         self.edit(|details| details.driver = Some((code, text.into())))
     }
 
-    pub(crate) fn with_memory(self, stats: MemoryStats) -> Self {
-        self.edit(|details| details.memory = Some(stats))
+    pub(crate) fn with_memory(
+        self,
+        stats: MemoryStats,
+        largest: Vec<(Option<Arc<str>>, usize)>,
+    ) -> Self {
+        self.edit(|details| (details.memory, details.largest) = (Some(stats), largest))
     }
 
     /// What went wrong.
@@ -298,6 +305,13 @@ impl fmt::Display for Error {
                 write!(f, ", {free} of {total} free on the device")?;
             }
             f.write_str(")")?;
+        }
+        for (place, (label, size)) in self.0.largest.iter().enumerate() {
+            f.write_str(if place == 0 { "; the largest live buffers are " } else { ", " })?;
+            match label {
+                Some(label) => write!(f, "{label:?} ({size} bytes)")?,
+                None => write!(f, "one without a label ({size} bytes)")?,
+            }
         }
         self.log().map_or(Ok(()), |log| write!(f, "\n{log}"))
     }

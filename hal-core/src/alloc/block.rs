@@ -1,10 +1,14 @@
 //! The sole owner of a range of a segment.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::mem::take;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
+use super::steps::count_step;
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::Segment;
 use crate::schedule::{Deadline, DeviceId, StreamId, Timepoint, Timepoints};
@@ -15,16 +19,20 @@ struct SharedSegment {
     // Spans point into this, so it must stay in place when it outlives the last block.
     segment: Arc<Segment>,
     provenance: OnceLock<Provenance>,
-    dropped: Mutex<Vec<Dropped>, rank::Leaf>,
+    on_drop: Mutex<OnDrop, rank::Leaf>,
 }
 
-/// What is left of a block that was dropped rather than freed.
-struct Dropped {
-    offset: usize,
-    size: usize,
-    owner: Owner,
-    pending: Timepoints,
+/// What becomes of a segment's blocks that are dropped rather than freed.
+#[derive(Default)]
+struct OnDrop {
+    /// A pool's block goes back to that pool, which is found here by its id.
+    pools: FxHashMap<u64, Weak<DroppedBlocks>>,
+    /// Any other block leaves only its work, for which the segment's release waits.
+    pending: BTreeMap<StreamId, Timepoint>,
 }
+
+/// The blocks of one pool that were dropped rather than freed, until the pool collects them.
+pub(super) type DroppedBlocks = Mutex<Vec<Block>, rank::Leaf>;
 
 /// The pool that a block goes back to, and the piece of that pool's memory that it was cut from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -34,24 +42,12 @@ pub(super) struct Owner {
     pub(super) chunk: u32,
 }
 
-/// A pool's reference to a segment, through which it finds the blocks that never came back.
+/// Keeps a segment alive without owning any of its bytes.
 pub(super) struct SegmentRef(Arc<SharedSegment>);
 
 impl SegmentRef {
     pub(super) fn holds(&self, block: &Block) -> bool {
         Arc::ptr_eq(&self.0, &block.shared)
-    }
-
-    /// Rebuilds the dropped blocks of `pool`. No other block has covered their bytes since.
-    pub(super) fn take_dropped(&self, pool: u64) -> Vec<Block> {
-        let revive = |Dropped { offset, size, owner, pending }| Block {
-            shared: Arc::clone(&self.0),
-            offset,
-            size,
-            owner,
-            pending,
-        };
-        self.0.dropped.lock().extract_if(.., |block| block.owner.pool == pool).map(revive).collect()
     }
 }
 
@@ -64,8 +60,8 @@ struct Provenance {
 
 impl Drop for SharedSegment {
     fn drop(&mut self) {
-        let mut pending = Timepoints::default();
-        self.dropped.get_mut().iter_mut().for_each(|block| pending.append(&mut block.pending));
+        let work = take(&mut self.on_drop.get_mut().pending).into_values().collect();
+        let pending = Timepoints::of_distinct_streams(work);
         let remains = (Arc::clone(&self.segment), self.provenance.take());
         pending.then(move || drop(remains));
     }
@@ -90,7 +86,7 @@ impl Block {
         let shared = SharedSegment {
             segment: Arc::new(segment),
             provenance: OnceLock::new(),
-            dropped: Mutex::default(),
+            on_drop: Mutex::default(),
         };
         Self {
             shared: Arc::new(shared),
@@ -103,11 +99,13 @@ impl Block {
 
     /// The size in bytes.
     pub fn size(&self) -> usize {
+        count_step();
         self.size
     }
 
     /// The distance from the segment's start, in bytes.
     pub fn offset(&self) -> usize {
+        count_step();
         self.offset
     }
 
@@ -164,10 +162,17 @@ impl Block {
         Ok(())
     }
 
+    /// Merges two blocks that a pool knows to be neighbours.
+    pub(super) fn joined(mut self, next: Self) -> Self {
+        self.merge(next).expect("neighbours in one chunk have the same segment and owner");
+        self
+    }
+
     /// Whether `stream` could use the block without waiting for another stream, by what is
     /// already known. With `None`, whether no work is left on it at all.
     #[inline]
     pub fn is_ready_for(&self, stream: Option<StreamId>) -> bool {
+        count_step();
         self.pending.are_behind(stream)
     }
 
@@ -187,10 +192,12 @@ impl Block {
         self.pending.iter().any(|point| !point.is_issued())
     }
 
-    /// The streams whose work on the block is not known to have ended.
-    #[inline]
-    pub(super) fn unfinished_streams(&self) -> impl Iterator<Item = StreamId> {
-        self.pending.iter().filter(|point| !point.has_ended()).map(Timepoint::stream)
+    /// Has the pool's blocks in this segment go to `dropped` if they are dropped rather than freed.
+    pub(super) fn register_pool(&self, pool: u64, dropped: &Arc<DroppedBlocks>) {
+        let pools = &mut self.shared.on_drop.lock().pools;
+        if pools.insert(pool, Arc::downgrade(dropped)).is_none() {
+            pools.retain(|_, pool| pool.strong_count() > 0);
+        }
     }
 
     pub(super) fn origin(&self) -> SegmentRef {
@@ -215,10 +222,19 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        if self.owner.pool != 0 || !self.pending.is_empty() {
-            let (offset, size, owner) = (self.offset, self.size, self.owner);
-            let pending = take(&mut self.pending);
-            self.shared.dropped.lock().push(Dropped { offset, size, owner, pending });
+        if self.owner.pool == 0 && self.pending.is_empty() {
+            return;
+        }
+        let mut on_drop = self.shared.on_drop.lock();
+        if let Some(dropped) = on_drop.pools.get(&self.owner.pool).and_then(Weak::upgrade) {
+            drop(on_drop);
+            let (shared, pending) = (Arc::clone(&self.shared), take(&mut self.pending));
+            dropped.lock().push(Self { shared, pending, ..*self });
+            return;
+        }
+        for point in self.pending.iter().filter(|point| !point.has_ended()) {
+            let latest = on_drop.pending.entry(point.stream()).or_insert_with(|| point.clone());
+            latest.count = latest.count.max(point.count);
         }
     }
 }

@@ -1,40 +1,18 @@
 //! The bottom of every stack of allocators, which calls the backend and counts what it gives.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::allocator::{Allocator, Request, Reservation};
 use super::block::Block;
+use super::returns::Returns;
+use super::waiting::cautious_deadline;
 use crate::error::{Error, ErrorKind, MemoryStats, Result};
 use crate::properties::Properties;
-use crate::schedule::{Deadline, DeviceState, Timepoint, Timepoints};
+use crate::schedule::DeviceState;
 use crate::sync::{Mutex, rank};
 
-/// How long a request waits for memory behind a callback, which may be waiting for the caller.
-const CALLBACK_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// Waits for the work on freed memory. Work behind a callback may time out, and then stays unfinished.
-pub(super) fn wait_for_frees<'a>(work: impl Iterator<Item = &'a Timepoint>) {
-    let deadline = Deadline::after(Some(CALLBACK_TIMEOUT));
-    for point in work {
-        let _ = point.wait_ended(if point.is_issued() { Deadline::Never } else { deadline });
-    }
-}
-
-/// Asks the driver how far each stream has come, up to its first point that has not ended.
-pub(super) fn poll_work(work: &[Timepoint]) {
-    for stream in work.chunk_by(|a, b| a.stream() == b.stream()) {
-        stream.iter().all(Timepoint::poll_ended);
-    }
-}
-
-/// Memory that is on its way back to the driver.
-#[derive(Default)]
-pub(crate) struct Returns {
-    work: Timepoints,
-    /// The driver has refused a request since this was last looked at.
-    was_refused: bool,
-}
+/// So many bytes may always be on their way back to the driver without slowing a request.
+const RETURNS_ALLOWED: usize = 32 << 20;
 
 /// Counts what is held from a driver.
 #[derive(Default)]
@@ -84,28 +62,10 @@ pub(crate) struct DriverAllocator {
     pub(crate) reserve_addresses: Arc<dyn Fn() -> Result<Reservation> + Send + Sync>,
     pub(crate) device_state: Arc<DeviceState>,
     pub(crate) reserved: Arc<ReservedStats>,
-    pub(crate) returns: Arc<Mutex<Returns, rank::Leaf>>,
+    pub(crate) returns: Arc<Returns>,
 }
 
 impl DriverAllocator {
-    /// Notes a block that goes back to the driver once its work has ended.
-    pub(super) fn expect_return(&self, block: &Block) {
-        self.returns.lock().work.append(&mut block.pending.clone());
-    }
-
-    /// After the driver has refused a request, waits for such blocks. Says whether there were any.
-    pub(crate) fn await_returns(&self) -> bool {
-        let mut returns = self.returns.lock();
-        if !std::mem::take(&mut returns.was_refused) || returns.work.is_empty() {
-            return false;
-        }
-        let work = returns.work.clone();
-        drop(returns);
-        wait_for_frees(work.iter());
-        self.returns.lock().work.forget_ended();
-        true
-    }
-
     /// Makes a call that needs memory, twice if the first finds none.
     pub(super) fn call_with_retry<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
         self.device_state.check()?;
@@ -113,8 +73,8 @@ impl DriverAllocator {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 // Segments that were dropped in flight are on their way back. A release may also
                 // be waiting for a lock that the caller's allocator holds.
-                self.device_state.finish_releases(Deadline::after(Some(CALLBACK_TIMEOUT)));
-                call().inspect_err(|_| self.returns.lock().was_refused = true)
+                self.device_state.finish_releases(cautious_deadline());
+                call().inspect_err(|_| self.returns.note_refusal())
             }
             answer => answer,
         };
@@ -132,6 +92,11 @@ impl DriverAllocator {
             let (size, limit) = (request.size as u64, limits.max_allocation as u64);
             return Err(Error::too_large("the segment's size", size, limit));
         }
+        // Without a pool, a program that runs ahead of the device would hold all that it ever freed.
+        self.returns.throttle(&self.device_state, |returning| {
+            let kept = self.reserved.stats().reserved.saturating_sub(returning);
+            returning > RETURNS_ALLOWED.max(kept.saturating_add(request.size) / 4 * 3)
+        });
         let block = self.call_with_retry(allocate)?;
         block.set_provenance(self.device_state.id, || self.reserved.add(block.segment().size()));
         tracing::debug!(?block, "took memory from the driver");
@@ -149,8 +114,7 @@ impl Allocator for DriverAllocator {
     }
 
     fn free(&self, block: Block) {
-        self.expect_return(&block);
-        self.native.free(block);
+        self.returns.track(block, |block| self.native.free(block));
     }
 
     fn trim(&self) {

@@ -4,12 +4,16 @@ mod allocator;
 mod block;
 mod driver;
 mod heap;
+mod key_set;
 mod live;
 mod options;
 mod pool;
 mod recorder;
+mod returns;
+pub(crate) mod steps;
 #[cfg(all(test, not(hal_shuttle)))]
-mod testing;
+pub(crate) mod testing;
+mod waiting;
 
 pub use allocator::{AddressSpace, Allocator, Bandwidth, PagePolicy, Request, Reservation};
 pub use block::Block;

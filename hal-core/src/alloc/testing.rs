@@ -1,6 +1,7 @@
 //! Streams and memory for unit tests. No byte is ever touched, and no work ever runs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::block::Block;
 use crate::error::Result;
@@ -13,7 +14,7 @@ use crate::source::Access;
 use crate::sync::SpinMutex;
 
 /// A block with no memory behind it, whose address is a multiple of 2 MiB.
-pub(super) fn segment(size: usize) -> Block {
+pub(crate) fn segment(size: usize) -> Block {
     // SAFETY: the segment has no pointer, so none of its bytes can be reached.
     Block::new(unsafe { Segment::new(MemoryKind::Device, size, ()) })
 }
@@ -53,7 +54,8 @@ impl TestStream {
     }
 }
 
-struct Lazy;
+/// A native stream, and its events, whose work ends only when it is waited for.
+pub(crate) struct Lazy;
 
 // SAFETY: it touches no memory and keeps no command.
 unsafe impl Stream for Lazy {
@@ -78,6 +80,10 @@ unsafe impl Stream for Lazy {
 unsafe impl Event for Lazy {
     fn query(&self) -> Status {
         Status::Pending
+    }
+
+    fn wait_timeout(&self, _: Duration) -> Status {
+        Status::Succeeded
     }
 
     fn wait(&self) -> Result<(), Fault> {

@@ -1,9 +1,13 @@
 //! Turning a request for a buffer into a checked block from an allocator, and counting it.
 
+#[cfg(all(test, not(hal_shuttle)))]
+mod tests;
+
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
+use super::allocators::release_staging;
 use super::buffer::Buffer;
 use super::stats::memory_stats;
 use crate::alloc::{AllocOptions, Allocator, Block, LiveBuffer, LiveKey, PagePolicy, Request};
@@ -14,6 +18,9 @@ use crate::resource::{
     Allocation, CachedAllocation, DeviceHandle, Lookup, MemorySource, StreamHandle, View,
 };
 use crate::schedule::StreamId;
+
+/// How many live buffers an out-of-memory error names.
+const NAMED_BUFFERS: usize = 5;
 
 /// A buffer for no stream in particular.
 pub(crate) fn on_device<T: Pod>(
@@ -199,7 +206,8 @@ fn flaw_of(source: &MemorySource, block: &Block, request: &Request) -> Option<&'
     }
 }
 
-/// Memory that is short may lie idle in another of the device's pools, or be on its way back.
+/// Memory that is short may lie idle in a stream's staging chunk or in another of the device's
+/// pools, or be on its way back to the driver.
 #[cold]
 fn ask_again(
     source: &MemorySource,
@@ -212,7 +220,8 @@ fn ask_again(
         return Err(error);
     }
     let heaps = source.device.heaps();
-    let has_trimmed = heaps.trim_others(allocator);
+    let had_staging = source.kind == MemoryKind::Pinned && release_staging(&source.device);
+    let has_trimmed = heaps.trim_others(allocator) || had_staging;
     let has_waited = heaps.await_returns(source.kind);
     if has_trimmed || has_waited { ask(&**allocator, request, near) } else { Err(error) }
 }
@@ -251,11 +260,14 @@ fn request(
     })
 }
 
-/// Gives an out-of-memory error the user's own size and the statistics.
+/// Gives an out-of-memory error the user's own size, the statistics and the largest buffers.
 #[cold]
 fn explain(source: &MemorySource, error: Error, size: usize) -> Error {
     if error.kind() != ErrorKind::OutOfMemory {
         return error;
     }
-    error.with_requested(size as u64).with_memory(memory_stats(&source.device, source.kind))
+    let largest = source.device.heaps().live(source.kind).largest(NAMED_BUFFERS);
+    let largest = largest.into_iter().map(|buffer| (buffer.label, buffer.size)).collect();
+    let stats = memory_stats(&source.device, source.kind);
+    error.with_requested(size as u64).with_memory(stats, largest)
 }

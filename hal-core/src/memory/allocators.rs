@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::alloc::steps::count_step;
 use crate::alloc::{Allocator, DriverAllocator};
 use crate::error::Result;
 use crate::native::MemoryKind;
@@ -21,17 +22,26 @@ pub(crate) unsafe fn adopt(
     Ok(Arc::new(DriverAllocator { native, ..driver }))
 }
 
+/// Frees the unused part of each stream's staging chunk. Says whether there was any.
+pub(super) fn release_staging(device: &DeviceHandle) -> bool {
+    let streams = device.0.staging_streams.take();
+    for stream in &streams {
+        count_step();
+        let mut staging = stream.staging.lock();
+        staging.is_listed = false;
+        // A chunk may go back to the user's allocator, and so is dropped after the lock.
+        let _unused = staging.unused.take();
+        drop(staging);
+    }
+    !streams.is_empty()
+}
+
 pub(crate) fn trim(device: &DeviceHandle) {
     if device.state().is_inherited() {
         return;
     }
-    let mut allocators = Vec::new();
-    for stream in device.0.streams.alive() {
-        let staging = std::mem::take(&mut *stream.staging.lock());
-        drop(staging);
-        let source = stream.reuse_cache.current_source();
-        allocators.extend(source.and_then(|source| source.allocator.clone()));
-    }
+    release_staging(device);
+    let mut allocators = device.heaps().stream_allocators();
     // From the top of each stack down, so that what one releases the next can release too.
     allocators.extend(device.heaps().allocators());
     allocators.iter().for_each(|allocator| allocator.trim());

@@ -1,5 +1,7 @@
 //! Pinned memory that holds a copy of the caller's slice until a queued copy has read it.
 
+use std::sync::Arc;
+
 use super::allocate::pinned_scratch;
 use super::guard::HostAccess;
 use crate::error::Result;
@@ -41,8 +43,13 @@ fn share_chunk(stream: &StreamHandle, size: usize) -> Result<View> {
     // The device's padding counts towards the chunk's size.
     let unpadded = CHUNK.saturating_sub(stream.device().constraints().tail_padding).max(size);
     let unused = unused.map_or_else(|| idle_pinned(stream.device(), unpadded), Ok)?;
+    let mut staging = stream.0.staging.lock();
     // Another thread may have put a chunk there meanwhile.
-    let _displaced = stream.0.staging.lock().unused.replace(unused.part(step, usize::MAX));
+    let _displaced = staging.unused.replace(unused.part(step, usize::MAX));
+    if !std::mem::replace(&mut staging.is_listed, true) {
+        stream.device().0.staging_streams.add(Arc::downgrade(&stream.0));
+    }
+    drop(staging);
     Ok(View { size, ..unused })
 }
 

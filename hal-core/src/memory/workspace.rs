@@ -31,7 +31,13 @@ use crate::sync::{Mutex, rank};
 pub struct Workspace {
     source: Arc<MemorySource>,
     stream: StreamId,
-    held: Mutex<Vec<View>, rank::Handle>,
+    held: Mutex<Held, rank::Handle>,
+}
+
+#[derive(Default)]
+struct Held {
+    views: Vec<View>,
+    bytes: usize,
 }
 
 impl Workspace {
@@ -48,13 +54,15 @@ impl Workspace {
             std::sync::LazyLock::new(|| "workspace".into());
         let options = AllocOptions::new().label(Arc::clone(&LABEL));
         let buffer = allocate::buffer(Arc::clone(&self.source), len, Some(self.stream), &options)?;
-        self.held.lock().push(buffer.view.clone());
+        let mut held = self.held.lock();
+        held.views.push(buffer.view.clone());
+        held.bytes += buffer.size();
         Ok(buffer)
     }
 
     /// The bytes that this scope has handed out.
     pub fn size(&self) -> usize {
-        self.held.lock().iter().map(|view| view.size).sum()
+        self.held.lock().bytes
     }
 }
 

@@ -37,7 +37,8 @@ pub(crate) struct DeviceInner {
     state: Arc<DeviceState>,
     heaps: ProcessLocal<DeviceHeaps>,
     pub(crate) modules: ProcessLocal<ModuleCache>,
-    pub(crate) streams: WeakList<StreamInner>,
+    /// The streams that hold a staging chunk.
+    pub(crate) staging_streams: WeakList<StreamInner>,
     /// Idle streams for blocking calls. Handles would keep the device open forever.
     pub(super) idle_streams: Mutex<Vec<Arc<Timeline>>, rank::Handle>,
     pub(crate) native: ProcessLocal<Arc<dyn Device>>,
@@ -65,7 +66,7 @@ impl DeviceHandle {
         Ok(Self(Arc::new(DeviceInner {
             heaps: ProcessLocal::new(DeviceHeaps::new(&native, &state)?),
             modules: ProcessLocal::new(ModuleCache::default()),
-            streams: WeakList::default(),
+            staging_streams: WeakList::default(),
             idle_streams: Mutex::default(),
             properties,
             state,

@@ -10,14 +10,18 @@ use crate::backend::Device;
 use crate::error::{Error, Result};
 use crate::native::MemoryKind;
 use crate::schedule::{DeviceId, DeviceState};
-use crate::sync::{AtomicU64, Mutex, Ordering, rank};
+use crate::sync::{AtomicU64, Mutex, Ordering, WeakList, rank};
 use crate::trace::Trace;
+
+/// An allocator that is set on a stream or on the device, for as long as something draws from it
+/// that way. The user may keep the allocator itself for longer.
+pub(super) struct AllocatorUse(pub(super) Arc<dyn Allocator>);
 
 /// One kind of memory that a device allocates.
 struct Heap {
     driver: Arc<DriverAllocator>,
     pool: Arc<Pool>,
-    custom: Mutex<Option<Arc<dyn Allocator>>, rank::Handle>,
+    custom: Mutex<Option<Arc<AllocatorUse>>, rank::Handle>,
 }
 
 pub(crate) const ALLOCATED_KINDS: [MemoryKind; 3] =
@@ -34,6 +38,8 @@ pub(crate) struct DeviceHeaps {
     pub(crate) live: [Arc<LiveStats>; ALL_KINDS.len()],
     /// External memory is listed for pointer queries, but is not ours to count.
     pub(crate) external: [Arc<LiveStats>; ALL_KINDS.len()],
+    /// The allocators that streams draw from in place of the pool.
+    stream_allocators: WeakList<AllocatorUse>,
     /// Raised when an allocator changes, so that streams look again.
     generation: AtomicU64,
     trace: Option<(&'static Trace, DeviceId)>,
@@ -72,6 +78,7 @@ impl DeviceHeaps {
             workspace: Arc::new(Pool::over_driver(driver)),
             live,
             external: ALL_KINDS.map(|_| LiveStats::new()),
+            stream_allocators: WeakList::default(),
             generation: AtomicU64::new(0),
             trace: device_state.trace.map(|trace| (trace, device_state.id)),
         })
@@ -93,7 +100,7 @@ impl DeviceHeaps {
 
     /// Waits for memory that is on its way back to the driver. Says whether there was any.
     pub(crate) fn await_returns(&self, kind: MemoryKind) -> bool {
-        self.heap(kind).is_ok_and(|heap| heap.driver.await_returns())
+        self.heap(kind).is_ok_and(|heap| heap.driver.returns.wait_after_refusal())
     }
 
     #[inline]
@@ -117,7 +124,26 @@ impl DeviceHeaps {
     /// The allocator that new buffers of this kind come from.
     pub(crate) fn allocator(&self, kind: MemoryKind) -> Result<Arc<dyn Allocator>> {
         let heap = self.heap(kind)?;
-        Ok(heap.custom.lock().clone().unwrap_or_else(|| Arc::clone(&heap.pool) as _))
+        let custom = heap.custom.lock().as_ref().map(|custom| Arc::clone(&custom.0));
+        Ok(custom.unwrap_or_else(|| Arc::clone(&heap.pool) as _))
+    }
+
+    /// The allocator that is set for device memory, if any.
+    pub(super) fn custom_device_allocator(&self) -> Option<Arc<AllocatorUse>> {
+        self.heaps[MemoryKind::Device as usize].custom.lock().clone()
+    }
+
+    /// Lists an allocator among [`Self::stream_allocators`], until the result is dropped.
+    pub(super) fn start_using(&self, allocator: Arc<dyn Allocator>) -> Arc<AllocatorUse> {
+        let used = Arc::new(AllocatorUse(allocator));
+        self.stream_allocators.add(Arc::downgrade(&used));
+        used
+    }
+
+    /// The allocators that streams may draw from other than the pool, newest first.
+    pub(crate) fn stream_allocators(&self) -> Vec<Arc<dyn Allocator>> {
+        let used = self.stream_allocators.alive();
+        used.iter().rev().map(|used| Arc::clone(&used.0)).collect()
     }
 
     pub(crate) fn set_allocator(
@@ -125,6 +151,10 @@ impl DeviceHeaps {
         kind: MemoryKind,
         allocator: Option<Arc<dyn Allocator>>,
     ) -> Result<()> {
+        let allocator = allocator.map(|allocator| match kind {
+            MemoryKind::Device => self.start_using(allocator),
+            _ => Arc::new(AllocatorUse(allocator)),
+        });
         let previous = std::mem::replace(&mut *self.heap(kind)?.custom.lock(), allocator);
         self.generation.fetch_add(1, Ordering::Release);
         drop(previous);
@@ -143,7 +173,7 @@ impl DeviceHeaps {
     pub(crate) fn allocators(&self) -> Vec<Arc<dyn Allocator>> {
         let mut allocators = Vec::new();
         for heap in &self.heaps {
-            allocators.extend(heap.custom.lock().clone());
+            allocators.extend(heap.custom.lock().as_ref().map(|custom| Arc::clone(&custom.0)));
             allocators.push(Arc::clone(&heap.pool) as _);
         }
         allocators.push(Arc::clone(&self.workspace) as _);

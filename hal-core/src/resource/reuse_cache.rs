@@ -9,7 +9,9 @@ use triomphe::UniqueArc;
 
 use super::allocation::Allocation;
 use super::device::DeviceHandle;
+use super::heaps::AllocatorUse;
 use super::memory_source::MemorySource;
+use crate::alloc::steps::count_step;
 use crate::alloc::{Block, ReclaimableCache, size_hash};
 use crate::error::Result;
 use crate::native::MemoryKind;
@@ -35,11 +37,19 @@ struct CacheState {
     generation: Option<u64>,
     /// From that source, by a hash of their size. The stream can use each without a wait.
     cached: [Option<CachedAllocation>; SLOTS],
+    /// Whether the pool knows that there may be something to reclaim here.
+    is_registered: bool,
+    /// Has the device trim the source's allocator, if that is not the pool.
+    _custom: Option<Arc<AllocatorUse>>,
 }
 
 impl CacheState {
-    fn of(source: Option<Arc<MemorySource>>, generation: Option<u64>) -> Self {
-        Self { source, generation, cached: Default::default() }
+    fn of(
+        source: Option<Arc<MemorySource>>,
+        generation: Option<u64>,
+        _custom: Option<Arc<AllocatorUse>>,
+    ) -> Self {
+        Self { source, generation, cached: Default::default(), is_registered: false, _custom }
     }
 
     fn has_own_allocator(&self) -> bool {
@@ -105,18 +115,16 @@ impl ReuseCache {
         device: &DeviceHandle,
         generation: u64,
     ) -> Result<Arc<MemorySource>> {
-        let (allocator, pool) =
-            (device.heaps().allocator(MemoryKind::Device)?, device.heaps().device_pool());
-        let is_default = std::ptr::addr_eq(Arc::as_ptr(&allocator), Arc::as_ptr(pool));
-        let reuse_cache = is_default.then(|| Arc::clone(self));
+        let custom = device.heaps().custom_device_allocator();
+        let pool = Arc::clone(device.heaps().device_pool()) as _;
+        let allocator = custom.as_ref().map_or(pool, |custom| Arc::clone(&custom.0));
+        let is_default =
+            std::ptr::addr_eq(Arc::as_ptr(&allocator), Arc::as_ptr(device.heaps().device_pool()));
         let source = Arc::new(MemorySource {
-            reuse_cache,
+            reuse_cache: is_default.then(|| Arc::clone(self)),
             ..MemorySource::new(device, MemoryKind::Device, allocator)
         });
-        if is_default {
-            pool.register_cache(Arc::downgrade(&source) as _);
-        }
-        let mut other = CacheState::of(Some(Arc::clone(&source)), Some(generation));
+        let mut other = CacheState::of(Some(Arc::clone(&source)), Some(generation), custom);
         let mut state = self.state.lock();
         // Another thread may have given the stream an allocator meanwhile.
         if !state.has_own_allocator() {
@@ -128,7 +136,10 @@ impl ReuseCache {
 
     /// Gives the stream an allocator of its own, or none, and empties the cache.
     pub(crate) fn reset(&self, own: Option<Arc<MemorySource>>) {
-        let _old = std::mem::replace(&mut *self.state.lock(), CacheState::of(own, None));
+        let custom = own
+            .as_ref()
+            .and_then(|own| Some(own.device.heaps().start_using(own.allocator.clone()?)));
+        let _old = std::mem::replace(&mut *self.state.lock(), CacheState::of(own, None, custom));
     }
 
     /// The source, even if the device has changed its allocator since.
@@ -158,9 +169,13 @@ impl ReuseCache {
         source.device.heaps().trace(source.kind);
         let (reuse_cache, size) = (Arc::clone(reuse_cache), *size);
         let mut state = reuse_cache.state.lock();
-        // Asked under the lock, which a pool takes right after it is turned off.
-        let is_wanted =
-            pool.is_enabled() && state.source.as_ref().is_some_and(|own| Arc::ptr_eq(own, source));
+        let is_current = state.source.as_ref().is_some_and(|own| Arc::ptr_eq(own, source));
+        if is_current && !state.is_registered {
+            state.is_registered = true;
+            pool.register_cache(Arc::downgrade(source) as _);
+        }
+        // This is asked last and under the lock, which a pool that is being turned off takes next.
+        let is_wanted = is_current && pool.is_enabled();
         let _surplus =
             if is_wanted { state.slot(size).replace(allocation) } else { Some(allocation) };
         drop(state);
@@ -170,7 +185,11 @@ impl ReuseCache {
 impl ReclaimableCache for MemorySource {
     fn reclaim(&self, take: &mut dyn FnMut(Block)) {
         let Some(reuse_cache) = &self.reuse_cache else { return };
-        let cached = std::mem::take(&mut reuse_cache.state.lock().cached);
+        count_step();
+        let mut state = reuse_cache.state.lock();
+        state.is_registered = false;
+        let cached = std::mem::take(&mut state.cached);
+        drop(state);
         cached
             .into_iter()
             .flatten()

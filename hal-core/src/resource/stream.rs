@@ -48,6 +48,8 @@ pub(crate) struct StreamInner {
 pub(crate) struct Staging {
     /// The part of the current chunk that no write has had yet.
     pub(crate) unused: Option<View>,
+    /// Whether the stream is among its device's `staging_streams`.
+    pub(crate) is_listed: bool,
     /// The larger writes that may not have ended, oldest first, with their sizes.
     pub(crate) in_flight: VecDeque<(Timepoint, usize)>,
     pub(crate) in_flight_bytes: usize,
@@ -111,7 +113,6 @@ impl StreamHandle {
             is_borrowed,
             device: device.clone(),
         });
-        device.0.streams.add(Arc::downgrade(&inner));
         Self(inner)
     }
 

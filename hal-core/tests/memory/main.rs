@@ -1,5 +1,6 @@
 //! The pool, the workspace, storage and the accounts, on the host backend and variations of it.
 
+mod accounts;
 mod callbacks;
 mod corners;
 mod layers;

@@ -33,8 +33,10 @@ fn one_stream_needs_no_event() -> Result<()> {
         let (device, books) = open_with(in_place, 1024 * MIB, |_| {});
         let stream = device.stream()?;
         let mut kept = Vec::new();
+        // Outgrown segments go back to the driver, and only an event can say when they may.
+        let may_rise = in_place && cfg!(target_os = "linux");
         for step in 1..60 {
-            touched(&stream, step * MIB)?;
+            touched(&stream, if may_rise { step } else { 60 - step } * MIB)?;
             kept.push(touched(&stream, step * 3000)?);
         }
         assert_eq!(books.events.load(SeqCst), 0);

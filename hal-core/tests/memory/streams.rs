@@ -152,3 +152,34 @@ fn closing_the_device_returns_everything() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_tensor_can_be_regrown_on_a_stream_that_waits_for_the_caller() -> Result<()> {
+    for (is_pooled, gate) in [(true, Gate::in_kernel as fn(&_) -> _), (false, Gate::in_callback)] {
+        let device = open(false);
+        device.pool(MemoryKind::Device)?.set_enabled(is_pooled);
+        let stream = device.stream()?;
+        let mut old = touched(&stream, 1)?;
+        let gate = gate(&stream);
+        for size in (30..40).map(|step| step * MIB) {
+            let new = stream.alloc(size)?;
+            stream.copy(&old.slice(..1)?, &new.slice(..1)?)?;
+            old = new;
+        }
+        drop(gate);
+        assert_eq!(stream.download(&old.slice(..1)?)?, [1]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_full_pool_finds_its_memory_however_many_streams_have_used_it() -> Result<()> {
+    for in_place in GROWTHS {
+        let device = open(in_place);
+        device.pool(MemoryKind::Device)?.set_cap(Some(64 * MIB));
+        let streams: Vec<_> = (0..100).map(|_| device.stream()).collect::<Result<_>>()?;
+        drop(streams.iter().map(|stream| touched(stream, MIB / 2)).collect::<Result<Vec<_>>>()?);
+        device.alloc::<u8>(64 * MIB)?;
+    }
+    Ok(())
+}

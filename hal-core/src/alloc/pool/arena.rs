@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::free::{FreeList, padding};
+use super::free::{FreeList, padding, start_of};
+use super::holes::Holes;
 use crate::alloc::allocator::{AddressSpace, Request, Reservation};
-use crate::alloc::block::{Block, Owner, SegmentRef};
+use crate::alloc::block::{Block, DroppedBlocks, Owner, SegmentRef};
 use crate::alloc::driver::{DriverAllocator, ReservedBytes};
 use crate::error::Result;
 use crate::sync::{Mutex, rank};
@@ -25,9 +26,9 @@ pub(super) struct Arena {
     origin: SegmentRef,
     driver: Arc<DriverAllocator>,
     step: usize,
-    pub(super) chunk: u32,
-    /// The holes by their offsets.
-    holes: Mutex<BTreeMap<usize, Block>, rank::ArenaHoles>,
+    /// The owner of committed blocks.
+    owner: Owner,
+    holes: Mutex<Holes, rank::ArenaHoles>,
     /// Shared with the segment, whose release ends the commits that are left.
     commits: Arc<Mutex<Commits, rank::ArenaCommits>>,
 }
@@ -38,33 +39,38 @@ pub(super) struct Growth {
     hole: Block,
 }
 
+/// The owner of a hole. It names no pool, so that none collects the hole if it is dropped.
+fn without_pool(owner: Owner) -> Owner {
+    Owner { pool: 0, ..owner }
+}
+
 impl Arena {
     pub(super) fn new(
         reservation: Reservation,
         driver: Arc<DriverAllocator>,
         owner: Owner,
+        dropped: &Arc<DroppedBlocks>,
     ) -> Self {
         let Reservation { segment, space } = reservation;
         let commits = Arc::<Mutex<Commits, rank::ArenaCommits>>::default();
         let mut whole = Block::new(segment);
         whole.set_provenance(driver.device_state.id, || Arc::clone(&commits));
-        whole.owner = owner;
+        whole.register_pool(owner.pool, dropped);
+        whole.owner = without_pool(owner);
+        let (origin, mut holes) = (whole.origin(), Holes::default());
+        holes.insert(whole);
         Self {
             step: space.granularity().max(STEP),
             space,
-            origin: whole.origin(),
+            origin,
             driver,
-            chunk: owner.chunk,
-            holes: Mutex::new(BTreeMap::from([(0, whole)])),
+            owner,
+            holes: Mutex::new(holes),
             commits,
         }
     }
 
-    pub(super) fn origin(&self) -> &SegmentRef {
-        &self.origin
-    }
-
-    /// Sets aside at most `room` bytes of the lowest hole that can serve `request`, together with the
+    /// Sets aside at most `room` bytes of a hole that can serve `request`, together with the
     /// free block before it, if that is of use.
     pub(super) fn plan_growth(
         self: &Arc<Self>,
@@ -73,61 +79,71 @@ impl Arena {
         room: usize,
     ) -> Option<(Option<Block>, Growth)> {
         let mut holes = self.holes.lock();
-        let (offset, size, extends) = holes.iter().find_map(|(&offset, hole)| {
+        let enough = request.size.checked_add(request.align.saturating_sub(self.step))?;
+        let (offset, size, extends) = holes.candidates(enough).find_map(|hole| {
             let before = free.before(hole).filter(|block| block.is_ready_for(request.stream));
             let skip = padding(before.unwrap_or(hole).address(), request.align);
             let missing =
                 request.size.checked_add(skip)?.saturating_sub(before.map_or(0, Block::size));
             let size = missing.max(1).checked_next_multiple_of(self.step)?;
-            (size <= hole.size().min(room)).then_some((offset, size, before.is_some()))
+            (size <= hole.size().min(room)).then_some((hole.offset(), size, before.is_some()))
         })?;
-        let mut hole = holes.remove(&offset)?;
+        let mut hole = holes.remove(offset)?;
         if let Some(rest) = hole.try_split_off(size) {
-            holes.insert(rest.offset(), rest);
+            holes.insert(rest);
         }
         let before = if extends { free.take_before(&hole) } else { None };
         Some((before, Growth { arena: Arc::clone(self), hole }))
     }
 
-    fn add_hole(&self, mut hole: Block) {
-        let mut holes = self.holes.lock();
-        if let Some(after) = holes.remove(&(hole.offset() + hole.size()))
-            && let Err(apart) = hole.merge(after)
-        {
-            holes.insert(apart.offset(), apart);
-        }
-        let apart = match holes.range_mut(..hole.offset()).next_back() {
-            Some((_, before)) => before.merge(hole).err(),
-            None => Some(hole),
-        };
-        holes.extend(apart.map(|hole| (hole.offset(), hole)));
-    }
-
-    /// Takes every commit that is wholly free and `usable` out of the list.
+    /// Takes the commits that are wholly free and `usable` out of the list, until `attempts` blocks
+    /// have proved not to be. A commit only becomes free through a change to one of its blocks, so
+    /// the blocks that have not changed since the last call are not looked at.
     pub(super) fn take_free_commits(
         &self,
         free: &mut FreeList,
         usable: impl Fn(&Block) -> bool,
+        attempts: usize,
     ) -> Vec<Block> {
         let commits = self.commits.lock();
-        free.split_at_edges(self.chunk, |offset| {
-            commits.range(offset + 1..).next().map_or(usize::MAX, |(&next, _)| next)
-        });
-        let ranges = commits.iter().map(|(&offset, &(size, _))| ((self.chunk, offset), size));
-        let taken =
-            ranges.filter_map(|(start, size)| free.take_range(start, size, &usable)).collect();
-        free.rebuild();
+        let (mut taken, mut busy) = (Vec::new(), Vec::new());
+        while busy.len() < attempts
+            && let Some(start) = free.next_unswept()
+        {
+            let Some(block) = free.at(start).filter(|_| start.0 == self.owner.chunk) else {
+                continue;
+            };
+            if !usable(block) {
+                busy.push(start);
+                continue;
+            }
+            let below = commits.range(..block.offset() + block.size()).rev();
+            let ranges = below.map(|(&offset, &(size, _))| offset..offset + size);
+            let found = ranges.take_while(|range| range.end > block.offset()).find_map(|range| {
+                let mut blocks = free.covering(&range, block)?.peekable();
+                let first = start_of(blocks.peek()?);
+                if !blocks.all(&usable) {
+                    busy.push(start);
+                    return None;
+                }
+                Some((first, range))
+            });
+            // What is left of the block has changed, and so comes up again.
+            taken.extend(found.map(|(first, range)| free.take_range(first, range)));
+        }
+        busy.into_iter().for_each(|start| free.sweep_again(start));
         taken
     }
 
     /// Returns a block from [`Self::take_free_commits`] to the driver, once its work has ended.
-    pub(super) fn release(self: &Arc<Self>, mut block: Block) {
-        self.driver.expect_return(&block);
+    pub(super) fn release(self: &Arc<Self>, block: Block) {
         let arena = Arc::clone(self);
-        block.pending.clone().then(move || {
-            block.pending.clear();
-            arena.decommit(&block);
-            arena.add_hole(block);
+        self.driver.returns.track(block, |mut block| {
+            block.owner = without_pool(block.owner);
+            std::mem::take(&mut block.pending).then(move || {
+                arena.decommit(&block);
+                arena.holes.lock().insert(block);
+            });
         });
     }
 
@@ -162,16 +178,17 @@ impl Growth {
 
     /// Puts memory behind the addresses, or leaves everything as it was.
     pub(super) fn commit(self) -> Result<Block> {
-        let Self { arena, hole } = self;
+        let Self { arena, mut hole } = self;
         let (start, end) = (hole.offset(), hole.offset() + hole.size());
         let piece = LARGEST_COMMIT.max(arena.step);
         for offset in (start..end).step_by(piece) {
             if let Err(error) = arena.commit(offset, piece.min(end - offset)) {
                 arena.decommit(&hole);
-                arena.add_hole(hole);
+                arena.holes.lock().insert(hole);
                 return Err(error);
             }
         }
+        hole.owner = arena.owner;
         Ok(hole)
     }
 }

@@ -2,20 +2,27 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::arena::Arena;
 use super::free::fits;
-use super::inner::PoolInner;
-use super::state::{ARENA_CHUNK, Class, PoolState};
+use super::inner::{BUSY_ATTEMPTS, PoolInner};
+use super::state::{ARENA_CHUNK, Class, PoolState, Selection};
 use crate::alloc::allocator::Request;
 use crate::alloc::block::{Block, Owner};
-use crate::alloc::driver::{poll_work, wait_for_frees};
+use crate::alloc::waiting::wait_for_frees;
 use crate::error::{Error, ErrorKind, Result};
+use crate::schedule::{StreamId, Timepoint};
 use crate::sync::unranked;
 
 /// Segments are multiples of this, which is also what drivers round to.
 const SEGMENT_STEP: usize = 2 << 20;
 /// Large requests below this size share a segment.
 const SHARED_SEGMENT: usize = 32 << 20;
+/// After a miss the driver is asked about at most this many points, since each costs a call.
+const POLLS: usize = 32;
+/// It is not asked further once this many streams have proved to be still at work.
+const BUSY_STREAMS: usize = 4;
 
 impl PoolInner {
     #[cold]
@@ -29,32 +36,55 @@ impl PoolInner {
         }
     }
 
+    /// Looks for a fit among all free blocks, as other streams' work on them proves to have ended.
     fn search(&self, request: &Request) -> Option<Block> {
         self.reclaim_blocks();
+        let class = Class::for_size(request.size);
         let mut state = self.state.lock();
         if let Some(block) = state.take_settled(request) {
             return Some(block);
         }
-        let work = state.work_of_other_streams(request);
-        drop(state);
-        if work.is_empty() {
-            return None;
+        let mut busy = SmallVec::<[StreamId; BUSY_STREAMS]>::new();
+        for _ in 0..POLLS {
+            // In an arena, a block that is too small is still of use, since it can be extended.
+            let may_fit = state.list(class).has_run(request.size);
+            if !may_fit && (class == Class::Small || state.arena.is_none()) {
+                break;
+            }
+            let point = state.list(class).next_to_poll(request.stream);
+            let Some(point) = point.filter(|point| !busy.contains(&point.stream())) else { break };
+            let should_wait = may_fit && class == Class::Large && state.is_outgrown(request);
+            drop(state);
+            let has_ended = self.has_ended(&point, should_wait);
+            state = self.state.lock();
+            if has_ended {
+                state.list(class).settle_stream(point.stream());
+                if let Some(block) = state.take_settled(request) {
+                    return Some(block);
+                }
+            } else {
+                busy.push(point.stream());
+                if busy.len() == BUSY_STREAMS {
+                    break;
+                }
+            }
         }
-        poll_work(&work);
-        let mut state = self.state.lock();
-        let finished = state.take_settled(request);
-        finished.or_else(|| state.is_far_ahead(request).then(|| state.take_unfinished(request))?)
+        state.is_far_ahead(request).then(|| state.take_unfinished(request))?
+    }
+
+    /// Asks the driver about a point, after a bounded wait for it if `should_wait`.
+    fn has_ended(&self, point: &Timepoint, should_wait: bool) -> bool {
+        if should_wait { self.throttle.wait(point) } else { point.poll_ended() }
     }
 
     /// Tries ever more costly ways to serve a request for which the pool could not grow.
     fn make_room(&self, request: &Request) -> Result<Block> {
-        let is_idle = |block: &Block| block.is_ready_for(None);
         let state = self.state.lock();
         if state.cap.is_some_and(|cap| request.size > cap.saturating_sub(state.in_use())) {
             return Err(over_cap(&state, request));
         }
         drop(state);
-        self.release(is_idle);
+        self.release_idle(BUSY_ATTEMPTS);
         match self.grow(request) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {}
             result => return result,
@@ -64,10 +94,15 @@ impl PoolInner {
         }
         let work = self.state.lock().work();
         wait_for_frees(work.iter());
+        let mut state = self.state.lock();
+        for class in [Class::Small, Class::Large] {
+            state.list(class).settle_all();
+        }
+        drop(state);
         if let Some(block) = self.search(request) {
             return Ok(block);
         }
-        self.release(is_idle);
+        self.release_idle(usize::MAX);
         self.upstream.trim();
         self.grow(request)
     }
@@ -115,7 +150,7 @@ impl PoolInner {
                 .serve(request, |list| {
                     list.set_frontier(&fresh);
                     let block = match before {
-                        Some(before) => list.joined(before, fresh),
+                        Some(before) => before.joined(fresh),
                         None => fresh,
                     };
                     Some(list.cut_for(block, request))
@@ -138,7 +173,7 @@ impl PoolInner {
                 Ok(reservation) => {
                     let owner = Owner { pool: self.id, chunk: ARENA_CHUNK };
                     self.state.lock().arena =
-                        Some(Arc::new(Arena::new(reservation, driver, owner)));
+                        Some(Arc::new(Arena::new(reservation, driver, owner, &self.dropped)));
                 }
                 Err(error) => tracing::debug!(%error, "the pool grows by segments"),
             }
@@ -147,21 +182,30 @@ impl PoolInner {
     }
 
     /// Returns free segments that were too small for the request, if the pool would otherwise grow
-    /// to more than an eighth above the most that it ever needed.
+    /// to more than an eighth above the most that it ever needed. If their work has not ended,
+    /// it waits for that only to stay under its ceiling.
     ///
     /// Each is replaced by a larger one, so a loop of fixed shapes stops asking the driver.
     fn release_small_segments(&self, request: &Request, growth: usize) {
         if Class::for_size(request.size) == Class::Small {
             return;
         }
-        let mut state = self.state.lock();
-        let needed = state.peak_in_use.max(state.in_use().saturating_add(request.size));
-        let keep = needed.saturating_add(needed / 8).saturating_sub(growth);
-        let too_small = state.take_free_chunks(keep, |block| {
-            Class::of(block) == Class::Large && block.size() < growth && block.is_ready_for(None)
-        });
-        drop(state);
-        too_small.into_iter().for_each(|block| self.upstream.free(block));
+        loop {
+            let mut state = self.state.lock();
+            let needed = state.needed(request);
+            let keep = needed.saturating_add(needed / 8).saturating_sub(growth);
+            let selection =
+                Selection { class: Class::Large, below: growth, keep, attempts: BUSY_ATTEMPTS };
+            let (idle, work) = state.take_free_chunks(selection, |block| block.is_ready_for(None));
+            let is_tight = state.reserved <= keep;
+            let should_wait = state.reserved.saturating_add(growth) > state.ceiling(request);
+            drop(state);
+            idle.into_iter().for_each(|block| self.upstream.free(block));
+            let Some(point) = work.filter(|_| !is_tight) else { return };
+            if !self.has_ended(&point, should_wait) {
+                return;
+            }
+        }
     }
 
     fn grow_by(&self, size: usize, request: &Request) -> Result<Block> {
@@ -181,7 +225,7 @@ impl PoolInner {
         }
         let mut state = self.state.lock();
         state.reserved -= reservation.into_size();
-        state.adopt(&mut block, self.id, Class::for_size(request.size));
+        state.adopt(&mut block, self.id, &self.dropped, Class::for_size(request.size));
         let served = state.serve(request, |list| Some(list.cut_for(block, request)));
         served.ok_or_else(|| Error::out_of_memory(request.size))
     }
@@ -212,6 +256,9 @@ fn segment_size(state: &PoolState, request: &Request) -> usize {
     let size = request.size;
     let usual = match Class::for_size(size) {
         Class::Small => SEGMENT_STEP,
+        Class::Large if state.would_double(request, SHARED_SEGMENT) => {
+            state.ceiling(request).saturating_sub(state.reserved).min(SHARED_SEGMENT)
+        }
         Class::Large => SHARED_SEGMENT,
     };
     let share_of_cap = state.cap.map_or(usize::MAX, |cap| cap / 8);

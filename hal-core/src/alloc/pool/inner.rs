@@ -3,12 +3,16 @@
 
 use std::sync::Arc;
 
-use super::state::PoolState;
+use super::state::{Class, PoolState, Selection};
 use super::thread_cache::ThreadCache;
 use crate::alloc::allocator::Allocator;
-use crate::alloc::block::Block;
+use crate::alloc::block::{Block, DroppedBlocks};
 use crate::alloc::driver::DriverAllocator;
+use crate::alloc::waiting::{Throttle, poll_work};
 use crate::sync::{Mutex, Ordering, Padded, SHARDS, SpinMutex, WeakList, rank, thread_shard};
+
+/// How many busy chunks or commits a search for idle ones passes before it gives up.
+pub(super) const BUSY_ATTEMPTS: usize = 8;
 
 /// A cache above a pool. The pool counts the blocks in it as in use.
 pub(crate) trait ReclaimableCache: Send + Sync {
@@ -23,7 +27,10 @@ pub(super) struct PoolInner {
     /// The driver to ask for an arena, until that has been tried.
     pub(super) arena_driver: Mutex<Option<Arc<DriverAllocator>>, rank::ArenaSetup>,
     thread_caches: [Padded<SpinMutex<ThreadCache, rank::ThreadCache>>; SHARDS],
+    /// The caches that have taken a block since they were last emptied.
     pub(super) upper_caches: WeakList<dyn ReclaimableCache>,
+    pub(super) dropped: Arc<DroppedBlocks>,
+    pub(super) throttle: Throttle,
     pub(super) state: Mutex<PoolState, rank::Pool>,
 }
 
@@ -36,6 +43,8 @@ impl PoolInner {
             arena_driver: Mutex::new(None),
             thread_caches: Default::default(),
             upper_caches: WeakList::default(),
+            dropped: Arc::default(),
+            throttle: Throttle::default(),
             state: Mutex::new(PoolState::new()),
         }
     }
@@ -47,23 +56,40 @@ impl PoolInner {
 
     /// Moves the blocks that are cached or were dropped into the free lists.
     pub(super) fn reclaim_blocks(&self) {
-        let upper_caches = self.upper_caches.alive();
         let mut state = self.state.lock();
+        // They are taken under the lock, so that no other thread finds the list empty before their
+        // blocks have arrived. They are dropped after it, since one may own the last of its device.
+        let upper_caches = self.upper_caches.take();
         upper_caches.iter().for_each(|cache| cache.reclaim(&mut |block| state.put(block)));
         for cache in &self.thread_caches {
             cache.0.lock().drain().for_each(|block| state.put(block));
         }
-        state.recover_dropped(self.id);
+        let dropped = std::mem::take(&mut *self.dropped.lock());
+        dropped.into_iter().for_each(|block| state.put(block));
+        drop(state);
     }
 
-    /// Returns the chunks and commits that are wholly free and `usable`.
-    pub(super) fn release(&self, usable: impl Fn(&Block) -> bool) {
+    /// Returns every chunk and commit that is wholly free. One with work on it reaches the driver
+    /// when that has ended.
+    pub(super) fn release_all(&self) {
+        self.release(|_| true, usize::MAX);
+    }
+
+    /// Returns wholly free chunks and commits with no work on them, until `attempts` had some.
+    pub(super) fn release_idle(&self, attempts: usize) {
+        self.release(|block| block.is_ready_for(None), attempts);
+    }
+
+    fn release(&self, usable: impl Fn(&Block) -> bool, attempts: usize) {
         self.reclaim_blocks();
         let mut state = self.state.lock();
-        let (chunks, commits) =
-            (state.take_free_chunks(0, &usable), state.take_free_commits(usable));
-        let arena = state.arena.clone();
+        let all_of = |class| Selection { class, below: usize::MAX, keep: 0, attempts };
+        let mut chunks = state.take_free_chunks(all_of(Class::Small), &usable).0;
+        chunks.extend(state.take_free_chunks(all_of(Class::Large), &usable).0);
+        let (commits, arena) = (state.take_free_commits(usable, attempts), state.arena.clone());
         drop(state);
+        // Memory whose work proves to have ended reaches the driver before this returns.
+        poll_work(chunks.iter().chain(&commits).flat_map(|block| block.pending.iter()));
         chunks.into_iter().for_each(|block| self.upstream.free(block));
         if let Some(arena) = arena {
             commits.into_iter().for_each(|block| arena.release(block));

@@ -19,15 +19,18 @@
 //! 2. The [`free`] lists give the best fit, and split it. They are part of the pool's [`state`].
 //! 3. After such a *miss*, the pool empties all caches into the lists, asks the driver which work
 //!    has ended, and looks again. This and the following steps are in [`grow`].
-//! 4. The pool grows, unless too much of its free memory is only waiting for other streams.
+//! 4. The pool grows, unless too much of its free memory is only waiting for other streams. It
+//!    first returns segments that have proved too small, and may wait for them to become idle.
 //! 5. If the cap or the driver refuses, the pool returns its idle memory and tries again. Then it
 //!    takes another stream's unfinished block, and at last it waits for the work on free blocks.
 //!
 //! One lock guards the state. It is never held while the allocator below or the driver is called.
+//! No step walks all blocks, chunks or streams, so a call's cost does not grow with their number.
 
 mod arena;
 mod free;
 mod grow;
+mod holes;
 mod inner;
 mod state;
 mod thread_cache;
@@ -41,7 +44,7 @@ use self::state::Class;
 pub(crate) use self::thread_cache::size_hash;
 use super::allocator::{Allocator, Bandwidth, PagePolicy, Request};
 use super::block::Block;
-use super::driver::{DriverAllocator, poll_work};
+use super::driver::DriverAllocator;
 use crate::error::{Error, Result};
 use crate::sync::{AtomicBool, Ordering};
 
@@ -88,7 +91,7 @@ impl Pool {
         pool
     }
 
-    /// Registers a cache, which the pool empties before it grows and when it is trimmed.
+    /// Registers a cache, which the pool empties before it next grows or is trimmed, and then forgets.
     pub(crate) fn register_cache(&self, cache: Weak<dyn ReclaimableCache>) {
         self.inner.upper_caches.add(cache);
     }
@@ -225,17 +228,14 @@ impl Allocator for Pool {
         }
         // This is checked last, so that a pool that is just being turned off does not keep the block.
         if !self.is_enabled() {
-            self.inner.release(|_| true);
+            self.inner.release_all();
         }
     }
 
     /// Returns every segment and commit on which no block is in use, without blocking: memory
     /// that queued work still uses reaches the driver when that work has ended.
     fn trim(&self) {
-        self.inner.reclaim_blocks();
-        let work = self.inner.state.lock().work();
-        poll_work(&work);
-        self.inner.release(|_| true);
+        self.inner.release_all();
         let mut state = self.inner.state.lock();
         state.peak_in_use = state.in_use();
         drop(state);
@@ -245,7 +245,7 @@ impl Allocator for Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.inner.release(|_| true);
+        self.inner.release_all();
     }
 }
 

@@ -1,5 +1,7 @@
 //! The state behind a pool's lock. Nothing here blocks or calls another allocator.
 
+use std::collections::BTreeSet;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use slab::Slab;
@@ -7,16 +9,18 @@ use slab::Slab;
 use super::arena::Arena;
 use super::free::FreeList;
 use crate::alloc::allocator::Request;
-use crate::alloc::block::{Block, Owner, SegmentRef};
+use crate::alloc::block::{Block, DroppedBlocks, Owner};
 use crate::schedule::{StreamId, Timepoint};
 
 /// Blocks up to this size have segments of their own, so that they cannot pin large ranges.
 const LARGEST_SMALL: usize = 64 << 10;
 /// How far unfinished free memory may exceed the peak in use before the pool stops growing.
 const RUN_AHEAD: usize = 64 << 20;
+/// A pool that holds no more than this never waits in order to stay small.
+const LOWEST_CEILING: usize = 36 << 20;
 
 /// The size classes, each with its own chunks and free list. A chunk's class is the lowest bit of its number.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Class {
     Small = 0,
     Large = 1,
@@ -41,13 +45,32 @@ impl Class {
 /// The number of the arena's chunk, which no segment has.
 pub(super) const ARENA_CHUNK: u32 = u32::MAX;
 
+/// The key of the block's chunk in [`PoolState::chunks`], where the arena has no entry.
+fn chunk_key(block: &Block) -> usize {
+    (block.owner.chunk >> 1) as usize
+}
+
 /// A block from the allocator below, which the pool cuts its own blocks from.
 struct Chunk {
-    origin: SegmentRef,
     offset: usize,
     size: usize,
     class: Class,
     former_owner: Owner,
+    /// The bytes that are out of the free lists.
+    used: usize,
+    /// Whether it is in [`PoolState::emptied`].
+    is_listed: bool,
+}
+
+/// The wholly free chunks of one class that a caller wants.
+pub(super) struct Selection {
+    pub(super) class: Class,
+    /// Only smaller chunks are taken.
+    pub(super) below: usize,
+    /// No more are taken once the pool holds at most so many bytes.
+    pub(super) keep: usize,
+    /// How many unusable chunks end the search.
+    pub(super) attempts: usize,
 }
 
 /// Notices when a single stream does all the allocating, so that the free lists can favour it.
@@ -64,6 +87,9 @@ struct Demand {
 pub(super) struct PoolState {
     free: [FreeList; 2],
     chunks: Slab<Chunk>,
+    /// The class, size and key of every wholly free chunk. A chunk that is used again stays until
+    /// a search finds that out, which keeps this set out of a warm loop.
+    emptied: BTreeSet<(Class, usize, usize)>,
     demand: Demand,
     pub(super) arena: Option<Arc<Arena>>,
     /// The bytes of all chunks and commits, with those that a thread is just asking for.
@@ -80,6 +106,7 @@ impl PoolState {
         Self {
             free: Default::default(),
             chunks: Slab::new(),
+            emptied: BTreeSet::new(),
             demand: Demand::default(),
             arena: None,
             reserved: 0,
@@ -102,7 +129,24 @@ impl PoolState {
         self.cap.unwrap_or(usize::MAX).saturating_sub(self.reserved)
     }
 
+    /// The most that the pool has had in use, or will have once it has served `request`.
+    pub(super) fn needed(&self, request: &Request) -> usize {
+        self.peak_in_use.max(self.in_use().saturating_add(request.size))
+    }
+
+    /// The most that the pool should hold then. Beyond that, waiting is better than growing.
+    pub(super) fn ceiling(&self, request: &Request) -> usize {
+        (self.needed(request) / 4).saturating_mul(7).max(LOWEST_CEILING)
+    }
+
     pub(super) fn put(&mut self, block: Block) {
+        let key = chunk_key(&block);
+        if let Some(chunk) = self.chunks.get_mut(key) {
+            chunk.used -= block.size();
+            if chunk.used == 0 && !std::mem::replace(&mut chunk.is_listed, true) {
+                self.emptied.insert((chunk.class, chunk.size, key));
+            }
+        }
         self.list(Class::of(&block)).insert(block);
     }
 
@@ -114,6 +158,9 @@ impl PoolState {
     ) -> Option<Block> {
         self.note_demand(request.stream);
         let block = search(self.list(Class::for_size(request.size)))?;
+        if let Some(chunk) = self.chunks.get_mut(chunk_key(&block)) {
+            chunk.used += block.size();
+        }
         self.peak_in_use = self.peak_in_use.max(self.in_use());
         Some(block)
     }
@@ -128,7 +175,11 @@ impl PoolState {
         }
         if demand.streak <= demand.threshold {
             let favoured = stream.filter(|_| demand.streak == demand.threshold);
-            self.free.iter_mut().for_each(|list| list.favour(favoured));
+            let moved: usize = self.free.iter_mut().map(|list| list.favour(favoured)).sum();
+            if favoured.is_none() {
+                // The requests before the next change pay for moving these blocks back.
+                demand.threshold = demand.threshold.max(moved);
+            }
             demand.streak += 1;
         }
     }
@@ -137,96 +188,107 @@ impl PoolState {
     /// runs of neighbours. It does not ask the driver.
     pub(super) fn take_settled(&mut self, request: &Request) -> Option<Block> {
         self.serve(request, |list| {
-            let has_unfinished = list.settle();
-            list.take_best(request).or_else(|| {
-                let is_ready = |block: &Block| block.is_ready_for(request.stream);
-                has_unfinished.then(|| list.take_run(request, is_ready))?
-            })
+            list.settle();
+            let is_ready = |block: &Block| block.is_ready_for(request.stream);
+            list.take_best(request).or_else(|| list.take_run(request, is_ready))
         })
     }
 
-    /// Takes a block whose next owner may have to wait for another stream, though not for a callback.
+    /// Takes a block whose next owner may have to wait for another stream, though not for a
+    /// callback.
     pub(super) fn take_unfinished(&mut self, request: &Request) -> Option<Block> {
-        self.serve(request, |list| {
-            list.take_run(request, |block| block.is_ready_for(request.stream) || !block.is_held())
-        })
+        let usable = |block: &Block| block.is_ready_for(request.stream) || !block.is_held();
+        self.serve(request, |list| list.take_unfinished(request, usable))
     }
 
     /// Whether so much waits for other streams that growing would only let a producer run away.
     pub(super) fn is_far_ahead(&self, request: &Request) -> bool {
-        let blocks = self.free[Class::for_size(request.size) as usize].unfinished();
-        let others = blocks.filter(|block| !block.is_ready_for(request.stream));
-        others.map(Block::size).sum::<usize>() > self.peak_in_use.saturating_add(RUN_AHEAD)
+        let list = &self.free[Class::for_size(request.size) as usize];
+        list.bytes_withheld_from(request.stream) > self.peak_in_use.saturating_add(RUN_AHEAD)
     }
 
-    /// The work of other streams on the free blocks that might serve `request`.
-    pub(super) fn work_of_other_streams(&self, request: &Request) -> Vec<Timepoint> {
-        let mut work = work_on(self.free[Class::for_size(request.size) as usize].unfinished());
-        work.retain(|point| Some(point.stream()) != request.stream);
-        work
+    /// Whether the program's needs are rising, and growing would take the pool past its ceiling.
+    pub(super) fn is_outgrown(&self, request: &Request) -> bool {
+        self.needed(request) > self.peak_in_use
+            && self.reserved.saturating_add(request.size) > self.ceiling(request)
+    }
+
+    /// Whether the program's needs are rising, and `growth` more bytes would give the pool about
+    /// twice what it needs. A pool that holds less than half as much so far may have them anyway.
+    pub(super) fn would_double(&self, request: &Request, growth: usize) -> bool {
+        let needed = self.needed(request);
+        needed > self.peak_in_use
+            && self.reserved >= growth / 2
+            && (self.reserved + growth) / 2 > needed - needed / 64
     }
 
     /// The work on all free blocks.
-    pub(super) fn work(&self) -> Vec<Timepoint> {
-        work_on(self.free.iter().flat_map(FreeList::blocks))
+    pub(super) fn work(&mut self) -> Vec<Timepoint> {
+        self.free.iter_mut().flat_map(FreeList::work).collect()
     }
 
-    /// Makes a block from the allocator below this pool's own.
-    pub(super) fn adopt(&mut self, block: &mut Block, pool: u64, class: Class) {
+    /// Makes a block from the allocator below this pool's own. It counts as free until it is served.
+    pub(super) fn adopt(
+        &mut self,
+        block: &mut Block,
+        pool: u64,
+        dropped: &Arc<DroppedBlocks>,
+        class: Class,
+    ) {
         let owner = Owner { pool, chunk: class.chunk(self.chunks.vacant_key()) };
+        block.register_pool(pool, dropped);
         let former_owner = std::mem::replace(&mut block.owner, owner);
-        let (origin, offset, size) = (block.origin(), block.offset(), block.size());
-        self.chunks.insert(Chunk { origin, offset, size, class, former_owner });
+        let (offset, size) = (block.offset(), block.size());
+        self.chunks.insert(Chunk { offset, size, class, former_owner, used: 0, is_listed: false });
         self.reserved += size;
     }
 
-    /// Finds the blocks that their holders dropped rather than freed.
-    pub(super) fn recover_dropped(&mut self, pool: u64) {
-        let chunks = self.chunks.iter().map(|(_, chunk)| &chunk.origin);
-        let origins = chunks.chain(self.arena.iter().map(|arena| arena.origin()));
-        let blocks: Vec<_> = origins.flat_map(|origin| origin.take_dropped(pool)).collect();
-        blocks.into_iter().for_each(|block| self.put(block));
-    }
-
-    /// Gives up wholly free, `usable` chunks, smallest first, until at most `keep` bytes are
-    /// reserved. The result is for the allocator below.
+    /// Gives up the selected chunks whose blocks are all `usable`, smallest first, for the
+    /// allocator below. Also returns some work on the first one that was not.
     pub(super) fn take_free_chunks(
         &mut self,
-        keep: usize,
+        Selection { class, below, keep, mut attempts }: Selection,
         usable: impl Fn(&Block) -> bool,
-    ) -> Vec<Block> {
-        let mut keys: Vec<_> = self.chunks.iter().map(|(key, chunk)| (chunk.size, key)).collect();
-        keys.sort_unstable();
-        let mut taken = Vec::new();
-        for (size, key) in keys {
-            let Chunk { offset, class, former_owner, .. } = self.chunks[key];
-            if self.reserved > keep
-                && let Some(mut block) =
-                    self.list(class).take_range((class.chunk(key), offset), size, &usable)
-            {
-                block.owner = former_owner;
-                self.chunks.remove(key);
-                self.reserved -= size;
-                taken.push(block);
+    ) -> (Vec<Block>, Option<Timepoint>) {
+        let (mut taken, mut obstacle) = (Vec::new(), None);
+        let (mut from, to) = (Bound::Included((class, 0, 0)), Bound::Excluded((class, below, 0)));
+        while self.reserved > keep
+            && attempts > 0
+            && let Some(&listed @ (_, size, key)) = self.emptied.range((from, to)).next()
+        {
+            from = Bound::Excluded(listed);
+            let (chunk, list) = (&mut self.chunks[key], &mut self.free[class as usize]);
+            let start = (class.chunk(key), chunk.offset);
+            if chunk.used > 0 {
+                chunk.is_listed = false;
+                self.emptied.remove(&listed);
+                continue;
             }
+            if let Some(busy) = list.blocks_from(start).find(|block| !usable(block)) {
+                let mut work = busy.pending.iter().filter(|point| !point.has_ended());
+                obstacle = obstacle.or_else(|| work.next().cloned());
+                attempts -= 1;
+                continue;
+            }
+            let mut block = list.take_range(start, start.1..start.1 + size);
+            block.owner = self.chunks.remove(key).former_owner;
+            self.emptied.remove(&listed);
+            self.reserved -= size;
+            taken.push(block);
         }
-        taken
+        (taken, obstacle)
     }
 
-    /// Gives up the wholly free, `usable` commits. The result is for [`Arena::release`].
-    pub(super) fn take_free_commits(&mut self, usable: impl Fn(&Block) -> bool) -> Vec<Block> {
+    /// Gives up wholly free, `usable` commits. The result is for [`Arena::release`].
+    pub(super) fn take_free_commits(
+        &mut self,
+        usable: impl Fn(&Block) -> bool,
+        attempts: usize,
+    ) -> Vec<Block> {
         let Some(arena) = &self.arena else { return Vec::new() };
-        let taken = arena.take_free_commits(&mut self.free[Class::Large as usize], usable);
+        let taken =
+            arena.take_free_commits(&mut self.free[Class::Large as usize], usable, attempts);
         self.reserved -= taken.iter().map(Block::size).sum::<usize>();
         taken
     }
-}
-
-/// The unfinished points of `blocks`, by stream and oldest first.
-fn work_on<'a>(blocks: impl Iterator<Item = &'a Block>) -> Vec<Timepoint> {
-    let points = blocks.flat_map(|block| block.pending.iter());
-    let mut work: Vec<_> = points.filter(|point| !point.has_ended()).cloned().collect();
-    work.sort_unstable_by_key(|point| (point.stream(), point.count));
-    work.dedup();
-    work
 }

@@ -1,6 +1,6 @@
 //! The free lists alone: in chosen cases, and against a model that knows every unit of memory.
 
-use super::{FreeList, fits};
+use super::{FreeList, Lane, fits};
 use crate::alloc::allocator::Request;
 use crate::alloc::block::Block;
 use crate::alloc::testing::{TestStream, segment};
@@ -19,6 +19,12 @@ fn neighbours<const N: usize>(units: [usize; N]) -> [Block; N] {
         let after = rest.split_off(units * UNIT).unwrap();
         std::mem::replace(&mut rest, after)
     })
+}
+
+impl FreeList {
+    fn blocks(&self) -> impl Iterator<Item = &Block> {
+        self.entries.iter().map(|(_, entry)| &entry.block)
+    }
 }
 
 fn list_of(blocks: impl IntoIterator<Item = Block>) -> FreeList {
@@ -211,6 +217,15 @@ impl Model {
         let free = (0..Self::UNITS).filter(|&unit| !self.units[unit].is_taken);
         assert_eq!(self.list.bytes(), free.clone().count() * UNIT);
         assert!(listed.eq(free), "the list does not hold exactly the free units");
+
+        let is_ready = |start| self.list.entries[self.list.by_start[&start]].lane == Lane::READY;
+        let gaps = self.gaps().into_iter().map(|(start, _)| (0, start * UNIT));
+        let gaps =
+            gaps.filter(|&start| self.list.blocks_from(start).count() > 1 || !is_ready(start));
+        let mut runs: Vec<_> =
+            self.list.runs.at_least(0, true).chain(self.list.runs.at_least(0, false)).collect();
+        runs.sort_unstable();
+        assert!(gaps.eq(runs), "the runs are not the gaps that hold an unfinished block");
     }
 }
 

@@ -4,12 +4,16 @@
 //! up to no more than the lowest peak or budget being watched. So an allocation within its quota
 //! can change none of them, and only the others need to look at every shard.
 
+mod index;
+
 use std::path::Path;
 use std::sync::Arc;
 
 use slab::Slab;
 
+use self::index::{Index, Indexed};
 use super::recorder::Recorder;
+use super::steps::count_step;
 use crate::error::{Error, Result};
 use crate::sync::{
     AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering, Padded, SHARDS, SpinGuard, SpinMutex,
@@ -121,14 +125,33 @@ struct Shard {
     quota: usize,
     /// How many scopes have been started.
     epoch: u64,
+    /// Each buffer with the epoch in which it was allocated.
     entries: Slab<(u64, LiveBuffer)>,
+    index: Index,
 }
 
 impl Shard {
     #[inline]
     fn insert(&mut self, buffer: LiveBuffer) -> usize {
         self.live += buffer.size;
-        self.entries.insert((self.epoch, buffer))
+        let key = self.entries.insert((self.epoch, buffer));
+        if self.index.note_change(key) {
+            self.update_index();
+        }
+        key
+    }
+
+    #[cold]
+    fn update_index(&mut self) {
+        self.index.update(|key| {
+            let &(epoch, LiveBuffer { address, size, .. }) = self.entries.get(key)?;
+            Some(Indexed { address, size, epoch })
+        });
+    }
+
+    fn buffer(&self, key: usize) -> LiveBuffer {
+        count_step();
+        self.entries[key].1.clone()
     }
 }
 
@@ -250,6 +273,7 @@ impl LiveStats {
         let mut shard = self.shards[live_key.shard].0.lock();
         if let Some((_, buffer)) = shard.entries.try_remove(live_key.key) {
             shard.live -= buffer.size;
+            shard.index.note_change(live_key.key);
             drop(shard);
             self.record(|recorder| recorder.freed(buffer.address, buffer.size));
         }
@@ -298,12 +322,24 @@ impl LiveStats {
 
     /// The live buffers allocated in `epoch` or later, largest first.
     pub(crate) fn since(&self, epoch: u64) -> Vec<LiveBuffer> {
-        let (_totals, shards) = self.lock_all();
-        let entries = shards.iter().flat_map(|shard| shard.entries.iter());
-        let mut buffers: Vec<_> = entries
-            .filter(|(_, entry)| entry.0 >= epoch)
-            .map(|(_, entry)| entry.1.clone())
-            .collect();
+        self.select(|shard| shard.index.since(epoch).map(|key| shard.buffer(key)).collect())
+    }
+
+    /// The `count` largest live buffers, largest first.
+    pub(crate) fn largest(&self, count: usize) -> Vec<LiveBuffer> {
+        let mut buffers = self.select(|shard| {
+            shard.index.largest_first().take(count).map(|key| shard.buffer(key)).collect()
+        });
+        buffers.truncate(count);
+        buffers
+    }
+
+    /// What `query` finds in all shards at one moment, largest first.
+    fn select(&self, query: impl Fn(&Shard) -> Vec<LiveBuffer>) -> Vec<LiveBuffer> {
+        let (totals, mut shards) = self.lock_all();
+        shards.iter_mut().for_each(|shard| shard.update_index());
+        let mut buffers: Vec<_> = shards.iter().flat_map(|shard| query(shard)).collect();
+        drop((shards, totals));
         buffers.sort_by_key(|buffer| (std::cmp::Reverse(buffer.size), buffer.address));
         buffers
     }
@@ -311,11 +347,9 @@ impl LiveStats {
     /// The live buffer that holds `address`.
     pub(crate) fn find(&self, address: u64) -> Option<LiveBuffer> {
         self.shards.iter().find_map(|shard| {
-            let shard = shard.0.lock();
-            let mut buffers = shard.entries.iter().map(|(_, (_, buffer))| buffer);
-            buffers
-                .find(|buffer| address.wrapping_sub(buffer.address) < buffer.size as u64)
-                .cloned()
+            let mut shard = shard.0.lock();
+            shard.update_index();
+            shard.index.holding(address).map(|key| shard.buffer(key))
         })
     }
 }
