@@ -32,7 +32,7 @@ contract! {
         CleanExit = "1.5" "Handles can be dropped in any order with work in flight, and the process then exits cleanly.";
     }
     "Memory" {
-        Disjoint = "2.1" "Live allocations never overlap, and keep their contents.";
+        Disjoint = "2.1" "Live allocations never overlap, and keep their contents whatever is allocated, freed or trimmed beside them.";
         Alignment = "2.2" "An allocation has the size, kind and alignment that was asked for.";
         WideOffsets = "2.3" "Offsets and sizes never wrap, up to the largest allocation.";
         OutOfMemory = "2.4" "A request without room gives `OutOfMemory` with its size, and the device stays usable.";
@@ -72,7 +72,7 @@ contract! {
     "Kernels" {
         Grid = "6.1" "Each item of a grid runs exactly once, with its own coordinates, also when the grid is split.";
         Binding = "6.2" "A kernel sees exactly its views, at any element-aligned offset, and knows their lengths.";
-        Values = "6.3" "Each launch sees its own by-value arguments, up to 256 bytes, bit for bit.";
+        Values = "6.3" "Each launch sees its own by-value arguments, as many as the limits allow, bit for bit.";
         Aliasing = "6.4" "Inputs may overlap, an in-place output may be its input, and neighbours in one allocation may be read and written.";
         Groups = "6.5" "Groups have the size and the shared memory that the launch asks for.";
         Compile = "6.6" "Code that does not build or lacks a kernel gives `Compile` with a log, and the device stays usable.";
@@ -81,7 +81,7 @@ contract! {
         Floats = "6.9" "Kernels treat special floats as IEEE 754 says, unless the capabilities declare otherwise.";
     }
     "Failure" {
-        Sticky = "7.1" "Failed work is reported by its stream and by every later event, with its cause.";
+        Sticky = "7.1" "Failed work is reported by its stream and by every later event, with its cause, to every kind of wait, query and future.";
         Spread = "7.2" "A failure reaches whatever reads the failed result or waits for it, and nothing else within the fault scope.";
         Refusal = "7.3" "A call that the driver refuses gives a typed error, and never a hang, a leak or wrong data.";
         DeviceLoss = "7.4" "After the loss of a device every call says so, drops are safe, and it can be opened again.";

@@ -22,12 +22,17 @@ pub(crate) fn source_for(device: &DeviceHandle, options: &Options) -> Option<Mod
         return Some(source);
     }
     let format = *device.formats().first()?;
-    let is_emulator =
-        format == Format::ASCEND_BINARY && device.info().name.to_lowercase().contains("emulator");
-    let bundled = is_emulator.then_some(&include_bytes!("../kernels/suite.acl-emulator")[..]);
+    let bundled =
+        is_emulator(device).then_some(&include_bytes!("../kernels/suite.acl-emulator")[..]);
     // SAFETY: the caller of `Options::binary` vouched for theirs, and the emulator checks every
     // access of its built-in kernels.
     Some(unsafe { source.unchecked_code(format, options.binary.as_deref().or(bundled)?) })
+}
+
+/// Whether the device's first format is the ACL emulator's list of built-in kernels.
+pub(crate) fn is_emulator(device: &DeviceHandle) -> bool {
+    device.formats().first() == Some(&Format::ASCEND_BINARY)
+        && device.info().name.to_lowercase().contains("emulator")
 }
 
 fn signatures() -> [Signature; 14] {

@@ -14,6 +14,7 @@
 mod case;
 mod cases;
 mod contract;
+mod generated;
 mod harness;
 mod kernels;
 mod options;

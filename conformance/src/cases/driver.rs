@@ -4,39 +4,27 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
-use hal_core::{
-    DeviceHandle, Error, ErrorKind, FaultScope, Format, Grid, KernelHandle, MemoryKind,
-    ModuleSource, Request, Signature,
-};
-use hal_host::Kernels;
+use hal_core::backend::{Fault, Status};
+use hal_core::{Arg, Error, ErrorKind, FaultScope, Grid, MemoryKind, Request};
 
 use crate::case::cases;
-use crate::support::{Context, Gate, expect_error, expect_same, skip};
+use crate::support::{
+    Arena, Brake, Context, Gate, Tap, expect_error, expect_same, rust_kernel, skip,
+};
 
 cases! { "driver";
     work_starts_unasked: Progress;
+    batched_work_is_flushed_unasked: Progress;
     timed_wait_gives_up: Timeout;
     fault_is_blamed_on_its_command: Spread;
+    every_native_call_reports_a_fault: Sticky;
     freed_memory_can_be_had_again: Release;
-}
-
-/// A kernel with one output that calls `effect`, for the devices whose kernels are Rust.
-fn rust_kernel(
-    device: &DeviceHandle,
-    effect: impl Fn() -> hal_core::Result<()> + Send + Sync + 'static,
-) -> Result<KernelHandle> {
-    if !device.formats().contains(&Format::RUST) {
-        return skip("only Rust kernels can call the suite");
-    }
-    let source = ModuleSource::new("effect", [Signature::new("effect").write::<u32>("out")]);
-    let source = source.code(Kernels::new().with("effect", move |_| effect()));
-    Ok(device.load(&source)?.kernel("effect")?)
 }
 
 /// Any wait or callback records an event, which would flush a batch that nothing else does.
 fn work_starts_unasked(cx: &Context) -> Result<()> {
     let (started, starts) = mpsc::channel();
-    let kernel = rust_kernel(&cx.device, move || {
+    let kernel = rust_kernel(cx, &cx.device, move || {
         started.send(()).map_err(|_| Error::invalid("the case is over"))
     })?;
     let (stream, out) = (cx.device.stream()?, cx.device.alloc::<u32>(1)?);
@@ -45,6 +33,28 @@ fn work_starts_unasked(cx: &Context) -> Result<()> {
         starts.recv()?;
     }
     Ok(())
+}
+
+/// Most devices cannot show that work has started unless they are asked, and asking flushes them.
+/// So this watches for the flush itself, which a timer in `hal-core` owes to a device that batches.
+fn batched_work_is_flushed_unasked(cx: &Context) -> Result<()> {
+    let (device, starts) = Tap::batching(cx.open_native()?)?;
+    let (stream, src, mut dst) =
+        (device.stream()?, Arena::new(&device, 64)?, Arena::new(&device, 64)?);
+    let (from, to) = (src.all::<u8>()?, dst.all::<u8>()?);
+    // The commands that filled the arenas have ended, and so were started.
+    starts.try_iter().for_each(drop);
+    // A timer is started, kept going, left to lapse, and started again for work that was held.
+    for (pause, is_held) in [(0, false), (0, false), (30, false), (30, true)] {
+        std::thread::sleep(Duration::from_millis(pause));
+        let gate = is_held.then(|| Gate::hold(&stream)).transpose()?;
+        stream.copy(&from, &to)?;
+        drop(gate);
+        cx.progress_in("waiting for a flush of one copy");
+        while starts.recv()? == 0 {}
+    }
+    dst.expect(0, src.bytes(0, 64));
+    dst.check("copies that nobody asked about")
 }
 
 /// A busy machine can keep the waiter away until short work has ended. So the work doubles until
@@ -92,7 +102,7 @@ fn timed_wait_gives_up(cx: &Context) -> Result<()> {
 /// One event covers the failing command and a later one.
 fn fault_is_blamed_on_its_command(cx: &Context) -> Result<()> {
     let device = cx.fresh()?;
-    let faulty = rust_kernel(&device, || Err(Error::invalid("planted by the suite")))?;
+    let faulty = rust_kernel(cx, &device, || Err(Error::invalid("planted by the suite")))?;
     let (stream, earlier) = (device.stream()?, device.alloc::<u32>(4)?);
     let (spoilt, later) = (device.alloc::<u32>(4)?, device.alloc::<u32>(4)?);
     device.write(&[1; 4], &earlier)?;
@@ -104,6 +114,50 @@ fn fault_is_blamed_on_its_command(cx: &Context) -> Result<()> {
     if device.capabilities().fault_scope == FaultScope::Stream {
         expect_error("the failed result", ErrorKind::Execution, device.download(&spoilt))?;
         expect_same("an earlier result", &[1; 4], &device.download(&earlier)?)?;
+    }
+    Ok(())
+}
+
+/// `hal-core` remembers the first answer, so it could hide a call that does not know of the fault.
+/// Each call comes first once, begins while the kernel still runs, and is followed by the others.
+fn every_native_call_reports_a_fault(cx: &Context) -> Result<()> {
+    #[derive(Clone, Copy, Debug)]
+    enum Call {
+        Query,
+        Wait,
+        TimedWait,
+        Finish,
+    }
+    const CALLS: [Call; 4] = [Call::Query, Call::Wait, Call::TimedWait, Call::Finish];
+    let outcome = |ask: &dyn Fn() -> Status| loop {
+        match ask() {
+            Status::Pending => std::thread::yield_now(),
+            Status::Succeeded => return Ok(()),
+            Status::Failed(fault) => return Err::<(), Fault>(fault),
+        }
+    };
+    for first in 0..CALLS.len() {
+        let device = Tap::open(cx.open_native()?)?;
+        let faulty = rust_kernel(cx, &device, || {
+            std::thread::sleep(Duration::from_millis(2));
+            Err(Error::invalid("planted by the suite"))
+        })?;
+        let (stream, brake) = (device.stream()?, Brake::new(cx, &device)?);
+        brake.try_apply(&stream)?;
+        stream.launch(&faulty, Grid::items(1), (Arg::absent(),))?;
+        let events = Tap::record(&stream, 2)?;
+        brake.release();
+        for event in &events {
+            for call in CALLS.into_iter().cycle().skip(first).take(CALLS.len()) {
+                let answer = match call {
+                    Call::Query => outcome(&|| event.query()),
+                    Call::Wait => event.wait(),
+                    Call::TimedWait => outcome(&|| event.wait_timeout(Duration::from_secs(600))),
+                    Call::Finish => Tap::finish(&stream)?,
+                };
+                ensure!(answer.is_err(), "the backend's {call:?}: expected a fault, found success");
+            }
+        }
     }
     Ok(())
 }

@@ -1,9 +1,6 @@
 //! Events, waits on the host, and time.
 
-use std::pin::pin;
-use std::sync::Arc;
-use std::task::{self, Poll, Wake};
-use std::thread::{self, Thread};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -11,7 +8,8 @@ use hal_core::{ErrorKind, EventHandle, Feature, MemoryKind, StreamHandle, Timing
 
 use crate::case::cases;
 use crate::support::{
-    Arena, Context, Gate, expect_eq, expect_error, expect_same, noise, on_threads,
+    Arena, Context, Gate, block_on, expect_eq, expect_error, expect_same, noise, on_threads,
+    poll_until,
 };
 
 cases! { "event";
@@ -54,13 +52,6 @@ fn visible_after(cx: &Context, wait: impl Fn(&StreamHandle) -> Result<()>) -> Re
     Ok(())
 }
 
-fn poll_until(is_done: impl Fn() -> hal_core::Result<bool>) -> Result<()> {
-    while !is_done()? {
-        thread::yield_now();
-    }
-    Ok(())
-}
-
 fn wait(cx: &Context) -> Result<()> {
     visible_after(cx, |stream| Ok(stream.record()?.wait()?))?;
     visible_after(cx, |stream| Ok(stream.record_timed()?.wait()?))
@@ -69,7 +60,7 @@ fn wait(cx: &Context) -> Result<()> {
 fn query(cx: &Context) -> Result<()> {
     visible_after(cx, |stream| {
         let event = stream.record()?;
-        poll_until(|| event.is_done())
+        Ok(poll_until(|| event.is_done())?)
     })
 }
 
@@ -78,32 +69,15 @@ fn stream_synchronize(cx: &Context) -> Result<()> {
 }
 
 fn stream_query(cx: &Context) -> Result<()> {
-    visible_after(cx, |stream| poll_until(|| stream.is_done()))
+    visible_after(cx, |stream| Ok(poll_until(|| stream.is_done())?))
 }
 
 fn device_synchronize(cx: &Context) -> Result<()> {
     visible_after(cx, |stream| Ok(stream.device().synchronize()?))
 }
 
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
 fn future(cx: &Context) -> Result<()> {
-    visible_after(cx, |stream| {
-        let waker = Arc::new(Unpark(thread::current())).into();
-        let mut future = pin!(stream.record()?.into_future());
-        loop {
-            match future.as_mut().poll(&mut task::Context::from_waker(&waker)) {
-                Poll::Ready(outcome) => return Ok(outcome?),
-                Poll::Pending => thread::park(),
-            }
-        }
-    })
+    visible_after(cx, |stream| Ok(block_on(stream.record()?)?))
 }
 
 fn waited_for_by_many_threads(cx: &Context) -> Result<()> {
@@ -112,7 +86,7 @@ fn waited_for_by_many_threads(cx: &Context) -> Result<()> {
         on_threads(6, |index| match index % 3 {
             0 => Ok(event.wait()?),
             1 => Ok(event.wait_timeout(LONG)?),
-            _ => poll_until(|| event.is_done()),
+            _ => Ok(poll_until(|| event.is_done())?),
         })
     })
 }

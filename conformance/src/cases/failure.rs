@@ -1,20 +1,24 @@
 //! Work that fails or runs out of time, and how far that reaches.
 
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use hal_core::fault::{Injection, Injector};
 use hal_core::{
-    Buffer, DeviceHandle, Error, ErrorKind, FaultScope, Format, Grid, ModuleSource, Signature,
-    StreamHandle,
+    Buffer, DeviceHandle, Error, ErrorKind, FaultScope, Feature, Format, Grid, ModuleSource,
+    Signature, StreamHandle,
 };
 use hal_host::Kernels;
 
 use crate::case::cases;
-use crate::support::{Arena, Context, Gate, expect_error, expect_same, expect_usable, skip};
+use crate::support::{
+    Arena, Context, Gate, block_on, expect_error, expect_same, expect_usable, poll_until, skip,
+};
 
 cases! { "failure";
     kernel_fault_sticks: Sticky;
+    every_way_of_asking: Sticky;
     kernel_fault_spreads: Spread, Sticky;
     failed_callback_spreads: Spread, Sticky;
     failed_command_spreads: Spread, Sticky;
@@ -64,6 +68,91 @@ fn kernel_fault_sticks(cx: &Context) -> Result<()> {
         expect_cause("the stream", CAUSE, stream.synchronize())?;
         expect_cause("the stream, asked again", CAUSE, stream.is_done())?;
         expect_cause("new work", CAUSE, stream.fill(&other, 2))?;
+    }
+    Ok(())
+}
+
+/// A way to learn how the work on a stream has ended, which includes writing the buffer.
+type Question = fn(&StreamHandle, &Buffer<u32>, Gate) -> hal_core::Result<()>;
+
+/// Opens the gate once `prepared` exists, so that nothing is known of the fault before then.
+fn after<T>(prepared: hal_core::Result<T>, gate: Gate) -> hal_core::Result<T> {
+    gate.open();
+    prepared
+}
+
+const QUESTIONS: &[(&str, Question)] = &[
+    ("a wait for an event", |stream, _, gate| after(stream.record(), gate)?.wait()),
+    ("a timed wait for an event", |stream, _, gate| {
+        after(stream.record(), gate)?.wait_timeout(LONG)
+    }),
+    ("short waits for an event", |stream, _, gate| {
+        let event = after(stream.record(), gate)?;
+        poll_until(|| match event.wait_timeout(Duration::from_micros(100)) {
+            Err(error) if error.kind() == ErrorKind::Timeout => Ok(false),
+            outcome => outcome.map(|()| true),
+        })
+    }),
+    ("a query of an event", |stream, _, gate| {
+        let event = after(stream.record(), gate)?;
+        poll_until(|| event.is_done())
+    }),
+    ("a future", |stream, _, gate| block_on(after(stream.record(), gate)?)),
+    ("the time between events", |stream, _, gate| {
+        if !stream.device().capabilities().has(Feature::EventTiming) {
+            return after(stream.record(), gate)?.wait();
+        }
+        let start = stream.record_timed()?;
+        after(stream.record_timed(), gate)?.elapsed_since(&start).map(drop)
+    }),
+    ("a wait for the stream", |stream, _, gate| after(Ok(stream), gate)?.synchronize()),
+    ("a timed wait for the stream", |stream, _, gate| {
+        after(Ok(stream), gate)?.synchronize_timeout(LONG)
+    }),
+    ("a query of the stream", |stream, _, gate| {
+        gate.open();
+        poll_until(|| stream.is_done())
+    }),
+    ("a wait for the device", |stream, _, gate| after(Ok(stream.device()), gate)?.synchronize()),
+    ("a timed wait for the device", |stream, _, gate| {
+        after(Ok(stream.device()), gate)?.synchronize_timeout(LONG)
+    }),
+    ("a download", |stream, out, gate| after(Ok(stream.device()), gate)?.download(out).map(drop)),
+    ("a callback", |stream, _, gate| {
+        let (sender, receiver) = mpsc::channel();
+        after(stream.callback(move |before| sender.send(before).or(Ok(()))), gate)?;
+        receiver.recv().map_err(|_| Error::invalid("the callback was dropped"))?
+    }),
+    ("another stream's wait", |stream, _, gate| {
+        let waiter = stream.device().stream()?;
+        after(waiter.wait_event(&stream.record()?), gate)?;
+        waiter.synchronize()
+    }),
+    ("another stream's timed wait", |stream, _, gate| {
+        let waiter = stream.device().stream()?;
+        after(waiter.wait_event_timeout(&stream.record()?, LONG), gate)?;
+        waiter.synchronize()
+    }),
+];
+
+/// The layer remembers a fault once it has seen it, so each question is the first about a new one.
+/// Where no kernel can be made to fault, the injector fails a command.
+fn every_way_of_asking(cx: &Context) -> Result<()> {
+    let native = cx.open_native()?;
+    for (what, ask) in QUESTIONS {
+        let injector = Injector::new();
+        let native = if cx.runs_rust() { cx.open_native()? } else { injector.wrap(native.clone()) };
+        let stream = DeviceHandle::new(native)?.stream()?;
+        let (out, gate) = (stream.alloc::<u32>(16)?, Gate::hold(&stream)?);
+        let cause = if cx.runs_rust() {
+            launch_faulty(&stream, &out)?;
+            CAUSE
+        } else {
+            injector.arm(Injection::FailedCommand.at(1));
+            stream.fill(&out, 0)?;
+            "injected"
+        };
+        expect_cause(what, cause, ask(&stream, &out, gate))?;
     }
     Ok(())
 }

@@ -1,19 +1,24 @@
 //! The cases, by area.
 
+mod age;
 mod callback;
 mod copy;
+mod count;
 mod device;
 mod driver;
 mod event;
 mod failure;
 mod launch;
+mod limit;
 mod memory;
 mod module;
+mod number;
 mod order;
 mod peer;
 mod pool;
 mod random;
 mod shape;
+mod size;
 mod storage;
 mod sweep;
 
@@ -33,6 +38,11 @@ const AREAS: &[&[Case]] = &[
     module::CASES,
     failure::CASES,
     driver::CASES,
+    number::CASES,
+    limit::CASES,
+    size::CASES,
+    count::CASES,
+    age::CASES,
     peer::CASES,
     random::CASES,
     sweep::CASES,

@@ -318,7 +318,7 @@ fn flood_of_copies(cx: &Context) -> Result<()> {
 fn flood_of_launches(cx: &Context) -> Result<()> {
     let (combine, stream) = (cx.kernel("combine")?, cx.device.stream()?);
     let (mut sum, term) = (words(cx, 1)?, stream.alloc::<u32>(1)?);
-    let (view, steps) = (sum.all::<u32>()?, cx.scaled(50_000, 100));
+    let (view, steps) = (sum.all::<u32>()?, cx.scaled(66_000, 100));
     cx.stall_with_kernel(&stream)?;
     flood(cx, steps, |index| {
         stream.write(&[index], &term)?;

@@ -45,9 +45,9 @@ fn copies_of_all_kinds(cx: &Context) -> Result<()> {
     })
 }
 
-/// Long enough for a pipeline to use each of its buffers again.
+/// Long enough for a pipeline to use each of its buffers again, and for a length of more than 24 bits.
 fn large_copy(cx: &Context) -> Result<()> {
-    let len = cx.scaled(13 << 20, 100_000) + 5;
+    let len = cx.scaled(17 << 20, 100_000) + 5;
     both_ways(cx, |from, to| {
         let (src, mut dst) = (Arena::new(from, len)?, Arena::new(to, len)?);
         to.copy::<u8>(&src.all()?, &dst.all()?)?;

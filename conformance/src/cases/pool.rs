@@ -21,6 +21,7 @@ cases! { "pool";
     merged_blocks: Pool;
     grows_as_claimed: Capabilities, Pool;
     gaps_are_trimmed_and_filled_again: Pool, Release;
+    neighbours_survive_trims_and_growth: Disjoint, Pool, Release;
     capped_pool_gathers_all_streams: Pool, OutOfMemory;
     work_after_out_of_memory: OutOfMemory;
     launch_after_out_of_memory: OutOfMemory;
@@ -126,6 +127,43 @@ fn gaps_are_trimmed_and_filled_again(cx: &Context) -> Result<()> {
         .iter()
         .chain(&refilled)
         .try_for_each(|arena| arena.check("memory around a trim"))
+}
+
+/// Drivers map and unmap whole pages of 2 MiB. Each buffer here covers such pages exactly, so there
+/// are live bytes right beside every page that comes or goes.
+fn neighbours_survive_trims_and_growth(cx: &Context) -> Result<()> {
+    const PAGE: usize = 2 * MIB;
+    cx.require_full_run()?;
+    let padding = cx.open_native()?.properties().constraints.tail_padding;
+    for (device, kind) in
+        [(cx.fresh()?, DEVICE), (cx.fresh()?, MemoryKind::Pinned), (cx.unpooled()?, DEVICE)]
+    {
+        let options = AllocOptions::new().kind(kind).align(PAGE);
+        let pages = |count: usize| device.alloc_with::<u8>(count * PAGE - padding, &options);
+        // Only the ends are written and compared, which is where a neighbour's page lies.
+        let guarded = |count| -> Result<[Arena; 2]> {
+            let (whole, end) = (pages(count)?, 128 << 10);
+            Ok([Arena::over(whole.slice(..end)?)?, Arena::over(whole.slice(whole.len() - end..)?)?])
+        };
+        let check = |kept: &[Arena], when: &str| {
+            kept.iter().try_for_each(|arena| arena.check(format_args!("{kind:?} memory {when}")))
+        };
+        let (mut kept, mut gaps) = (Vec::from(guarded(1)?), Vec::new());
+        for count in [1, 2, 17] {
+            gaps.push(pages(count)?);
+            kept.extend(guarded(1)?);
+        }
+        check(&kept, "after the pool grew")?;
+        drop(gaps);
+        device.synchronize()?;
+        device.trim();
+        check(&kept, "after the gaps beside it were trimmed")?;
+        for count in [17, 2, 1] {
+            kept.extend(guarded(count)?);
+        }
+        check(&kept, "after the gaps were filled again")?;
+    }
+    Ok(())
 }
 
 fn capped_pool_gathers_all_streams(cx: &Context) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use hal_core::{DeviceHandle, MemoryKind, ModuleHandle};
 
 use crate::case::cases;
-use crate::random::{Failing, Program, check, generate};
+use crate::random::{Failing, Program, Scale, check, generate};
 use crate::support::{Context, expect_eq, skip};
 
 cases! { "random";
@@ -24,11 +24,13 @@ fn programs_match_the_model(cx: &Context) -> Result<()> {
     let live_before = live();
     for seed in (0..options.programs as u64).map(|index| options.seed.wrapping_add(index)) {
         cx.progress_in(format_args!("the program of seed {seed}"));
-        let program = generate(seed, kernels.is_some());
+        let scale = if seed % 4 == 0 && !options.light { Scale::Large } else { Scale::Small };
+        let program = generate(seed, scale, kernels.is_some());
         if let Err(failure) = check(&program, &device, kernels.as_ref()) {
             let Failing { program, failure } =
                 shrink(cx, &device, kernels.as_ref(), Failing { program, failure });
-            bail!("{failure:#}\n{program}Repeat with `--seed {seed} --programs 1`.");
+            let light = if options.light { " --light" } else { "" };
+            bail!("{failure:#}\n{program}Repeat with `--seed {seed} --programs 1{light}`.");
         }
         expect_eq(format_args!("the live bytes after seed {seed}"), live_before, live())?;
     }

@@ -28,7 +28,12 @@ pub(super) struct Shape {
     pub(super) dst: (usize, usize),
 }
 
-const fn shape(width: usize, height: usize, src: (usize, usize), dst: (usize, usize)) -> Shape {
+pub(super) const fn shape(
+    width: usize,
+    height: usize,
+    src: (usize, usize),
+    dst: (usize, usize),
+) -> Shape {
     Shape { width, height, src, dst }
 }
 
@@ -62,10 +67,10 @@ impl Shape {
         }
     }
 
-    fn check(self, cx: &Context, src: &Arena, dst: &mut Arena) -> Result<()> {
+    pub(super) fn check(self, cx: &Context, src: &Arena, dst: &mut Arena) -> Result<()> {
         let (from, to) = self.views(src, dst)?;
         cx.device.copy_2d(&from, &to, self.rows())?;
-        self.expect(&src.model(0, src.size()), dst);
+        self.expect(src.bytes(0, src.size()), dst);
         dst.check(format_args!("{self:?} from {:?} to {:?}", from.kind(), to.kind()))
     }
 }
@@ -141,7 +146,7 @@ fn rows_keep_stream_order(cx: &Context) -> Result<()> {
 /// One copy of a batch: the index of an arena and an offset for each side, and a length.
 type Entry = ((usize, usize), (usize, usize), usize);
 
-fn check_batch(cx: &Context, arenas: &mut [Arena], entries: &[Entry]) -> Result<()> {
+pub(super) fn check_batch(cx: &Context, arenas: &mut [Arena], entries: &[Entry]) -> Result<()> {
     let mut views: Vec<(Buffer, Buffer)> = Vec::new();
     for &((src, from), (dst, to), len) in entries {
         views.push((arenas[src].view(from, len)?, arenas[dst].view(to, len)?));

@@ -12,7 +12,7 @@ use hal_core::{
 };
 
 use crate::case::cases;
-use crate::random::{Machine, Model, Program, compare, generate};
+use crate::random::{Machine, Model, Program, Scale, generate};
 use crate::support::{Context, Gate, expect_eq, expect_error, expect_same};
 
 cases! { "sweep";
@@ -137,7 +137,7 @@ fn workloads(cx: &Context, has_kernels: bool) -> impl Iterator<Item = (u64, Prog
     let first = cx.options.seed;
     let seeds = (0..).map(move |index| first.wrapping_add(index));
     seeds
-        .map(move |seed| (seed, generate(seed, has_kernels)))
+        .map(move |seed| (seed, generate(seed, Scale::Small, has_kernels)))
         .filter(|(_, Program(steps))| {
             steps.len() >= 48 && steps.iter().any(|step| step.stream >= Some(2))
         })
@@ -200,7 +200,7 @@ impl Rig {
             }
             match machine.run(step) {
                 Ok(found) => {
-                    let outcome = compare(&model.apply(&step.op), &found);
+                    let outcome = model.apply(&step.op).compare(&found);
                     outcome.with_context(|| format!("step {index}, {:?}", step.op))?;
                     defined.extend(step.op.changes());
                 }

@@ -11,13 +11,23 @@ use super::program::{Name, Op, Part, Program, STREAMS, Step};
 const MAX_VIEWS: usize = 7;
 const MAX_THREADS: usize = 4;
 
+/// How far a program's numbers go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scale {
+    /// Buffers of a few thousand bytes, and a few rows or entries. Such programs are quick.
+    Small,
+    /// Sizes, offsets, pitches and counts that often lie around a power of two, up to 2²⁴.
+    Large,
+}
+
 /// The program of that seed. Its length, streams and threads depend on the seed too.
-pub(crate) fn generate(seed: u64, has_kernels: bool) -> Program {
+pub(crate) fn generate(seed: u64, scale: Scale, has_kernels: bool) -> Program {
     let mut rng = Rng::with_seed(seed);
     let threads = if rng.bool() { 1 } else { rng.usize(2..=MAX_THREADS) };
     let (streams, length) = (rng.usize(1..=STREAMS), rng.usize(8..56));
     let (views, events, steps) = Default::default();
-    let mut generator = Generator { rng, threads, streams, has_kernels, views, events, steps };
+    let mut generator =
+        Generator { rng, scale, threads, streams, has_kernels, views, events, steps };
     while generator.steps.len() < length {
         generator.add_any();
     }
@@ -46,6 +56,7 @@ impl View {
 
 struct Generator {
     rng: Rng,
+    scale: Scale,
     threads: usize,
     streams: usize,
     has_kernels: bool,
@@ -57,6 +68,17 @@ struct Generator {
 impl Generator {
     fn one_in(&mut self, chances: u32) -> bool {
         self.rng.u32(..chances) == 0
+    }
+
+    /// True once in so many times in a large program, and never in a small one.
+    fn goes_large(&mut self, chances: u32) -> bool {
+        self.scale == Scale::Large && self.one_in(chances)
+    }
+
+    /// A power of two, or a number one byte, one word or one line away from it.
+    fn around(&mut self, bits: u32) -> usize {
+        let distance = [0, 0, 1, -1, 4, -4, 64, -64][self.rng.usize(..8)];
+        (1usize << bits).saturating_add_signed(distance)
     }
 
     fn add(&mut self, op: Op) {
@@ -74,6 +96,8 @@ impl Generator {
             return self.add_buffer();
         }
         let op = match self.rng.u32(..100) {
+            _ if self.goes_large(40) => self.repeat(),
+            _ if self.goes_large(16) => self.copy_rows(),
             0..14 if self.views.len() >= MAX_VIEWS => Some(self.drop_view()),
             0..10 => return self.add_buffer(),
             10..14 => Some(self.new_view()),
@@ -99,6 +123,15 @@ impl Generator {
 
     fn add_buffer(&mut self) {
         let size = match self.rng.u32(..100) {
+            choice @ 15.. if self.scale == Scale::Large => {
+                let bits = match choice {
+                    15..80 => self.rng.u32(17..=19),
+                    80..98 => self.rng.u32(20..=22),
+                    _ => 24,
+                };
+                // With room for an offset or a length of that many bits.
+                self.around(bits) + self.rng.usize(..2) * 70_000
+            }
             0 => 0,
             1..20 => self.rng.usize(1..64),
             20..45 => 64 << self.rng.u32(..6),
@@ -127,6 +160,11 @@ impl Generator {
 
     /// A number up to `most` that is often at an end, or a multiple of a likely alignment.
     fn up_to(&mut self, most: usize) -> usize {
+        if most >= 256 && self.goes_large(3) {
+            // The larger of two tries, since the higher thresholds are the rarer ones.
+            let bits = self.rng.u32(8..=most.ilog2()).max(self.rng.u32(8..=most.ilog2()));
+            return self.around(bits).min(most);
+        }
         let any = self.rng.usize(..=most);
         match self.rng.u32(..8) {
             0 => most,
@@ -180,6 +218,7 @@ impl Generator {
 
     fn fill(&mut self) -> Op {
         let period = [1, 1, 2, 4, 4, 8, 16, 3, 18][self.rng.usize(..9)];
+        let period = if self.goes_large(8) { self.around(8) } else { period };
         let pattern = (0..period).map(|_| self.rng.u8(..)).collect();
         let view = self.view();
         let mut dst = self.part(view);
@@ -198,6 +237,7 @@ impl Generator {
 
     fn copy_rows(&mut self) -> Option<Op> {
         let (views, height) = ([self.view(), self.view()], self.rng.usize(1..7));
+        let height = if self.goes_large(6) { self.around(8) } else { height };
         let widest = views.map(|view| view.size / height);
         let width = self.up_to(widest[0].min(widest[1]));
         let pitches = widest.map(|widest| self.up_to(widest).max(width));
@@ -208,7 +248,12 @@ impl Generator {
 
     fn copy_batch(&mut self) -> Op {
         // A long batch is more than one command can hold.
-        let (entries, most) = if self.one_in(40) { (80, 8) } else { (self.rng.usize(..6), 256) };
+        let (entries, most) = match self.rng.u32(..40) {
+            0 => (80, 8),
+            1..6 if self.scale == Scale::Large => (self.around(8), 64),
+            _ if self.scale == Scale::Large => (self.rng.usize(..6), usize::MAX),
+            _ => (self.rng.usize(..6), 256),
+        };
         Op::CopyBatch((0..entries).filter_map(|_| self.pair(most)).collect())
     }
 
@@ -217,7 +262,10 @@ impl Generator {
         let view = self.view();
         let skipped = view.offset.wrapping_neg() % 4;
         let available = view.size.checked_sub(skipped)? / 4;
-        let count = count.unwrap_or_else(|| self.up_to(available));
+        // Kernels and their model go word by word, which is slow in a debug build.
+        let is_short = self.scale == Scale::Large && !self.one_in(6);
+        let most = available.min(if is_short { 1100 } else { 66_000 });
+        let count = count.unwrap_or_else(|| self.up_to(most));
         let start = skipped + 4 * self.up_to(available.checked_sub(count)?);
         let place = view.offset + start;
         Some((view.part(start, 4 * count), view.allocation, place..place + 4 * count))
@@ -239,6 +287,16 @@ impl Generator {
                 Op::Combine { out: data, a, b: input(self, None), k: self.rng.u32(..100) | 1 }
             }
         })
+    }
+
+    /// More commands than a short queue or a small ring holds.
+    fn repeat(&mut self) -> Option<Op> {
+        let op = match self.has_kernels && self.rng.bool() {
+            true => Op::AddOne { data: self.words(Some(2))?.0, items: 2 },
+            false => self.pair(64).map(|(src, dst)| Op::Copy { src, dst })?,
+        };
+        let bits = if self.one_in(4) { 10 } else { 8 };
+        Some(Op::Repeat { op: Box::new(op), times: self.around(bits), records: self.one_in(4) })
     }
 
     fn record(&mut self) -> Op {

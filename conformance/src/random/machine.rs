@@ -11,7 +11,8 @@ use hal_core::{
 };
 use parking_lot::Mutex;
 
-use super::program::{Name, Op, Part, STREAMS, Step, noise};
+use super::program::{Name, Op, Part, STREAMS, Step};
+use crate::support::seeded_noise;
 
 /// The handles of one running program, shared by its threads.
 pub(crate) struct Machine<'a> {
@@ -95,10 +96,10 @@ impl<'a> Machine<'a> {
                 let _buffer = self.buffers.lock().remove(&name);
             }
             Op::Write { dst, noise: seed, by_host: true } => {
-                self.bytes(dst)?.copy_from_slice(&noise(seed, dst.size))?;
+                self.bytes(dst)?.copy_from_slice(&seeded_noise(seed.into(), dst.size))?;
             }
             Op::Write { dst, noise: seed, by_host: false } => {
-                stream.write(&noise(seed, dst.size), &self.bytes(dst)?)?;
+                stream.write(&seeded_noise(seed.into(), dst.size), &self.bytes(dst)?)?;
             }
             Op::Fill { dst, ref pattern } => stream.fill_bytes(&self.bytes(dst)?, pattern)?,
             Op::Copy { src, dst } => stream.copy(&self.bytes(src)?, &self.bytes(dst)?)?,
@@ -123,6 +124,12 @@ impl<'a> Machine<'a> {
                 let b = b.map(|b| self.bytes(b)).transpose()?;
                 let args = (self.bytes(out)?, self.bytes(a)?, b, k);
                 stream.launch(&kernel("combine")?, every_word(out), args)?;
+            }
+            Op::Repeat { ref op, times, records } => {
+                for _ in 0..times {
+                    self.queue(stream, op)?;
+                    records.then(|| stream.record()).transpose()?;
+                }
             }
             Op::Record { name, is_timed } => {
                 let is_timed = is_timed && self.device.capabilities().has(Feature::EventTiming);

@@ -7,9 +7,9 @@ mod program;
 mod shrink;
 mod threads;
 
-pub(crate) use generate::generate;
+pub(crate) use generate::{Scale, generate};
 pub(crate) use machine::Machine;
-pub(crate) use model::{Model, compare};
+pub(crate) use model::Model;
 pub(crate) use program::Program;
 pub(crate) use shrink::Failing;
 pub(crate) use threads::check;

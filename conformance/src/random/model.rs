@@ -6,14 +6,72 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-use super::program::{Name, Op, Part, noise};
+use super::program::{Name, Op, Part};
+use crate::support::seeded_noise;
 
-/// A byte, or `None` where the contents are unspecified.
-pub(crate) type Cell = Option<u8>;
+/// Bytes of which some may be unspecified. The two vectors are kept apart so that large ranges
+/// are copied and compared in bulk, which matters in a debug build.
+#[derive(Default)]
+pub(crate) struct Contents {
+    bytes: Vec<u8>,
+    /// 1 for each byte that is specified, and 0 for the others.
+    is_known: Vec<u8>,
+}
+
+impl Contents {
+    fn unknown(size: usize) -> Self {
+        Self { bytes: vec![0; size], is_known: vec![0; size] }
+    }
+
+    fn known(bytes: Vec<u8>) -> Self {
+        Self { is_known: vec![1; bytes.len()], bytes }
+    }
+
+    fn get(&self, range: Range<usize>) -> Self {
+        Self { bytes: self.bytes[range.clone()].to_vec(), is_known: self.is_known[range].to_vec() }
+    }
+
+    /// Replaces the bytes from `at` on with that range of `source`.
+    fn set(&mut self, at: usize, source: &Self, range: Range<usize>) {
+        self.bytes[at..][..range.len()].copy_from_slice(&source.bytes[range.clone()]);
+        self.is_known[at..][..range.len()].copy_from_slice(&source.is_known[range]);
+    }
+
+    fn words(&self) -> impl Iterator<Item = Option<u32>> {
+        let pairs = self.bytes.as_chunks().0.iter().zip(self.is_known.as_chunks().0);
+        pairs.map(|(word, is_known)| (*is_known == [1; 4]).then_some(u32::from_ne_bytes(*word)))
+    }
+
+    fn of_words(words: impl Iterator<Item = Option<u32>>) -> Self {
+        let split =
+            |word: Option<u32>| (word.unwrap_or(0).to_ne_bytes(), [word.is_some().into(); 4]);
+        let (bytes, is_known): (Vec<_>, Vec<_>) = words.map(split).unzip();
+        Self { bytes: bytes.into_flattened(), is_known: is_known.into_flattened() }
+    }
+
+    /// Fails at the first byte that differs from a specified one.
+    pub(crate) fn compare(&self, found: &[u8]) -> Result<()> {
+        const CHUNK: usize = 4096;
+        if self.bytes.len() != found.len() {
+            bail!("expected {} bytes, found {}", self.bytes.len(), found.len());
+        }
+        for start in (0..found.len()).step_by(CHUNK) {
+            let mut chunk = start..found.len().min(start + CHUNK);
+            if self.bytes[chunk.clone()] != found[chunk.clone()]
+                && self.is_known[chunk.clone()] != [0; CHUNK]
+                && let Some(at) =
+                    chunk.find(|&at| self.is_known[at] == 1 && self.bytes[at] != found[at])
+            {
+                bail!("expected {:#04x} at byte {at}, found {:#04x}", self.bytes[at], found[at]);
+            }
+        }
+        Ok(())
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Model {
-    allocations: Vec<Vec<Cell>>,
+    allocations: Vec<Contents>,
     /// Each name's allocation, and its offset there.
     views: HashMap<Name, (usize, usize)>,
 }
@@ -25,60 +83,57 @@ impl Model {
         (allocation, offset + part.start..offset + part.start + part.size)
     }
 
-    fn cells(&mut self, part: Part) -> &mut [Cell] {
+    fn load(&self, part: Part) -> Contents {
         let (allocation, range) = self.locate(part);
-        &mut self.allocations[allocation][range]
+        self.allocations[allocation].get(range)
     }
 
-    fn store(&mut self, dst: Part, cells: impl IntoIterator<Item = Cell>) {
-        self.cells(dst).iter_mut().zip(cells).for_each(|(old, new)| *old = new);
+    /// Writes as much of `contents` as fits in `dst`.
+    fn store(&mut self, dst: Part, contents: &Contents) {
+        let (allocation, range) = self.locate(dst);
+        self.allocations[allocation].set(
+            range.start,
+            contents,
+            0..dst.size.min(contents.bytes.len()),
+        );
     }
 
     fn copy(&mut self, src: Part, dst: Part) {
-        let old = self.cells(src).to_vec();
-        self.cells(dst).copy_from_slice(&old);
-    }
-
-    fn words(&mut self, part: Part) -> Vec<Option<u32>> {
-        let word = |&[a, b, c, d]: &[Cell; 4]| Some(u32::from_ne_bytes([a?, b?, c?, d?]));
-        self.cells(part).as_chunks().0.iter().map(word).collect()
-    }
-
-    fn store_words(&mut self, dst: Part, words: impl Iterator<Item = Option<u32>>) {
-        let cells = |word: Option<u32>| word.map_or([None; 4], |word| word.to_ne_bytes().map(Some));
-        self.store(dst, words.flat_map(cells));
+        self.store(dst, &self.load(src));
     }
 
     /// `word * factor + addend` for the first `count` words.
     fn transform(&mut self, data: Part, count: usize, (factor, addend): (u32, u32)) {
-        let words = self.words(data).into_iter().take(count);
-        self.store_words(data, words.map(|w| Some(w?.wrapping_mul(factor).wrapping_add(addend))));
+        let old = self.load(data);
+        let new =
+            old.words().take(count).map(|w| Some(w?.wrapping_mul(factor).wrapping_add(addend)));
+        self.store(data, &Contents::of_words(new));
     }
 
     /// Carries out `op`, and gives what it reads back to the host.
-    pub(crate) fn apply(&mut self, op: &Op) -> Vec<Cell> {
+    pub(crate) fn apply(&mut self, op: &Op) -> Contents {
         match *op {
             Op::Alloc { name, size, .. } => {
                 self.views.insert(name, (self.allocations.len(), 0));
-                self.allocations.push(vec![None; size]);
+                self.allocations.push(Contents::unknown(size));
             }
             Op::View { name, part } => {
                 let (allocation, range) = self.locate(part);
                 self.views.insert(name, (allocation, range.start));
             }
-            Op::Read { src, .. } => return self.cells(src).to_vec(),
-            Op::Write { dst, noise: seed, .. } => {
-                self.store(dst, noise(seed, dst.size).into_iter().map(Some));
+            Op::Read { src, .. } => return self.load(src),
+            Op::Write { dst, noise, .. } => {
+                self.store(dst, &Contents::known(seeded_noise(noise.into(), dst.size)));
             }
             Op::Fill { dst, ref pattern } => {
-                self.store(dst, pattern.iter().copied().map(Some).cycle());
+                self.store(dst, &Contents::known(pattern.repeat(dst.size.div_ceil(pattern.len()))));
             }
             Op::Copy { src, dst } => self.copy(src, dst),
             Op::CopyRows { src, dst, width, height, pitches: [src_pitch, dst_pitch] } => {
-                let (old, dst) = (self.cells(src).to_vec(), self.cells(dst));
+                let (old, (allocation, hull)) = (self.load(src), self.locate(dst));
                 for row in 0..height {
-                    dst[row * dst_pitch..][..width]
-                        .copy_from_slice(&old[row * src_pitch..][..width]);
+                    let (from, to) = (row * src_pitch, hull.start + row * dst_pitch);
+                    self.allocations[allocation].set(to, &old, from..from + width);
                 }
             }
             Op::CopyBatch(ref entries) => {
@@ -93,13 +148,12 @@ impl Model {
                 self.transform(data, usize::MAX, all_rounds);
             }
             Op::Combine { out, a, b, k } => {
-                let b = b.map(|b| self.words(b)).unwrap_or_default();
-                let pairs = self.words(a).into_iter().zip(b.into_iter().chain(repeat(Some(0))));
-                self.store_words(
-                    out,
-                    pairs.map(|(a, b)| Some(a?.wrapping_mul(k).wrapping_add(b?))),
-                );
+                let (a, b) = (self.load(a), b.map(|b| self.load(b)).unwrap_or_default());
+                let pairs = a.words().zip(b.words().chain(repeat(Some(0))));
+                let sums = pairs.map(|(a, b)| Some(a?.wrapping_mul(k).wrapping_add(b?)));
+                self.store(out, &Contents::of_words(sums));
             }
+            Op::Repeat { ref op, times, .. } => (0..times).for_each(|_| drop(self.apply(op))),
             Op::Drop(_)
             | Op::Record { .. }
             | Op::StreamWait(_)
@@ -109,27 +163,13 @@ impl Model {
             | Op::ReplaceStream
             | Op::Trim => {}
         }
-        Vec::new()
+        Contents::default()
     }
 
     /// Notes that `op` ended in an error, and so may have done any part of its work.
     pub(crate) fn abandon(&mut self, op: &Op) {
         for (part, _) in op.accesses().into_iter().filter(|(_, access)| access.writes()) {
-            self.cells(part).fill(None);
+            self.store(part, &Contents::unknown(part.size));
         }
-    }
-}
-
-/// Fails at the first byte that differs from a specified one.
-pub(crate) fn compare(expected: &[Cell], found: &[u8]) -> Result<()> {
-    if expected.len() != found.len() {
-        bail!("expected {} bytes, found {}", expected.len(), found.len());
-    }
-    let mut pairs = expected.iter().zip(found).enumerate();
-    match pairs.find(|(_, (expected, found))| expected.is_some_and(|byte| byte != **found)) {
-        Some((at, (Some(expected), found))) => {
-            bail!("expected {expected:#04x} at byte {at}, found {found:#04x}")
-        }
-        _ => Ok(()),
     }
 }

@@ -45,7 +45,7 @@ pub(crate) enum Op {
         part: Part,
     },
     Drop(Name),
-    /// Writes the [`noise`] of that seed, through the stream or else straight from the host.
+    /// Writes the noise of that seed, through the stream or else straight from the host.
     Write {
         dst: Part,
         noise: u16,
@@ -87,6 +87,13 @@ pub(crate) enum Op {
         b: Option<Part>,
         k: u32,
     },
+    /// Queues a small command so many times, which ages its stream. With `records`, each is
+    /// followed by an event.
+    Repeat {
+        op: Box<Op>,
+        times: usize,
+        records: bool,
+    },
     Record {
         name: Name,
         is_timed: bool,
@@ -120,6 +127,7 @@ impl Op {
             Self::Combine { out, a, b, .. } => {
                 [(out, Write), (a, Read)].into_iter().chain(b.map(|b| (b, Read))).collect()
             }
+            Self::Repeat { ref op, .. } => op.accesses(),
             _ => Vec::new(),
         }
     }
@@ -178,11 +186,4 @@ impl fmt::Display for Program {
             writeln!(f, "{index:>3}  thread {thread}  {stream}  {op:?}")
         })
     }
-}
-
-/// Bytes that depend on the seed and repeat nowhere.
-pub(crate) fn noise(seed: u16, size: usize) -> Vec<u8> {
-    let mut bytes = vec![0; size];
-    fastrand::Rng::with_seed(seed.into()).fill(&mut bytes);
-    bytes
 }

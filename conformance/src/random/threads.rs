@@ -11,7 +11,7 @@ use hal_core::{DeviceHandle, Error, ModuleHandle};
 use parking_lot::{Condvar, Mutex};
 
 use super::machine::Machine;
-use super::model::{Cell, Model, compare};
+use super::model::{Contents, Model};
 use super::program::{Name, Program, Step};
 
 /// Runs `program`, and fails at the first error or wrong byte.
@@ -46,7 +46,7 @@ struct Task<'a> {
     step: &'a Step,
     /// The steps of other threads that must have returned.
     after: Vec<usize>,
-    expected: Vec<Cell>,
+    expected: Contents,
 }
 
 /// What a step uses, and whether it changes it.
@@ -127,7 +127,7 @@ impl Run<'_> {
             let outcome = catch_unwind(AssertUnwindSafe(|| self.machine.run(task.step)))
                 .unwrap_or_else(|panic| Err(Error::panicked("the call", panic)))
                 .map_err(anyhow::Error::from)
-                .and_then(|found| compare(&task.expected, &found));
+                .and_then(|found| task.expected.compare(&found));
             let mut progress = self.progress.lock();
             progress.has_returned[index] = true;
             if let Err(error) = outcome {

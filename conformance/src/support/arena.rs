@@ -23,13 +23,18 @@ pub(crate) fn expect_usable(device: &DeviceHandle) -> Result<()> {
 
 /// Elements that differ from call to call, so that stale memory never looks right.
 pub(crate) fn noise<T: Pod>(len: usize) -> Vec<T> {
+    static SEED: AtomicU64 = AtomicU64::new(0);
+    seeded_noise(SEED.fetch_add(1, Ordering::Relaxed), len)
+}
+
+/// Elements that depend on the seed alone.
+pub(crate) fn seeded_noise<T: Pod>(seed: u64, len: usize) -> Vec<T> {
     // A prime, so that data which is off by a power of two still differs.
     const PERIOD: usize = 65_537;
-    static SEED: AtomicU64 = AtomicU64::new(0);
     let mut elements = bytemuck::zeroed_vec(len);
     let bytes = bytemuck::cast_slice_mut::<T, u8>(&mut elements);
     let (first, rest) = bytes.split_at_mut(PERIOD.min(bytes.len()));
-    fastrand::Rng::with_seed(SEED.fetch_add(1, Ordering::Relaxed)).fill(first);
+    fastrand::Rng::with_seed(seed).fill(first);
     rest.chunks_mut(PERIOD).for_each(|chunk| chunk.copy_from_slice(&first[..chunk.len()]));
     elements
 }
@@ -91,7 +96,12 @@ impl Arena {
 
     /// What [`Self::view`] should hold.
     pub(crate) fn model<T: Pod>(&self, offset: usize, len: usize) -> Vec<T> {
-        bytemuck::pod_collect_to_vec(&self.model[GUARD + offset..][..len * size_of::<T>()])
+        bytemuck::pod_collect_to_vec(self.bytes(offset, len * size_of::<T>()))
+    }
+
+    /// As [`Self::model`] for bytes, without a copy.
+    pub(crate) fn bytes(&self, offset: usize, len: usize) -> &[u8] {
+        &self.model[GUARD + offset..][..len]
     }
 
     pub(crate) fn expect<T: Pod>(&mut self, offset: usize, data: &[T]) {

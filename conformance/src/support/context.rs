@@ -1,17 +1,19 @@
 //! The device under test, and what cases share.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use hal_core::{
-    Backend, Buffer, Device, DeviceHandle, Feature, Grid, KernelHandle, ModuleHandle, ModuleSource,
-    StreamHandle,
+    Backend, Buffer, Device, DeviceHandle, DeviceKind, EventHandle, Feature, Grid, KernelHandle,
+    ModuleHandle, ModuleSource, StreamHandle,
 };
 use parking_lot::Mutex;
 
 use super::arena::KINDS;
 use super::expect::skip;
+use crate::generated::Dialect;
 use crate::kernels;
 use crate::options::Options;
 
@@ -19,12 +21,31 @@ use crate::options::Options;
 /// a good backend fail.
 const STALL: Duration = Duration::from_millis(25);
 
+/// A timed event that was recorded when the shared device was opened.
+pub(crate) struct Opening {
+    pub(crate) stream: StreamHandle,
+    pub(crate) event: EventHandle,
+    /// The host's clock before the call and after the event was reached.
+    pub(crate) recorded: Range<Instant>,
+}
+
+impl Opening {
+    fn record(device: &DeviceHandle) -> hal_core::Result<Self> {
+        let (stream, before) = (device.stream()?, Instant::now());
+        let event = stream.record_timed()?;
+        event.wait()?;
+        Ok(Self { stream, event, recorded: before..Instant::now() })
+    }
+}
+
 /// What a case is given. Cases run one at a time.
 pub(crate) struct Context {
     /// Shared by the cases, so one that changes its settings or harms it takes [`Self::fresh`].
     pub(crate) device: DeviceHandle,
     pub(crate) options: Options,
     pub(crate) backend: Arc<dyn Backend>,
+    /// `None` if the device has no timing, or refused it. Other cases report such a refusal.
+    pub(crate) opening: Option<Opening>,
     index: usize,
     peer: Option<DeviceHandle>,
     source: Option<ModuleSource>,
@@ -44,7 +65,9 @@ impl Context {
         report_progress: fn(String),
     ) -> Result<Self> {
         let device = DeviceHandle::new(backend.open(index)?)?;
+        let has_timing = device.capabilities().has(Feature::EventTiming);
         Ok(Self {
+            opening: has_timing.then(|| Opening::record(&device).ok()).flatten(),
             source: kernels::source_for(&device, &options),
             device,
             options,
@@ -124,6 +147,28 @@ impl Context {
     /// A size or a count, which a light run shrinks.
     pub(crate) fn scaled(&self, full: usize, light: usize) -> usize {
         if self.options.light { light } else { full }
+    }
+
+    /// Whether the device is the processor itself, where commands and events cost so little that
+    /// a case can afford many more of them.
+    pub(crate) fn is_host(&self) -> bool {
+        self.device.info().kind == DeviceKind::Host
+    }
+
+    /// Whether a case can give the device a closure as a kernel.
+    pub(crate) fn runs_rust(&self) -> bool {
+        Dialect::of(&self.device, &self.options) == Some(Dialect::Rust)
+    }
+
+    /// The format to generate kernels in. Skips the case if the suite can write none for the device.
+    pub(crate) fn dialect(&self) -> Result<Dialect> {
+        match (Dialect::of(&self.device, &self.options), self.device.formats().first()) {
+            (Some(dialect), _) => Ok(dialect),
+            (None, Some(format)) => {
+                skip(format_args!("the suite cannot generate kernels as {format}"))
+            }
+            (None, None) => skip("the device runs no kernels"),
+        }
     }
 
     /// The suite's module. Skips the case if there is no code for the device.

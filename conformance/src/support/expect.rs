@@ -60,3 +60,8 @@ pub(crate) fn expect_error<T>(
         Ok(_) => bail!("{what}: expected the error `{kind}`, found success"),
     }
 }
+
+/// Whether the error says that the driver has no room for another object.
+pub(crate) fn is_shortage(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Exhausted | ErrorKind::OutOfMemory)
+}

@@ -1,13 +1,21 @@
 //! What cases are written with.
 
 mod arena;
+mod brake;
 mod context;
 mod expect;
 mod gate;
+mod rust_kernel;
+mod tap;
 mod threads;
+mod waits;
 
-pub(crate) use arena::{Arena, KINDS, expect_usable, noise};
+pub(crate) use arena::{Arena, KINDS, expect_usable, noise, seeded_noise};
+pub(crate) use brake::Brake;
 pub(crate) use context::Context;
-pub(crate) use expect::{Skip, expect_eq, expect_error, expect_same, skip};
+pub(crate) use expect::{Skip, expect_eq, expect_error, expect_same, is_shortage, skip};
 pub(crate) use gate::Gate;
+pub(crate) use rust_kernel::rust_kernel;
+pub(crate) use tap::Tap;
 pub(crate) use threads::on_threads;
+pub(crate) use waits::{block_on, poll_until};

@@ -3,7 +3,7 @@
 use hal_conformance::Rule;
 
 macro_rules! bugs {
-    ($($bug:ident breaks $rule:ident;)*) => {
+    ($($bug:ident breaks $rule:ident $(in $case:literal)?;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Bug {
             /// The control: the wrapper alone.
@@ -11,7 +11,9 @@ macro_rules! bugs {
             $($bug,)*
         }
 
-        pub(crate) const BUGS: &[(Bug, Rule)] = &[$((Bug::$bug, Rule::$rule)),*];
+        /// Each bug with its rule, and the case that must catch it if not just any will do.
+        pub(crate) const BUGS: &[(Bug, Rule, Option<&str>)] =
+            &[$((Bug::$bug, Rule::$rule, [$(Some($case),)? None][0])),*];
     };
 }
 
@@ -74,9 +76,62 @@ bugs! {
     QueryHidesFaults breaks Sticky;
     FaultBlamesLastCommand breaks Spread;
     FaultTakesEveryStream breaks Spread;
+
+    // These show only at a limit or past a threshold.
+    ValuesHave1024Bytes breaks Values in "limit::most_value_bytes";
+    OnlyEightBuffersAreBound breaks Binding in "limit::most_buffers";
+    ValuesAndBuffersShareTheirRoom breaks Values in "limit::most_buffers_and_values_at_once";
+    GroupDepthIsClamped breaks Groups in "limit::largest_group_on_each_axis";
+    SecondAxisHas16Bits breaks Grid in "limit::many_groups_on_each_axis";
+    ItemCountHas32Bits breaks Grid in "limit::longest_grid_on_each_axis";
+    SharedMemoryHas48Kibibytes breaks Groups in "limit::every_shared_byte";
+    BindingLengthHas32Bits breaks Binding in "limit::largest_binding";
+    AllocationLimitIsOverstated breaks Limits in "limit::largest_allocation";
+    QueueHolds1000Commands breaks BackPressure in "limit::full_queue";
+
+    PitchHas16Bits breaks Pitch in "size::long_pitches";
+    PitchHas32Bits breaks Pitch in "size::far_rows";
+    RowCountHas16Bits breaks Pitch in "size::tall_rows";
+    RowWidthHas16Bits breaks Pitch in "size::wide_rows";
+    CopyLengthHas24Bits breaks Copy in "size::lengths_past_24_bits";
+    StagingHolds32Mebibytes breaks Copy in "size::transfers_of_64_mebibytes";
+    CopyOfOneWholeChunkIsLost breaks Copy in "size::copies_around_powers_of_two";
+    BatchEntrySizeHas16Bits breaks Batch in "size::batches_around_powers_of_two";
+    BatchOffsetHas32Bits breaks Batch in "size::far_copies_and_fills";
+    FillCountHas16Bits breaks Fill in "size::fills_around_powers_of_two";
+    BindingSkewHas7Bits breaks Binding in "size::views_at_every_skew";
+    BindingOffsetHas32Bits breaks Binding in "size::far_views";
+
+    TrimWipesNextPage breaks Disjoint in "pool::neighbours_survive_trims_and_growth";
+    TrimWipesPreviousPage breaks Disjoint in "pool::neighbours_survive_trims_and_growth";
+    GrowthWipesPreviousPage breaks Disjoint in "pool::neighbours_survive_trims_and_growth";
+
+    SegmentTableHas4096Slots breaks Disjoint in "count::live_segments";
+    StreamNumberHas8Bits breaks StreamWait in "count::live_streams";
+    KernelNumberHas8Bits breaks Compile in "count::kernels_of_one_module";
+    ModuleTableHas256Slots breaks Constants in "count::live_modules";
+    OnlySixteenConstantsAreSet breaks Constants in "count::constants_of_one_module";
+
+    PositionHas16Bits breaks Completion in "age::stream_after_many_commands";
+    EventsComeFromARing breaks EventScope in "age::event_after_many_later_ones";
+    StreamsShareARingOfEvents breaks EventScope in "age::pending_event_among_many_later_ones";
+    TimestampsComeFromARing breaks Elapsed in "age::timestamps_after_many_later_ones";
+    ElapsedTimeHas32Bits breaks Elapsed in "age::seconds_between_events";
+
+    TimedWaitHidesFaults breaks Sticky in "failure::every_way_of_asking";
+    FinishHidesFaults breaks Sticky in "driver::every_native_call_reports_a_fault";
+    FaultIsReportedOnce breaks Sticky in "driver::every_native_call_reports_a_fault";
 }
 
 impl Bug {
+    /// Whether it is in the virtual memory, which the other backends do without.
+    pub(crate) fn needs_growth_in_place(self) -> bool {
+        matches!(
+            self,
+            Self::TrimWipesNextPage | Self::TrimWipesPreviousPage | Self::GrowthWipesPreviousPage
+        )
+    }
+
     /// Whether it shows as a hang, and not as a wrong result.
     pub(crate) fn hangs(self) -> bool {
         matches!(self, Self::BatchIsNeverFlushed | Self::QueryNeedsAWait)

@@ -4,6 +4,9 @@
 mod bugs;
 mod commands;
 mod device;
+mod event;
+mod memory;
+mod module;
 mod stream;
 
 use std::process::ExitCode;
@@ -46,13 +49,17 @@ fn is_aimed_at(rule: Rule, case: &Case) -> bool {
     case.rules().contains(&rule) && case.area() != "sweep"
 }
 
-fn is_caught(bug: Bug, rule: Rule) -> Result<Failure, Failed> {
+fn may_catch(rule: Rule, name: Option<&str>, case: &Case) -> bool {
+    is_aimed_at(rule, case) && name.is_none_or(|name| name == case.name())
+}
+
+fn is_caught(bug: Bug, rule: Rule, name: Option<&str>) -> Result<Failure, Failed> {
     let expected = if bug.hangs() { FailureKind::Hang } else { FailureKind::Wrong };
     // Work reported as ended too early can crash on freed memory. That names no rule, so the search
     // goes on until a case has seen the bug itself.
     let counts = |failure: &Failure| failure.kind == expected;
     for _ in 0..ROUNDS {
-        match first_failure(bug, |case| is_aimed_at(rule, case), counts)? {
+        match first_failure(bug, |case| may_catch(rule, name, case), counts)? {
             None => {}
             Some(failure) if failure.to_string().contains(rule.text()) => return Ok(failure),
             Some(failure) => return Err(format!("the rule is not quoted in: {failure}").into()),
@@ -63,12 +70,12 @@ fn is_caught(bug: Bug, rule: Rule) -> Result<Failure, Failed> {
 
 /// Without this, a fault in the wrapper itself would pass for every catch.
 fn the_wrapper_alone_passes() -> Result<(), Failed> {
-    let is_used = |case: &Case| BUGS.iter().any(|(_, rule)| is_aimed_at(*rule, case));
+    let is_used = |case: &Case| BUGS.iter().any(|&(_, rule, name)| may_catch(rule, name, case));
     first_failure(Bug::None, is_used, |_| true)?.map_or(Ok(()), |failure| Err(failure.into()))
 }
 
 fn random_programs_shrink(bug: Bug, most_steps: usize) -> Result<(), Failed> {
-    let Failure { message, .. } = is_caught(bug, Rule::Sequential)?;
+    let Failure { message, .. } = is_caught(bug, Rule::Sequential, None)?;
     let steps = message.lines().filter(|line| line.contains("  thread ")).count();
     if !(1..=most_steps).contains(&steps) || !message.contains("--seed") {
         return Err(format!("expected a seed and up to {most_steps} steps in: {message}").into());
@@ -77,16 +84,22 @@ fn random_programs_shrink(bug: Bug, most_steps: usize) -> Result<(), Failed> {
 }
 
 fn main() -> ExitCode {
-    let all = BUGS.iter().map(|(bug, _)| *bug).chain([Bug::None]);
+    let all = BUGS.iter().map(|(bug, ..)| *bug).chain([Bug::None]);
     all.for_each(|bug| suite(bug).serve_if_worker());
 
-    let caught = BUGS.iter().map(|&(bug, rule)| {
+    let caught = BUGS.iter().map(|&(bug, rule, name)| {
         Trial::test(format!("{bug:?}_breaks_{}", rule.number()), move || {
-            is_caught(bug, rule).map(drop)
+            is_caught(bug, rule, name).map(drop)
         })
     });
-    let shrunk = [Bug::CopyRoundsOffset, Bug::FillRepeatsOneByte, Bug::PitchIsIgnored]
-        .map(|bug| Trial::test(format!("{bug:?}_shrinks"), move || random_programs_shrink(bug, 8)));
+    let shrunk = [
+        Bug::CopyRoundsOffset,
+        Bug::FillRepeatsOneByte,
+        Bug::PitchIsIgnored,
+        Bug::PitchHas16Bits,
+        Bug::BatchEntrySizeHas16Bits,
+    ]
+    .map(|bug| Trial::test(format!("{bug:?}_shrinks"), move || random_programs_shrink(bug, 8)));
     let control = Trial::test("the_wrapper_alone_passes", the_wrapper_alone_passes);
     let trials = [control].into_iter().chain(caught).chain(shrunk).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()

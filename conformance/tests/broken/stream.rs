@@ -1,46 +1,74 @@
-//! Bugs in queues, events and the reporting of faults.
+//! Bugs in queues.
 
-use std::any::Any;
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use hal_core::backend::{Command, Direction, Fault, Status, Ticket};
 use hal_core::{Error, ErrorKind, Event, Result, Stream, Timing};
 
 use crate::bugs::Bug;
 use crate::commands::mistranslate;
+use crate::event::{BrokenEvent, Shared, Slot};
 
 pub(crate) struct BrokenStream {
     bug: Bug,
     inner: Box<dyn Stream>,
     /// A second queue, as for a copy engine.
     side: Box<dyn Stream>,
-    /// The first fault on the whole device.
-    device_fault: Arc<OnceLock<Fault>>,
+    shared: Arc<Shared>,
+    number: usize,
     batch: Vec<(Ticket, Command)>,
     before_last_command: Option<Arc<dyn Event>>,
     last_ticket: Option<Ticket>,
     last_values: Vec<u8>,
+    has_reported: Arc<AtomicBool>,
+    /// The commands ever submitted.
+    position: usize,
+    /// Events behind the commands that the bug keeps track of.
+    recent: VecDeque<Arc<dyn Event>>,
+    /// The slots of the latest events, oldest first.
+    ring: VecDeque<Slot>,
 }
 
 impl BrokenStream {
-    pub(crate) fn new(
-        bug: Bug,
-        [inner, side]: [Box<dyn Stream>; 2],
-        device_fault: Arc<OnceLock<Fault>>,
-    ) -> Self {
-        let (batch, before_last_command, last_ticket, last_values) = Default::default();
+    pub(crate) fn new(bug: Bug, [inner, side]: [Box<dyn Stream>; 2], shared: Arc<Shared>) -> Self {
         Self {
             bug,
             inner,
             side,
-            device_fault,
-            batch,
-            before_last_command,
-            last_ticket,
-            last_values,
+            number: shared.streams.fetch_add(1, Ordering::Relaxed),
+            shared,
+            batch: Vec::new(),
+            before_last_command: None,
+            last_ticket: None,
+            last_values: Vec::new(),
+            has_reported: Arc::default(),
+            position: 0,
+            recent: VecDeque::new(),
+            ring: VecDeque::new(),
         }
+    }
+
+    /// A slot that holds `event`. Where slots come from a ring, it may be an older event's too.
+    fn slot_for(&mut self, event: Arc<dyn Event>, timing: Timing) -> Slot {
+        let mut shared_ring = self.shared.ring.lock().unwrap();
+        let (ring, size) = match (self.bug, timing) {
+            (Bug::EventsComeFromARing, _) => (&mut self.ring, 4096),
+            (Bug::TimestampsComeFromARing, Timing::On) => (&mut self.ring, 1024),
+            (Bug::StreamsShareARingOfEvents, _) => (&mut *shared_ring, 2048),
+            _ => return Arc::new(Mutex::new(event)),
+        };
+        let is_full = ring.len() == size;
+        let slot = match ring.pop_front_if(|_| is_full) {
+            Some(oldest) => {
+                *oldest.lock().unwrap() = event;
+                oldest
+            }
+            None => Arc::new(Mutex::new(event)),
+        };
+        ring.push_back(Arc::clone(&slot));
+        slot
     }
 
     fn send_batch(&mut self) -> Result<()> {
@@ -57,6 +85,7 @@ unsafe impl Stream for BrokenStream {
         let mut command = command.clone();
         mistranslate(self.bug, &mut command);
         self.last_ticket = Some(ticket);
+        self.position += 1;
         match (self.bug, &mut command) {
             (Bug::UploadOvertakes, Command::Copy(copy))
                 if copy.direction == Direction::HostToDevice =>
@@ -71,6 +100,21 @@ unsafe impl Stream for BrokenStream {
             }
             (Bug::EventMissesLastCommand, _) => {
                 self.before_last_command = Some(self.inner.record(Timing::Off)?);
+            }
+            // A full queue loses the command without a word.
+            (Bug::QueueHolds1000Commands, _) => {
+                let has_ended =
+                    |event: &mut Arc<dyn Event>| !matches!(event.query(), Status::Pending);
+                while self.recent.pop_front_if(has_ended).is_some() {}
+                if self.recent.len() < 1000 {
+                    // SAFETY: the caller's promise.
+                    unsafe { self.inner.submit(ticket, &command)? };
+                    self.recent.push_back(self.inner.record(Timing::Off)?);
+                }
+                return Ok(());
+            }
+            (Bug::PositionHas16Bits, _) if self.position.is_multiple_of(1 << 16) => {
+                self.recent = [self.inner.record(Timing::Off)?].into();
             }
             (Bug::ValuesAreStale, Command::Launch(launch)) => {
                 if self.last_values.len() == launch.values().len() {
@@ -96,104 +140,39 @@ unsafe impl Stream for BrokenStream {
     fn record(&mut self, timing: Timing) -> Result<Arc<dyn Event>> {
         self.send_batch()?;
         let early = self.before_last_command.take().filter(|_| timing == Timing::Off);
+        let mut event = early.map_or_else(|| self.inner.record(timing), Ok)?;
+        // Until the device's position has wrapped too, it seems to be far ahead of this event's.
+        let is_wrapping = |last: &Arc<dyn Event>| matches!(last.query(), Status::Pending);
+        if self.bug == Bug::PositionHas16Bits && self.recent.back().is_some_and(is_wrapping) {
+            event = self.side.record(timing)?;
+        }
         Ok(Arc::new(BrokenEvent {
             bug: self.bug,
-            inner: early.map_or_else(|| self.inner.record(timing), Ok)?,
-            device_fault: Arc::clone(&self.device_fault),
+            slot: self.slot_for(event, timing),
+            shared: Arc::clone(&self.shared),
+            stream: self.number,
             last_ticket: self.last_ticket,
             was_waited_for: AtomicBool::new(false),
+            has_reported: Arc::clone(&self.has_reported),
         }))
     }
 
     fn wait_event(&mut self, event: &Arc<dyn Event>) -> Result<()> {
         self.send_batch()?;
-        let event = &BrokenEvent::of(&**event)?.inner;
+        let event = BrokenEvent::of(&**event)?;
         match self.bug {
             Bug::StreamWaitDoesNothing => Ok(()),
-            _ => self.inner.wait_event(event),
+            // A stream need not wait for itself.
+            Bug::StreamNumberHas8Bits if event.stream % 256 == self.number % 256 => Ok(()),
+            _ => self.inner.wait_event(&event.inner()),
         }
     }
 
     fn finish(&mut self) -> Result<(), Fault> {
         self.send_batch()?;
-        self.inner.finish()
-    }
-}
-
-struct BrokenEvent {
-    bug: Bug,
-    inner: Arc<dyn Event>,
-    device_fault: Arc<OnceLock<Fault>>,
-    last_ticket: Option<Ticket>,
-    was_waited_for: AtomicBool,
-}
-
-impl BrokenEvent {
-    fn of(event: &dyn Event) -> Result<&Self> {
-        let event = (event as &dyn Any).downcast_ref();
-        event.ok_or_else(|| Error::invalid("the event is another backend's"))
-    }
-
-    fn misreport(&self, status: Status) -> Status {
-        match (self.bug, status) {
-            (Bug::FaultIsSwallowed, Status::Failed(_)) => Status::Succeeded,
-            (Bug::FaultBlamesLastCommand, Status::Failed(mut fault)) => {
-                fault.command = self.last_ticket;
-                Status::Failed(fault)
-            }
-            (Bug::FaultTakesEveryStream, Status::Failed(fault)) => {
-                self.device_fault.get_or_init(|| fault.error.clone().into());
-                Status::Failed(fault)
-            }
-            (Bug::FaultTakesEveryStream, Status::Succeeded) => {
-                self.device_fault.get().cloned().map_or(Status::Succeeded, Status::Failed)
-            }
-            (_, status) => status,
-        }
-    }
-}
-
-// SAFETY: as for the stream.
-unsafe impl Event for BrokenEvent {
-    fn query(&self) -> Status {
-        match (self.bug, self.inner.query()) {
-            (Bug::QueryCompletesEarly, Status::Pending) => Status::Succeeded,
-            (Bug::QueryHidesFaults, Status::Failed(_)) => Status::Succeeded,
-            (Bug::QueryNeedsAWait, _) if !self.was_waited_for.load(Ordering::Relaxed) => {
-                Status::Pending
-            }
-            (_, status) => self.misreport(status),
-        }
-    }
-
-    fn wait(&self) -> Result<(), Fault> {
-        // As if the driver's default timeout had passed, and nobody had looked at its code.
-        let patience = match self.bug {
-            Bug::HostWaitReturnsEarly => Duration::from_millis(1),
-            _ => Duration::MAX,
-        };
-        match self.wait_timeout(patience) {
-            Status::Failed(fault) => Err(fault),
-            Status::Pending | Status::Succeeded => Ok(()),
-        }
-    }
-
-    fn wait_timeout(&self, timeout: Duration) -> Status {
-        self.was_waited_for.store(true, Ordering::Relaxed);
-        let timeout = if self.bug == Bug::TimeoutIsIgnored { Duration::MAX } else { timeout };
-        match self.inner.wait_timeout(timeout) {
-            Status::Pending if self.bug == Bug::TimeoutCountsAsSuccess => Status::Succeeded,
-            status => self.misreport(status),
-        }
-    }
-
-    fn elapsed_since(&self, start: &dyn Event) -> Result<Duration> {
-        let elapsed = self.inner.elapsed_since(&*Self::of(start)?.inner)?;
-        match self.bug {
-            Bug::ElapsedTimeIsTooShort => Ok(elapsed / 1000),
-            Bug::ElapsedTimeIsTooLong => Ok(elapsed * 1000),
-            Bug::TimingIsOnlyClaimed => Err(Error::unsupported("no profiling")),
-            _ => Ok(elapsed),
-        }
+        self.inner.finish().or_else(|fault| match self.bug {
+            Bug::FinishHidesFaults => Ok(()),
+            _ => Err(fault),
+        })
     }
 }

@@ -8,7 +8,7 @@ use libloading::Library;
 use super::Block;
 use super::builtin::{Builtin, KERNELS};
 use super::native::{self, Native};
-use super::suite;
+use super::{generated, suite};
 use crate::abi::PARAM_INVALID;
 use crate::failure::Result;
 
@@ -116,7 +116,8 @@ impl Manifest {
 }
 
 fn builtin(name: &str) -> Parsed<Code> {
-    let found = KERNELS.iter().chain(suite::KERNELS).find(|(known, _)| *known == name);
+    let mut all = KERNELS.iter().chain(suite::KERNELS).chain(generated::KERNELS);
+    let found = all.find(|(known, _)| *known == name);
     found.map(|(_, code)| Code::Builtin(*code)).ok_or(format!("no kernel {name:?} is built in"))
 }
 

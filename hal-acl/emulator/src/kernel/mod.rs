@@ -3,6 +3,7 @@
 mod block;
 mod builtin;
 mod convention;
+mod generated;
 mod manifest;
 mod native;
 mod suite;
