@@ -1,39 +1,51 @@
-//! The two moments of an exit at which a gate can close.
+//! The two moments of an exit at which a gate can close, and the fork that disables it.
 
-use std::sync::OnceLock;
-
-use parking_lot::Mutex;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 use crate::gate::Gate;
 
-static AT_EXIT: Gates = Gates::new();
-static BEFORE_HANDLERS: Gates = Gates::new();
+/// The gates that have been used, newest first. The list has no lock, which a fork could leave held.
+static USED: AtomicPtr<Node> = AtomicPtr::new(std::ptr::null_mut());
 
-/// The gates that close at one moment.
-struct Gates {
-    /// The process that added them. A forked child has none of the drivers' threads.
-    owner: OnceLock<u32>,
-    gates: Mutex<Vec<&'static Gate>>,
+struct Node {
+    gate: &'static Gate,
+    next: *mut Node,
 }
 
-impl Gates {
-    const fn new() -> Self {
-        Self { owner: OnceLock::new(), gates: Mutex::new(Vec::new()) }
-    }
-
-    fn add(&self, gate: &'static Gate) {
-        self.owner.get_or_init(std::process::id);
-        let mut gates = self.gates.lock();
-        if !gates.iter().any(|known| std::ptr::eq(*known, gate)) {
-            gates.push(gate);
+/// Adds a gate to the list. Threads that race to a gate's first use list it twice, which is harmless.
+pub(crate) fn list(gate: &'static Gate) {
+    #[cfg(unix)]
+    {
+        extern "C" fn in_child() {
+            used().for_each(Gate::inherit);
         }
+        // SAFETY: the handler only reads and writes atomics, and may run any number of times.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     }
+    let node = Box::into_raw(Box::new(Node { gate, next: std::ptr::null_mut() }));
+    let _ = USED.fetch_update(AcqRel, Acquire, |next| {
+        // SAFETY: no other thread can reach the node until this update has succeeded.
+        unsafe { (*node).next = next };
+        Some(node)
+    });
+}
 
-    fn close_if(&self, is_exiting: impl FnOnce() -> bool) {
-        if self.owner.get() == Some(&std::process::id()) && is_exiting() {
-            let gates = self.gates.lock().clone();
-            gates.into_iter().for_each(Gate::close);
-        }
+fn used() -> impl Iterator<Item = &'static Gate> {
+    // SAFETY: the list holds only null pointers and nodes that are never changed or freed.
+    let node = |pointer: *mut Node| unsafe { pointer.as_ref() };
+    std::iter::successors(node(USED.load(Acquire)), move |it| node(it.next)).map(|it| it.gate)
+}
+
+/// When a gate closes.
+pub(crate) struct Moments {
+    at_exit: AtomicBool,
+    before_handlers: AtomicBool,
+}
+
+impl Moments {
+    pub(crate) const fn new() -> Self {
+        Self { at_exit: AtomicBool::new(false), before_handlers: AtomicBool::new(false) }
     }
 }
 
@@ -42,9 +54,10 @@ impl Gate {
     /// that the driver has registered so far. Call it again after the driver has registered more.
     pub fn close_at_exit(&'static self) {
         extern "C" fn handler() {
-            AT_EXIT.close_if(|| true);
+            used().filter(|gate| gate.moments.at_exit.load(SeqCst)).for_each(Gate::close);
         }
-        AT_EXIT.add(self);
+        self.state_in_use();
+        self.moments.at_exit.store(true, SeqCst);
         // SAFETY: the handler takes no arguments, does not unwind, and may run any number of times.
         unsafe { libc::atexit(handler) };
     }
@@ -56,7 +69,8 @@ impl Gate {
     /// So it works only with glibc, and only when the main thread or a [marked](mark_thread) one
     /// exits. It marks the calling thread.
     pub fn close_before_exit_handlers(&'static self) {
-        BEFORE_HANDLERS.add(self);
+        self.state_in_use();
+        self.moments.before_handlers.store(true, SeqCst);
         mark_thread();
     }
 }
@@ -70,11 +84,17 @@ pub fn mark_thread() {
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod glibc {
+    use super::{Gate, SeqCst, used};
+
     pub(super) struct Sentinel;
 
     impl Drop for Sentinel {
         fn drop(&mut self) {
-            super::BEFORE_HANDLERS.close_if(|| is_main_thread() || is_within_exit());
+            let is_due = |gate: &&Gate| gate.moments.before_handlers.load(SeqCst);
+            let mut gates = used().filter(is_due).filter(|gate| !gate.is_inherited()).peekable();
+            if gates.peek().is_some() && (is_main_thread() || is_within_exit()) {
+                gates.for_each(Gate::close);
+            }
         }
     }
 

@@ -9,6 +9,9 @@
 //!
 //! The gate must close before the driver's destructors run, and there are two ways to arrange that:
 //! [`Gate::close_at_exit`] and [`Gate::close_before_exit_handlers`].
+//!
+//! A driver does not survive a fork either. In a forked child, a gate that the parent had entered is
+//! [inherited](Gate::is_inherited): it refuses [`Gate::try_enter`], and an exit does not wait for it.
 
 mod gate;
 mod hooks;

@@ -63,3 +63,17 @@ fn copy(
     }
     dst[index] = word;
 }
+
+var<storage, read_write> stash: array<u32>;
+
+// Clears `dst` from byte `start` on and keeps what it held in `stash`, or else puts that back.
+@compute @workgroup_size(GROUP_SIZE)
+fn exchange(@builtin(global_invocation_id) id: vec3u, start: u32, restores: u32) {
+    if id.x >= arrayLength(&dst) {
+        return;
+    }
+    let word = dst[id.x];
+    let own = select(0u, (1u << (8 * start)) - 1, id.x == 0);
+    dst[id.x] = (word & own) | select(0u, stash[id.x] & ~own, restores != 0);
+    stash[id.x] = word;
+}

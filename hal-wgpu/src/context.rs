@@ -10,9 +10,10 @@ use wgpu::wgt::PollType;
 use wgpu::{ErrorFilter, wgc};
 
 use crate::gate::{self, Guarded};
+use crate::lavapipe;
 
-/// The position of a submission in the device's only queue.
-pub(crate) type Submission = u64;
+/// wgpu's number for a submission.
+pub(crate) type NativeSubmission = u64;
 
 /// What reading the device's clock between two commands takes.
 pub(crate) const TIMESTAMPS: wgpu::Features =
@@ -28,6 +29,7 @@ pub(crate) struct Context {
     pub(crate) features: wgpu::Features,
     /// The processor imitates the device.
     pub(crate) is_software: bool,
+    pub(crate) is_lavapipe: bool,
     lost: OnceLock<Error>,
 }
 
@@ -48,6 +50,7 @@ impl Context {
             limits: device.limits(),
             features: device.features(),
             is_software: device.adapter_info().device_type == wgpu::DeviceType::Cpu,
+            is_lavapipe: lavapipe::is_behind(&device.adapter_info()),
             device: Guarded::new(device),
             queue: Guarded::new(queue),
             core_device: Guarded::new(core_device),
@@ -125,14 +128,14 @@ impl Context {
 
     pub(crate) fn submit(
         &self,
-        commands: impl FnOnce() -> wgpu::CommandBuffer,
-    ) -> Result<Submission> {
-        self.scoped(|| self.core_queue.submit(&[commands().as_core()?]))?
+        commands: impl FnOnce() -> Option<Arc<wgc::command::CommandBuffer>>,
+    ) -> Result<NativeSubmission> {
+        self.scoped(|| self.core_queue.submit(&[commands()?]))?
             .ok_or_else(|| Error::new(ErrorKind::Driver, "the queue refused a submission"))
     }
 
     /// Waits for a submission, delivers the mappings that are due, and says whether it has ended.
-    pub(crate) fn wait(&self, submission: Submission, timeout: Duration) -> Result<bool> {
+    pub(crate) fn wait(&self, submission: NativeSubmission, timeout: Duration) -> Result<bool> {
         let _call = gate::enter()?;
         let wait = PollType::Wait { submission_index: Some(submission), timeout: Some(timeout) };
         match self.core_device.poll(wait) {

@@ -11,13 +11,13 @@ use hal_core::{
 use crate::context::Context;
 use crate::gate;
 use crate::memory::Memory;
-use crate::module::{WgpuModule, compiling};
+use crate::module::WgpuModule;
 use crate::properties::properties;
 use crate::queue::DeviceQueue;
 use crate::stream::WgpuStream;
 use crate::toolkit::Toolkit;
 use crate::warm_up::warm_up;
-use crate::wgsl::ParsedModule;
+use crate::wgsl::{ParsedModule, compiling};
 
 pub(crate) struct WgpuDevice {
     properties: Properties,
@@ -27,13 +27,14 @@ pub(crate) struct WgpuDevice {
 
 impl WgpuDevice {
     pub(crate) fn new(index: usize, device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
+        let _call = gate::enter_to_open()?;
         let context = Arc::new(Context::new(device, queue)?);
         warm_up(&context);
         gate::EXIT.close_at_exit();
         Ok(Self {
             properties: properties(index, &context),
             toolkit: Arc::new(Toolkit::new(Arc::clone(&context))),
-            device_queue: Arc::new(DeviceQueue::new(context)),
+            device_queue: Arc::new(DeviceQueue::new(context)?),
         })
     }
 }
@@ -59,7 +60,8 @@ unsafe impl Device for WgpuDevice {
 
     fn load(&self, source: &ModuleSource, code: &Code) -> Result<Box<dyn Module>> {
         let text = code.text().ok_or_else(|| Error::invalid("WGSL must be UTF-8 text"))?;
-        let source = compiling(|| ParsedModule::parse(source.name(), text, source.constants()))?;
+        let parse = || ParsedModule::parse(source.name(), text, source.constants());
+        let source = compiling(text.len(), parse)?;
         Ok(Box::new(WgpuModule { source, context: Arc::clone(&self.device_queue.context) }))
     }
 }

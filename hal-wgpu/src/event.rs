@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use hal_core::backend::{Fault, Status};
 use hal_core::{Error, Event, Result};
 
-use crate::context::Submission;
-use crate::queue::DeviceQueue;
+use crate::queue::{DeviceQueue, LateFault, Submission};
 
 /// When an event was reached.
 pub(crate) enum Timestamp {
@@ -24,12 +23,15 @@ pub(crate) struct WgpuEvent {
     pub(crate) submission: Submission,
     /// The stream's failure, if it had one by then.
     pub(crate) fault: Option<Fault>,
+    pub(crate) late_fault: LateFault,
     pub(crate) stamp: Option<Timestamp>,
 }
 
 impl WgpuEvent {
     fn status(&self, deadline: Option<Instant>) -> Status {
-        match (self.device_queue.reach(self.submission, deadline), &self.fault) {
+        let reached = self.device_queue.reach(self.submission, deadline);
+        let late = self.late_fault.get().filter(|(failed, _)| *failed <= self.submission);
+        match (reached, self.fault.as_ref().or(late.map(|(_, fault)| fault))) {
             (Ok(false), _) => Status::Pending,
             (_, Some(fault)) => Status::Failed(fault.clone()),
             (reached, None) => reached.map(drop).into(),
@@ -37,9 +39,10 @@ impl WgpuEvent {
     }
 }
 
-// SAFETY: `DeviceQueue::reach` answers only once the submission's downloads are on the host, or will
+// SAFETY: `Queue::reach` answers only once the submission's downloads are on the host, or will
 // never be written. The device itself touches no host memory, and wgpu keeps its buffers alive.
-// A stream copies its failure into every later event, and a device's loss is permanent.
+// A stream copies its failure into every later event, a late fault is set before its submission
+// ends, and a device's loss is permanent.
 unsafe impl Event for WgpuEvent {
     fn query(&self) -> Status {
         self.wait_timeout(Duration::ZERO)

@@ -1,4 +1,5 @@
-//! Every call into wgpu passes this gate, which refuses it once the process is exiting.
+//! Every call into wgpu passes this gate, which refuses it once the process is exiting, and in
+//! a forked child.
 
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
@@ -11,10 +12,25 @@ pub(crate) static EXIT: Gate = Gate::new(Duration::from_secs(5));
 
 #[inline]
 pub(crate) fn enter() -> Result<Pass> {
-    EXIT.try_enter().ok_or_else(|| Error::new(ErrorKind::DeviceLost, "the process is exiting"))
+    EXIT.try_enter().ok_or_else(|| refusal(ErrorKind::DeviceLost))
 }
 
-/// Driver objects that are leaked rather than released once the process is exiting.
+/// As [`enter`], for a call that has no device to lose.
+pub(crate) fn enter_to_open() -> Result<Pass> {
+    EXIT.try_enter().ok_or_else(|| refusal(ErrorKind::Unavailable))
+}
+
+#[cold]
+fn refusal(kind_in_child: ErrorKind) -> Error {
+    if !EXIT.is_inherited() {
+        return Error::new(ErrorKind::DeviceLost, "the process is exiting");
+    }
+    let message = "this process is a fork of one that had used wgpu, and the driver does not \
+                   survive a fork; fork before the first use, or exec in the child";
+    Error::new(kind_in_child, message)
+}
+
+/// Driver objects that are leaked rather than released once the gate refuses.
 pub(crate) struct Guarded<T>(ManuallyDrop<T>);
 
 impl<T> Guarded<T> {

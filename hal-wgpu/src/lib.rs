@@ -6,14 +6,17 @@
 mod backend;
 mod context;
 mod device;
+mod discovery;
 mod event;
 mod gate;
 #[cfg(feature = "wgpu-31")]
 mod interop;
+mod lavapipe;
 mod memory;
 mod module;
 mod properties;
 mod queue;
+mod ring;
 mod staging;
 mod stream;
 mod toolkit;

@@ -1,6 +1,7 @@
 //! Device memory and ranges of it.
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use hal_core::backend::{Segment, Span};
@@ -19,13 +20,25 @@ pub(crate) fn unique_id() -> NonZeroU64 {
     NonZeroU64::MIN.saturating_add(NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
+/// Names an object in a cache's keys, and lets the cache see when the object is gone.
+pub(crate) struct Identity {
+    pub(crate) id: NonZeroU64,
+    pub(crate) life: Arc<()>,
+}
+
+impl Identity {
+    pub(crate) fn new() -> Self {
+        Self { id: unique_id(), life: Arc::default() }
+    }
+}
+
 /// A storage buffer of whole words.
 pub(crate) struct Memory {
     pub(crate) buffer: Guarded<wgpu::Buffer>,
     pub(crate) size: u64,
     /// Set if the drop destroys the buffer. Only then may bind groups for it be cached, because
     /// they would keep any other buffer alive.
-    pub(crate) id: Option<NonZeroU64>,
+    pub(crate) identity: Option<Identity>,
 }
 
 impl Memory {
@@ -35,7 +48,7 @@ impl Memory {
     /// Memory that is freed by its drop, so no unsubmitted command may be using it then.
     pub(crate) fn owned(context: &Context, label: &str, size: u64) -> Result<Self> {
         let mut memory = Self::counted(context, label, size)?;
-        memory.id = Some(unique_id());
+        memory.identity = Some(Identity::new());
         Ok(memory)
     }
 
@@ -45,7 +58,7 @@ impl Memory {
     }
 
     pub(crate) fn wrap(buffer: wgpu::Buffer) -> Self {
-        Self { size: buffer.size(), buffer: Guarded::new(buffer), id: None }
+        Self { size: buffer.size(), buffer: Guarded::new(buffer), identity: None }
     }
 
     /// # Safety
@@ -63,7 +76,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if let (Some(_), Ok(_call)) = (self.id, gate::enter()) {
+        if let (Some(_), Ok(_call)) = (&self.identity, gate::enter()) {
             self.buffer.destroy();
         }
     }
@@ -109,6 +122,10 @@ impl<'a> Region<'a> {
         let head = self.part(0, self.offset.next_multiple_of(WORD) - self.offset);
         let body = self.part(head.size, (self.size - head.size) / WORD * WORD);
         [head, body, self.part(head.size + body.size, WORD)]
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.shares_buffer_with(other) && self.offset < other.end() && other.offset < self.end()
     }
 
     pub(crate) fn shares_buffer_with(&self, other: &Self) -> bool {

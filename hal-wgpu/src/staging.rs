@@ -1,28 +1,40 @@
 //! The reused, mappable buffers that uploads and downloads pass through.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use hal_core::backend::{Fault, Ticket};
 use hal_core::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use wgpu::{BufferUsages, MapMode};
 
 use crate::context::Context;
 use crate::gate::Guarded;
+use crate::lavapipe;
+use crate::wgsl::LOOPS_RAN;
 
 const MIN_CHUNK: u64 = 64 << 10;
 /// Longer transfers go in pieces, so that the host's copying overlaps the device's.
 pub(crate) const MAX_CHUNK: u64 = 4 << 20;
-/// The staging memory of a device, past which a transfer waits for earlier ones.
-const BUDGET: u64 = 128 << 20;
+/// The sizes of chunks are the powers of two between those.
+const SIZES: usize = (MAX_CHUNK / MIN_CHUNK).ilog2() as usize + 1;
+/// The memory for the smallest chunks, past which a transfer waits for earlier ones. It is apart
+/// from that for the others, so that one stream's bulk transfer cannot hold up all small ones.
+const SMALL_BUDGET: u64 = 16 << 20;
+const BULK_BUDGET: u64 = 112 << 20;
+/// A software device copies no faster than the host, which gains nothing by running far ahead.
+const SOFTWARE_BULK_BUDGET: u64 = 16 << 20;
 /// How long an unused chunk is kept, at least.
-const LINGER: Duration = Duration::from_secs(1);
+pub(crate) const LINGER: Duration = Duration::from_secs(1);
 
 /// Where downloaded bytes go.
 pub(crate) enum Sink {
     Host(*mut u8),
     Timestamp(Arc<AtomicU64>),
+    /// The status word of a launch of the kernel with that name.
+    LoopCheck(Ticket, Arc<str>),
 }
 
 // SAFETY: `hal-core` lets any thread write a download's destination until the download has ended.
@@ -78,11 +90,13 @@ impl StagingBuffer {
         self.mapped.get().copied()
     }
 
-    /// Hands the bytes of a mapped download chunk to their sinks, and unmaps it.
+    /// Hands the bytes of a mapped download chunk to their sinks, and unmaps it. Returns the first
+    /// fault that they show.
     ///
     /// # Safety
     /// The downloads have not been reported as ended, so their destinations are still ours.
-    pub(crate) unsafe fn deliver(&mut self) -> Result<()> {
+    pub(crate) unsafe fn deliver(&mut self) -> Result<Option<Fault>> {
+        let mut fault = None;
         let view = self.buffer.get_mapped_range(..self.used).map_err(unmappable)?;
         for Delivery { offset, size, sink } in self.deliveries.drain(..) {
             let bytes = &view[offset..offset + size];
@@ -93,11 +107,15 @@ impl StagingBuffer {
                 Sink::Timestamp(ticks) => {
                     ticks.store(bytemuck::pod_read_unaligned(bytes), Ordering::Release);
                 }
+                Sink::LoopCheck(launch, kernel) if bytes != LOOPS_RAN.to_ne_bytes() => {
+                    fault.get_or_insert_with(|| lavapipe::loop_was_cut(launch, &kernel));
+                }
+                Sink::LoopCheck(..) => {}
             }
         }
         drop(view);
         self.buffer.unmap();
-        Ok(())
+        Ok(fault)
     }
 }
 
@@ -111,40 +129,59 @@ pub(crate) fn unmappable(error: wgpu::MapRangeError) -> Error {
     Error::new(ErrorKind::Driver, format!("a staging buffer is not mapped: {error}"))
 }
 
-#[derive(Default)]
-struct Idle {
-    /// Oldest first.
-    chunks: Vec<(StagingBuffer, Instant)>,
-    is_swept: bool,
+/// The idle chunks of one size and mode with the time at which they came back, oldest first.
+type Idle = VecDeque<(StagingBuffer, Instant)>;
+
+/// The memory that chunks of some sizes may take together.
+struct Budget {
+    limit: u64,
+    taken: Arc<AtomicU64>,
 }
 
-/// A device's chunks.
-#[derive(Default)]
+/// A device's chunks. None is freed under the lock, since that calls the driver.
 pub(crate) struct Staging {
-    idle: Arc<Mutex<Idle>>,
-    total: Arc<AtomicU64>,
+    idle: Mutex<[[Idle; 2]; SIZES]>,
+    small: Budget,
+    bulk: Budget,
 }
 
 impl Staging {
+    pub(crate) fn new(context: &Context) -> Self {
+        let budget = |limit| Budget { limit, taken: Arc::default() };
+        let bulk = if context.is_software { SOFTWARE_BULK_BUDGET } else { BULK_BUDGET };
+        Self { idle: Mutex::default(), small: budget(SMALL_BUDGET), bulk: budget(bulk) }
+    }
+
     fn chunk_size(size: u64) -> u64 {
         size.next_power_of_two().max(MIN_CHUNK)
     }
 
+    fn budget(&self, size: u64) -> &Budget {
+        if size <= MIN_CHUNK { &self.small } else { &self.bulk }
+    }
+
+    fn with_idle<R>(&self, mode: MapMode, size: u64, act: impl FnOnce(&mut Idle) -> R) -> R {
+        let class = (Self::chunk_size(size) / MIN_CHUNK).ilog2() as usize;
+        act(&mut self.idle.lock()[class][usize::from(mode == MapMode::Read)])
+    }
+
     pub(crate) fn reuse(&self, mode: MapMode, size: u64) -> Option<StagingBuffer> {
-        let size = Self::chunk_size(size);
-        let chunks = &mut self.idle.lock().chunks;
-        let found = chunks.iter().rposition(|(it, _)| it.mode == mode && it.size == size)?;
-        Some(chunks.remove(found).0)
+        self.with_idle(mode, size, Idle::pop_back).map(|(chunk, _)| chunk)
     }
 
     /// Frees idle chunks until the budget allows a new one, and says whether it does.
     pub(crate) fn make_room_for(&self, size: u64) -> bool {
-        let fits = || self.bytes() + Self::chunk_size(size) <= BUDGET;
-        let chunks = &mut self.idle.lock().chunks;
-        while !fits() && !chunks.is_empty() {
-            chunks.remove(0);
+        let Budget { limit, taken } = self.budget(size);
+        let classes = if size <= MIN_CHUNK { 0..1 } else { 1..SIZES };
+        while taken.load(Ordering::Relaxed) + Self::chunk_size(size) > *limit {
+            let mut idle = self.idle.lock();
+            let unused = idle[classes.clone()].iter_mut().flatten().find_map(Idle::pop_front);
+            drop(idle);
+            if unused.is_none() {
+                return false;
+            }
         }
-        fits()
+        true
     }
 
     pub(crate) fn create(
@@ -159,42 +196,30 @@ impl Staging {
             MapMode::Read => BufferUsages::MAP_READ | BufferUsages::COPY_DST,
         };
         let buffer = Guarded::new(context.buffer("hal staging", size, usage)?);
-        self.total.fetch_add(size, Ordering::Relaxed);
-        let (mapped, total) = (Arc::default(), Arc::clone(&self.total));
+        let (mapped, total) = (Arc::default(), Arc::clone(&self.budget(size).taken));
+        total.fetch_add(size, Ordering::Relaxed);
         Ok(StagingBuffer { buffer, mode, deliveries: Vec::new(), size, used: 0, mapped, total })
     }
 
     pub(crate) fn give_back(&self, mut chunk: StagingBuffer) {
         chunk.used = 0;
-        let mut idle = self.idle.lock();
-        idle.chunks.push((chunk, Instant::now()));
-        if !idle.is_swept {
-            let weak = Arc::downgrade(&self.idle);
-            let sweeper = std::thread::Builder::new().name("hal-wgpu-staging".into());
-            idle.is_swept = sweeper.spawn(move || sweep(&weak)).is_ok();
-        }
+        self.with_idle(chunk.mode, chunk.size, |idle| idle.push_back((chunk, Instant::now())));
     }
 
     pub(crate) fn trim(&self) {
-        self.idle.lock().chunks.clear();
+        let unused = std::mem::take(&mut *self.idle.lock());
+        drop(unused);
     }
 
-    /// The size of all chunks, idle or not.
-    pub(crate) fn bytes(&self) -> u64 {
-        self.total.load(Ordering::Relaxed)
-    }
-}
-
-/// Frees the chunks that stay unused, and returns when none is left.
-fn sweep(idle: &Weak<Mutex<Idle>>) {
-    loop {
-        std::thread::sleep(LINGER);
-        let Some(idle) = idle.upgrade() else { return };
-        let mut idle = idle.lock();
-        idle.chunks.retain(|(_, since)| since.elapsed() < LINGER);
-        if idle.chunks.is_empty() {
-            idle.is_swept = false;
-            return;
+    /// Frees the chunks that have stayed unused, and says whether any idle ones are left.
+    pub(crate) fn sweep(&self) -> bool {
+        let (mut idle, mut unused) = (self.idle.lock(), Vec::new());
+        for chunks in idle.iter_mut().flatten() {
+            let old = chunks.partition_point(|(_, since)| since.elapsed() >= LINGER);
+            unused.extend(chunks.drain(..old));
         }
+        let is_any_left = idle.iter().flatten().any(|chunks| !chunks.is_empty());
+        drop((idle, unused));
+        is_any_left
     }
 }

@@ -1,4 +1,4 @@
-//! The kernels and buffers that a device's streams use for their own ends, made on first use.
+//! The kernels and buffers that a device's streams use for their own ends.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,7 +7,7 @@ use hal_core::{Result, Signature};
 use crate::context::Context;
 use crate::memory::Memory;
 use crate::module::WgpuKernel;
-use crate::wgsl::{BufferBinding, ParsedModule};
+use crate::wgsl::{BufferBinding, ParsedModule, compiling};
 
 /// Small enough to stay in a processor's cache.
 const RELAY_SIZE: u64 = 256 << 10;
@@ -15,20 +15,32 @@ const RELAY_SIZE: u64 = 256 << 10;
 pub(crate) struct Toolkit {
     fill: OnceLock<WgpuKernel>,
     copy: OnceLock<WgpuKernel>,
-    blanks: [OnceLock<Memory>; 3],
+    exchange: OnceLock<WgpuKernel>,
+    blanks: [OnceLock<Memory>; 2],
+    stash: OnceLock<Memory>,
     relay: OnceLock<Memory>,
+    source: OnceLock<ParsedModule>,
     context: Arc<Context>,
 }
 
 impl Toolkit {
+    /// The kernels are built now, so that no copy or fill waits for a compiler. After a failure the
+    /// first use tries again, and reports the error.
     pub(crate) fn new(context: Arc<Context>) -> Self {
-        Self {
+        let toolkit = Self {
             fill: OnceLock::new(),
             copy: OnceLock::new(),
+            exchange: OnceLock::new(),
             blanks: Default::default(),
+            stash: OnceLock::new(),
             relay: OnceLock::new(),
+            source: OnceLock::new(),
             context,
+        };
+        if let Err(error) = toolkit.fill().and(toolkit.copy()).and(toolkit.exchange()) {
+            tracing::debug!(%error, "the built-in kernels are left for later");
         }
+        toolkit
     }
 
     pub(crate) fn fill(&self) -> Result<&WgpuKernel> {
@@ -55,10 +67,23 @@ impl Toolkit {
         })
     }
 
-    /// What stands in for an absent buffer. Those of inputs stay zero, also the one that atomics
-    /// bind as writable.
+    pub(crate) fn exchange(&self) -> Result<&WgpuKernel> {
+        get_or_make(&self.exchange, || {
+            let buffers = Signature::new("exchange").read_write::<u32>("dst");
+            let buffers = buffers.read_write::<u32>("stash");
+            self.build(&buffers.value::<u32>("start").value::<u32>("restores"))
+        })
+    }
+
+    /// Room for the padding of all views of a launch. Its contents last for one submission.
+    pub(crate) fn stash(&self) -> Result<&Memory> {
+        let size = BufferBinding::MAX_COUNT as u64 * u64::from(BufferBinding::MAX_STRIDE);
+        get_or_make(&self.stash, || Memory::owned(&self.context, "hal stash", size))
+    }
+
+    /// What stands in for an absent buffer. That of inputs stays zero.
     pub(crate) fn blank(&self, slot: &BufferBinding) -> Result<&Memory> {
-        get_or_make(&self.blanks[usize::from(slot.writable) + usize::from(slot.written)], || {
+        get_or_make(&self.blanks[usize::from(slot.written)], || {
             Memory::owned(&self.context, "hal blank", BufferBinding::MAX_STRIDE.into())
         })
     }
@@ -69,8 +94,9 @@ impl Toolkit {
     }
 
     fn build(&self, signature: &Signature) -> Result<WgpuKernel> {
-        let source = ParsedModule::parse("bytes.wgsl", include_str!("bytes.wgsl"), [])?;
-        WgpuKernel::new(&self.context, &source, signature)
+        const CODE: &str = include_str!("bytes.wgsl");
+        let parse = || compiling(CODE.len(), || ParsedModule::parse("bytes.wgsl", CODE, []));
+        WgpuKernel::new(&self.context, get_or_make(&self.source, parse)?, signature)
     }
 }
 

@@ -54,7 +54,7 @@ fn run_new_shader(context: &Context) -> Result<()> {
         pass.set_bind_group(0, &group, &[]);
         pass.dispatch_workgroups(1, 1, 1);
         drop(pass);
-        encoder.finish()
+        encoder.finish().as_core()
     })?;
     context.wait(submission, Duration::from_secs(10)).map(drop)
 }

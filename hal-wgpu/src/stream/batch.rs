@@ -4,48 +4,21 @@ use std::mem::take;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
+use hal_core::backend::Ticket;
 use hal_core::{Error, Result};
-use wgpu::{BufferUsages, CommandEncoder, ComputePass, MapMode};
+use wgpu::{CommandEncoder, ComputePass, MapMode};
 
 use super::binding::Bound;
-use crate::context::{Context, Submission};
-use crate::module::ring_layout;
-use crate::queue::DeviceQueue;
-use crate::staging::{MAX_CHUNK, StagingBuffer};
-use crate::wgsl::ParamLayout;
+use crate::context::Context;
+use crate::gate::Guarded;
+use crate::module::WgpuKernel;
+use crate::queue::{DeviceQueue, LateFault, Submission, Work};
+use crate::ring::Ring;
+use crate::staging::{Delivery, MAX_CHUNK, Sink, StagingBuffer};
+use crate::wgsl::{LOOPS_RAN, ParamLayout};
 
 /// The commands after which a batch is submitted unasked, so that the device has work meanwhile.
 const MAX_BATCH: u64 = 1024;
-/// The parameter blocks of one submission.
-const RING_SIZE: usize = 128 << 10;
-
-/// Where kernels read the parameter blocks that are too large for immediate data.
-///
-/// Every submission fills it from the start. `write_buffer` overtakes the commands of this
-/// submission, as it must, but not those of earlier ones.
-struct Ring {
-    buffer: wgpu::Buffer,
-    group: wgpu::BindGroup,
-    blocks: Vec<u8>,
-}
-
-impl Ring {
-    fn new(context: &Context) -> Result<Self> {
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_DST;
-        let buffer = context.buffer("hal values", RING_SIZE as u64, usage)?;
-        let size = NonZeroU64::new(ParamLayout::MAX_SIZE as u64);
-        let resource =
-            wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer: &buffer, offset: 0, size });
-        let group = context.scoped(|| {
-            context.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                label: None,
-                layout: &ring_layout(&context.device),
-                entries: &[wgpu::BindGroupEntry { binding: 0, resource }],
-            })
-        })?;
-        Ok(Self { buffer, group, blocks: Vec::new() })
-    }
-}
 
 pub(super) struct Batch {
     // Before the encoder, because a pass must end first.
@@ -55,7 +28,12 @@ pub(super) struct Batch {
     bound: Option<NonZeroU64>,
     immediates: Vec<u8>,
     chunks: Vec<StagingBuffer>,
-    ring: Option<Ring>,
+    /// What the ring must hold for these commands.
+    blocks: Vec<u8>,
+    /// The status words among those blocks, by their offsets in the ring.
+    loop_checks: Vec<Delivery>,
+    /// The command that is being recorded.
+    pub(super) ticket: Option<Ticket>,
     /// Counts the commands ever recorded.
     pub(super) recorded: u64,
     /// The value of `recorded` at the latest submission.
@@ -63,6 +41,7 @@ pub(super) struct Batch {
     pub(super) latest: Submission,
     /// Why recorded commands were discarded. It sticks.
     pub(super) failure: Option<Error>,
+    pub(super) late_fault: LateFault,
     pub(super) device_queue: Arc<DeviceQueue>,
 }
 
@@ -74,11 +53,14 @@ impl Batch {
             bound: None,
             immediates: Vec::new(),
             chunks: Vec::new(),
-            ring: None,
+            blocks: Vec::new(),
+            loop_checks: Vec::new(),
+            ticket: None,
             recorded: 0,
             submitted: 0,
             latest: 0,
             failure: None,
+            late_fault: LateFault::default(),
             device_queue,
         }
     }
@@ -108,12 +90,13 @@ impl Batch {
     #[inline]
     pub(super) fn dispatch(
         &mut self,
+        program: &WgpuKernel,
         bound: &Bound,
         block: &[u8],
-        immediate: bool,
         [x, y, z]: [u32; 3],
-    ) -> Result<()> {
-        let offset = if immediate { None } else { Some(self.put_in_ring(block)?) };
+    ) {
+        let passing = program.passing;
+        let offset = passing.has_group().then(|| self.put_in_ring(program, block));
         let pass = match &mut self.pass {
             Some(pass) => pass,
             None => {
@@ -127,34 +110,43 @@ impl Batch {
             pass.set_pipeline(&bound.pipeline.compute);
             pass.set_bind_group(0, &bound.group, &[]);
         }
-        if let (Some(offset), Some(ring)) = (offset, &self.ring) {
-            pass.set_bind_group(1, &ring.group, &[offset]);
-        } else if is_new || self.immediates != block {
+        if let Some(offset) = offset {
+            pass.set_bind_group(1, self.device_queue.ring.group(passing), &[offset]);
+        }
+        if passing.is_immediate && (is_new || self.immediates != block) {
             pass.set_immediates(0, block);
             block.clone_into(&mut self.immediates);
         }
         pass.dispatch_workgroups(x, y, z);
         self.recorded += 1;
-        Ok(())
     }
 
-    fn put_in_ring(&mut self, block: &[u8]) -> Result<u32> {
+    /// Submits now, unless dispatches with blocks of these sizes fit in the present submission.
+    pub(super) fn make_room_for(&mut self, sizes: impl IntoIterator<Item = usize>) {
         let alignment = self.context().binding_alignment() as usize;
-        if self
-            .ring
-            .as_ref()
-            .is_some_and(|ring| ring.blocks.len() + ParamLayout::MAX_SIZE > RING_SIZE)
-        {
+        let padded = |size: usize| (size + ParamLayout::STATUS_SIZE).next_multiple_of(alignment);
+        let needed: usize = sizes.into_iter().map(padded).sum();
+        // Each block is bound with the greatest size that one can have.
+        if self.blocks.len() + needed + ParamLayout::MAX_SIZE > Ring::SIZE {
             self.submit();
         }
-        let ring = match &mut self.ring {
-            Some(ring) => ring,
-            none => none.insert(Ring::new(&self.device_queue.context)?),
-        };
-        let offset = ring.blocks.len();
-        ring.blocks.extend_from_slice(block);
-        ring.blocks.resize(ring.blocks.len().next_multiple_of(alignment), 0);
-        Ok(offset as u32)
+    }
+
+    fn put_in_ring(&mut self, program: &WgpuKernel, block: &[u8]) -> u32 {
+        self.make_room_for([block.len()]);
+        let start = self.blocks.len();
+        if !program.passing.is_immediate {
+            self.blocks.extend_from_slice(block);
+        }
+        if let Some(launch) = self.ticket.filter(|_| program.passing.checks_loops) {
+            let sink = Sink::LoopCheck(launch, Arc::clone(&program.entry.name));
+            let (offset, size) = (self.blocks.len(), size_of_val(&LOOPS_RAN));
+            self.loop_checks.push(Delivery { offset, size, sink });
+            self.blocks.extend(LOOPS_RAN.to_ne_bytes());
+        }
+        let alignment = self.context().binding_alignment() as usize;
+        self.blocks.resize(self.blocks.len().next_multiple_of(alignment), 0);
+        start as u32
     }
 
     /// Claims `size` bytes of staging memory, at most [`MAX_CHUNK`], for one more copy.
@@ -163,22 +155,46 @@ impl Batch {
         mode: MapMode,
         size: u64,
     ) -> Result<(&mut CommandEncoder, &mut StagingBuffer, u64)> {
-        // Downloads reach the host chunk by chunk, so one in an older chunk would overtake others.
+        // Only submitted chunks come back, so a batch must not hoard them.
+        let held = || self.chunks.iter().map(StagingBuffer::size).sum::<u64>();
+        if self.chunk_with_room(mode, size).is_none() && held() >= MAX_CHUNK {
+            self.submit();
+        }
+        self.claim(mode, size)
+    }
+
+    /// Downloads reach the host chunk by chunk, so one in an older chunk would overtake others.
+    fn chunk_with_room(&self, mode: MapMode, size: u64) -> Option<usize> {
         let newest = self.chunks.iter().rposition(|chunk| chunk.mode == mode);
-        let index = match newest.filter(|&index| self.chunks[index].has_room_for(size)) {
-            Some(index) => index,
-            None => {
-                // Only submitted chunks come back, so a batch must not hoard them.
-                if self.chunks.iter().map(StagingBuffer::size).sum::<u64>() >= MAX_CHUNK {
-                    self.submit();
-                }
-                self.chunks.push(self.device_queue.chunk(mode, size)?);
-                self.chunks.len() - 1
-            }
-        };
+        newest.filter(|&index| self.chunks[index].has_room_for(size))
+    }
+
+    fn claim(
+        &mut self,
+        mode: MapMode,
+        size: u64,
+    ) -> Result<(&mut CommandEncoder, &mut StagingBuffer, u64)> {
+        let index = self.chunk_with_room(mode, size).unwrap_or(self.chunks.len());
+        if index == self.chunks.len() {
+            self.chunks.push(self.device_queue.chunk(mode, size)?);
+        }
         let (encoder, chunks) = self.encoder_and_chunks();
         let offset = chunks[index].claim(size);
         Ok((encoder, &mut chunks[index], offset))
+    }
+
+    /// Downloads the status words of the batch's loop checks.
+    fn read_loop_checks(&mut self) -> Result<()> {
+        let checks = take(&mut self.loop_checks);
+        let Some(size) = checks.last().map(|last| (last.offset + last.size) as u64) else {
+            return Ok(());
+        };
+        let device_queue = Arc::clone(&self.device_queue);
+        let (encoder, chunk, start) = self.claim(MapMode::Read, size)?;
+        encoder.copy_buffer_to_buffer(&device_queue.ring.buffer, 0, &chunk.buffer, start, size);
+        let moved = |check: Delivery| Delivery { offset: start as usize + check.offset, ..check };
+        chunk.deliveries.extend(checks.into_iter().map(moved));
+        Ok(())
     }
 
     #[inline]
@@ -190,22 +206,30 @@ impl Batch {
 
     /// Hands what is recorded to the queue. If that fails, [`Self::failure`] says why.
     pub(super) fn submit(&mut self) {
+        let checked = self.read_loop_checks();
         self.pass = None;
         let Some(encoder) = self.encoder.take() else { return };
         self.submitted = self.recorded;
-        let submitted = self.device_queue.submit(take(&mut self.chunks), || {
-            if let Some(ring) = self.ring.as_ref().filter(|ring| !ring.blocks.is_empty()) {
-                self.device_queue.context.queue.write_buffer(&ring.buffer, 0, &ring.blocks);
-            }
-            encoder.finish()
-        });
-        if let Some(ring) = &mut self.ring {
-            ring.blocks.clear();
-        }
-        match submitted {
-            Ok(submission) => self.latest = submission,
+        let (blocks, chunks) = (take(&mut self.blocks), take(&mut self.chunks));
+        let finish = || {
+            let uploads = chunks.iter().filter(|chunk| chunk.mode == MapMode::Write);
+            uploads.for_each(|chunk| chunk.buffer.unmap());
+            Guarded::new(encoder.finish())
+        };
+        match checked.and_then(|()| self.context().scoped(finish)) {
+            Ok(commands) => self.hand_over(commands, blocks, chunks),
             Err(error) => self.fail(error),
         }
+    }
+
+    pub(super) fn hand_over(
+        &mut self,
+        commands: Guarded<wgpu::CommandBuffer>,
+        blocks: Vec<u8>,
+        chunks: Vec<StagingBuffer>,
+    ) {
+        let late_fault = Arc::clone(&self.late_fault);
+        self.latest = self.device_queue.submit(Work { commands, blocks, chunks, late_fault });
     }
 
     /// Makes this stream's next event cover another stream's submission.

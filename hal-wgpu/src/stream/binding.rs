@@ -1,7 +1,7 @@
 //! Chooses the range of a buffer to bind for a view, and caches the bind groups.
 
 use std::num::NonZeroU64;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use hal_core::Result;
 use rustc_hash::FxHashMap;
@@ -12,10 +12,12 @@ use crate::memory::{Memory, Region, unique_id};
 use crate::module::{Pipeline, WgpuKernel};
 use crate::wgsl::Variant;
 
-/// The bind groups that a stream keeps. A full cache starts again.
-const CAPACITY: usize = 1024;
+/// The most bind groups that a stream keeps. A sweep that leaves over half of them clears it.
+const CAPACITY: usize = 16 << 10;
+/// A cache is swept when it has doubled, but not below this size.
+const MIN_SWEPT: usize = 64;
 
-/// Where to start a binding so that `view` is whole elements of it, if there is such a place.
+/// Where to start a binding so that `view` starts at one of its elements, if there is such a place.
 ///
 /// Wide bindings are preferred, so that all views of a segment share their bind groups.
 #[inline]
@@ -23,9 +25,6 @@ pub(super) fn window_for(context: &Context, view: &Region, stride: u32) -> Optio
     let (limit, stride) = (context.binding_limit(), u64::from(stride));
     let suits = |start: &u64| (view.offset - start).is_multiple_of(stride);
     let reaches = |start: &u64| view.end() - start <= limit;
-    if !view.size.is_multiple_of(stride) {
-        return None;
-    }
     let coarse = view.offset & !((1 << (limit.ilog2() - 1)) - 1);
     [0, coarse].into_iter().filter(reaches).find(suits).or_else(|| {
         let alignment = context.binding_alignment();
@@ -47,41 +46,64 @@ struct Key {
     windows: SmallVec<[(Option<NonZeroU64>, u64); 8]>,
 }
 
+#[derive(Clone)]
 pub(super) struct Bound {
     pub(super) id: NonZeroU64,
     pub(super) pipeline: Arc<Pipeline>,
     pub(super) group: wgpu::BindGroup,
 }
 
-/// An entry holds no memory after its segment's drop, which destroys the buffer. It is never found
-/// again either, since ids are unique.
+struct Entry {
+    bound: Bound,
+    /// The lives of the kernel and the memory. Once one is over, the entry is never found again.
+    needs: Vec<Weak<()>>,
+}
+
+/// An entry holds no memory after its segment's drop, which destroys the buffer.
 #[derive(Default)]
-pub(super) struct BindGroups(FxHashMap<Key, Bound>);
+pub(super) struct BindGroups {
+    entries: FxHashMap<Key, Entry>,
+    /// The number of entries after the latest sweep.
+    survivors: usize,
+}
 
 impl BindGroups {
     /// Calls `record` with the pipeline and the bind group for these windows.
     #[inline]
-    pub(super) fn with(
+    pub(super) fn with<R>(
         &mut self,
         program: &WgpuKernel,
         variant: Variant,
         windows: &[Window],
-        record: impl FnOnce(&Bound) -> Result<()>,
-    ) -> Result<()> {
-        let ids = windows.iter().map(|window| (window.memory.id, window.start)).collect();
-        let key = Key { program: program.id, variant, windows: ids };
-        if let Some(bound) = self.0.get(&key) {
-            return record(bound);
+        record: impl FnOnce(&Bound) -> R,
+    ) -> Result<R> {
+        let place =
+            |window: &Window| (window.memory.identity.as_ref().map(|it| it.id), window.start);
+        let ids = windows.iter().map(place).collect();
+        let key = Key { program: program.identity.id, variant, windows: ids };
+        if let Some(entry) = self.entries.get(&key) {
+            return Ok(record(&entry.bound));
         }
         let bound = bind(program, &variant, windows)?;
-        record(&bound)?;
-        if windows.iter().all(|window| window.memory.id.is_some()) {
-            if self.0.len() == CAPACITY {
-                self.0.clear();
-            }
-            self.0.insert(key, bound);
+        let recorded = record(&bound);
+        let identities = windows.iter().map(|window| window.memory.identity.as_ref());
+        let lives = identities.chain([Some(&program.identity)]).map(|it| Some(&it?.life));
+        if let Some(needs) = lives.map(|life| life.map(Arc::downgrade)).collect() {
+            self.insert(key, Entry { bound, needs });
         }
-        Ok(())
+        Ok(recorded)
+    }
+
+    #[cold]
+    fn insert(&mut self, key: Key, entry: Entry) {
+        if self.entries.len() >= (2 * self.survivors).max(MIN_SWEPT) {
+            self.entries.retain(|_, entry| entry.needs.iter().all(|life| life.strong_count() > 0));
+            if self.entries.len() > CAPACITY / 2 {
+                self.entries.clear();
+            }
+            self.survivors = self.entries.len();
+        }
+        self.entries.insert(key, entry);
     }
 }
 

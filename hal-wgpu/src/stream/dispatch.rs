@@ -6,7 +6,7 @@ use hal_core::{Error, Result};
 use smallvec::SmallVec;
 
 use super::batch::Batch;
-use super::binding::{BindGroups, Window, window_for};
+use super::binding::{BindGroups, Bound, Window, window_for};
 use crate::memory::Region;
 use crate::module::WgpuKernel;
 use crate::queue::DeviceQueue;
@@ -21,6 +21,22 @@ pub(super) struct Shape {
     pub(super) group_size: [u32; 3],
     pub(super) first_group: u32,
     pub(super) shared_bytes: u32,
+}
+
+impl Shape {
+    /// A part of a grid with one axis and no shared memory.
+    pub(super) fn line(items: u32, first_group: u32, groups: u32, group_size: u32) -> Self {
+        let [items, groups, group_size] = [items, groups, group_size].map(|x| [x, 1, 1]);
+        Self { items, groups, group_size, first_group, shared_bytes: 0 }
+    }
+}
+
+/// A dispatch that can be recorded without fail.
+pub(super) struct Dispatch<'a> {
+    pub(super) program: &'a WgpuKernel,
+    pub(super) bound: Bound,
+    pub(super) block: Vec<u8>,
+    pub(super) groups: [u32; 3],
 }
 
 /// A view, and the start of a binding in which it is whole elements.
@@ -66,6 +82,37 @@ impl Dispatcher {
         views: &[Option<BoundView>],
         values: &[u8],
     ) -> Result<()> {
+        self.bind(program, shape, views, values, |batch, bound, block| {
+            batch.dispatch(program, bound, block, shape.groups);
+        })
+    }
+
+    /// Does all of [`Self::dispatch`] that can fail, and records nothing.
+    pub(super) fn prepare<'a>(
+        &mut self,
+        program: &'a WgpuKernel,
+        shape: &Shape,
+        views: &[Option<BoundView>],
+        values: &[u8],
+    ) -> Result<Dispatch<'a>> {
+        self.bind(program, shape, views, values, |_, bound, block| Dispatch {
+            program,
+            bound: bound.clone(),
+            block: block.to_vec(),
+            groups: shape.groups,
+        })
+    }
+
+    /// Calls `then` with the pipeline, the bind group and the parameter block.
+    #[inline]
+    fn bind<R>(
+        &mut self,
+        program: &WgpuKernel,
+        shape: &Shape,
+        views: &[Option<BoundView>],
+        values: &[u8],
+        then: impl FnOnce(&mut Batch, &Bound, &[u8]) -> R,
+    ) -> Result<R> {
         let variant = variant_for(program, shape, views);
         write_block(&mut self.block, program, shape, views, values);
         let mut windows = SmallVec::<[Window; 8]>::new();
@@ -75,29 +122,23 @@ impl Dispatcher {
                 None => Window { memory: self.toolkit.blank(slot)?, start: 0 },
             });
         }
-        self.groups.with(program, variant, &windows, |bound| {
-            self.batch.dispatch(bound, &self.block, program.immediate, shape.groups)
-        })
+        self.groups
+            .with(program, variant, &windows, |bound| then(&mut self.batch, bound, &self.block))
     }
 }
 
 #[inline]
 fn variant_for(program: &WgpuKernel, shape: &Shape, views: &[Option<BoundView>]) -> Variant {
-    let (mut writable, mut in_place) = (0, 0);
     let region = |slot: usize| views[slot].as_ref().map(|view| &view.region);
-    for (index, slot) in program.entry.slots.iter().enumerate().filter(|(_, it)| it.writable) {
-        writable |= 1 << index;
-        let Some(output) = region(index) else { continue };
-        for other in 0..views.len() {
-            if let Some(sharer) = region(other).filter(|it| it.shares_buffer_with(output)) {
-                writable |= 1 << other;
-                let is_same = (sharer.offset, sharer.size) == (output.offset, output.size);
-                in_place |= u32::from(is_same && slot.in_place_of == Some(other)) << index;
-            }
+    let mut in_place = 0;
+    for (index, slot) in program.entry.slots.iter().enumerate() {
+        // An output that overlaps its input is the very same view.
+        if let Some((input, output)) = slot.in_place_of.and_then(region).zip(region(index)) {
+            in_place |= u32::from(input.overlaps(output)) << index;
         }
     }
     let shared_bytes = program.shared_bytes_for(shape.shared_bytes);
-    Variant { group_size: shape.group_size, shared_bytes, writable, in_place }
+    Variant { group_size: shape.group_size, shared_bytes, in_place }
 }
 
 #[inline]

@@ -5,6 +5,7 @@ mod binding;
 mod clock;
 mod dispatch;
 mod launch;
+mod padding;
 mod transfer;
 
 use std::any::Any;
@@ -15,7 +16,6 @@ use hal_core::{Error, Event, Result, Stream, Timing};
 
 use self::clock::Clock;
 use self::dispatch::Dispatcher;
-use self::launch::Scratch;
 use self::transfer::Pitches;
 use crate::event::WgpuEvent;
 use crate::gate::{self, Guarded};
@@ -24,7 +24,6 @@ use crate::queue::DeviceQueue;
 use crate::toolkit::Toolkit;
 
 pub(crate) struct WgpuStream {
-    scratch: Scratch,
     clock: Guarded<Clock>,
     dispatcher: Guarded<Dispatcher>,
 }
@@ -32,7 +31,6 @@ pub(crate) struct WgpuStream {
 impl WgpuStream {
     pub(crate) fn new(device_queue: Arc<DeviceQueue>, toolkit: Arc<Toolkit>) -> Self {
         Self {
-            scratch: Scratch::default(),
             clock: Guarded::new(Clock::default()),
             dispatcher: Guarded::new(Dispatcher::new(device_queue, toolkit)),
         }
@@ -43,7 +41,7 @@ impl WgpuStream {
     #[inline]
     unsafe fn encode(&mut self, command: &Command) -> Result<()> {
         match command {
-            Command::Launch(launch) => self.dispatcher.launch(launch, &mut self.scratch),
+            Command::Launch(launch) => self.dispatcher.launch(launch),
             // SAFETY: the caller makes the same promise.
             Command::Copy(copy) => unsafe { self.transfer(copy) },
             Command::Fill(fill) => {
@@ -106,27 +104,28 @@ impl WgpuStream {
         self.flush();
         let batch = &mut self.dispatcher.batch;
         let device_queue = Arc::clone(&batch.device_queue);
+        device_queue.await_start(batch.latest)?;
         // Opened first, so that even after an error or a panic the stream's next event covers what
         // the library has sent to the queue itself.
         batch.encoder();
         let (answer, recorded) = device_queue.context.scoped(|| {
             let mut encoder =
                 device_queue.context.device.create_command_encoder(&Default::default());
-            (commands(&mut encoder), encoder.finish())
+            (commands(&mut encoder), Guarded::new(encoder.finish()))
         })?;
-        device_queue.submit(Vec::new(), || recorded)?;
+        batch.hand_over(recorded, Vec::new(), Vec::new());
         Ok(answer)
     }
 
     fn event(&mut self) -> WgpuEvent {
         self.flush();
-        self.scratch.release();
         let batch = &self.dispatcher.batch;
         let failure = batch.failure.clone().or_else(|| batch.context().check().err());
         WgpuEvent {
             device_queue: Arc::clone(&batch.device_queue),
             submission: batch.latest,
             fault: failure.map(Fault::from),
+            late_fault: Arc::clone(&batch.late_fault),
             stamp: None,
         }
     }
@@ -134,13 +133,14 @@ impl WgpuStream {
 
 // SAFETY: wgpu runs a queue's commands in order, with barriers between those that share a buffer.
 // Kernels are confined to their views, and the kernels of `bytes.wgsl` put back the bytes that
-// they must not change while nothing else runs on that buffer. Uploads read the host at once, and
-// downloads reach it before their events end. A command that fails after a part of it was recorded
+// they must not change while nothing else runs on that buffer. The same goes for a view's padding.
+// Uploads read the host at once, and downloads reach it before their events end. A command that fails after a part of it was recorded
 // is accepted, and fails the stream.
 unsafe impl Stream for WgpuStream {
-    unsafe fn submit(&mut self, _: Ticket, command: &Command) -> Result<()> {
+    unsafe fn submit(&mut self, ticket: Ticket, command: &Command) -> Result<()> {
         let _call = gate::enter()?;
         self.dispatcher.batch.context().check()?;
+        self.dispatcher.batch.ticket = Some(ticket);
         let before = self.dispatcher.batch.recorded;
         // SAFETY: the caller makes the same promise.
         let encoded = unsafe { self.encode(command) };

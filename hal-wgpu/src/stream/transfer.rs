@@ -13,7 +13,7 @@ use crate::memory::{Region, WORD};
 use crate::module::WgpuKernel;
 use crate::staging::{Delivery, MAX_CHUNK, Sink, unmappable};
 
-const GROUP_SIZE: u32 = 64;
+pub(super) const GROUP_SIZE: u32 = 64;
 /// Below this size, one more dispatch costs less than ending a pass and starting another.
 const WORTH_A_PASS: u64 = 16 << 10;
 /// The bytes of a relayed fill that a kernel writes. The rest are copies of them.
@@ -184,13 +184,8 @@ impl Dispatcher {
         let groups = (items as u32).div_ceil(GROUP_SIZE);
         let most = self.batch.context().limits.max_compute_workgroups_per_dimension;
         (0..groups).step_by(most as usize).try_for_each(|first_group| {
-            let shape = Shape {
-                items: [items as u32, 1, 1],
-                groups: [most.min(groups - first_group), 1, 1],
-                group_size: [GROUP_SIZE, 1, 1],
-                first_group,
-                shared_bytes: 0,
-            };
+            let groups = most.min(groups - first_group);
+            let shape = Shape::line(items as u32, first_group, groups, GROUP_SIZE);
             self.dispatch(program, &shape, &views, bytemuck::cast_slice(values))
         })
     }

@@ -3,17 +3,19 @@
 //! A binding also covers other buffers' bytes, so wgpu's own bounds checks are not enough. Here
 //! `x[i]` becomes `x[first + min(i, length - 1)]`, and indices inside an element are clamped too.
 
+use std::mem::take;
+
 use hal_core::Result;
-use wgpu::naga::proc::IndexableLength;
-use wgpu::naga::valid::FunctionInfo;
-use wgpu::naga::{
-    self, AddressSpace, Arena, BinaryOperator, Binding, BuiltIn, Expression, Function,
-    GlobalVariable, Handle, Literal, MathFunction, MemoryDecorations, Module, Range,
-    ResourceBinding, Scalar, Span, Statement, StorageAccess, StructMember, Type, TypeInner,
-    VectorSize,
+use naga::proc::IndexableLength;
+use naga::valid::FunctionInfo;
+use naga::{
+    AddressSpace, Arena, BinaryOperator, Binding, BuiltIn, Expression, Function, GlobalVariable,
+    Handle, Literal, MathFunction, MemoryDecorations, Module, Range, ResourceBinding, Scalar, Span,
+    Statement, StorageAccess, StructMember, Type, TypeInner, VectorSize,
 };
 
 use super::interface::{KernelInterface, ParamLayout};
+use super::loop_check::add_loop_check;
 use super::remap::{Operand, expression_operands, statement_parts};
 use super::source::{ITEMS, mismatch};
 
@@ -22,17 +24,23 @@ use super::source::{ITEMS, mismatch};
 pub(crate) struct Variant {
     pub(crate) group_size: [u32; 3],
     pub(crate) shared_bytes: u32,
-    /// A bit for each slot that is bound writable. That includes an input in an output's segment,
-    /// which wgpu would refuse to see as read-only.
-    pub(crate) writable: u32,
     /// A bit for each output that is also its input. The shader then uses one variable for both,
     /// since compilers may assume that two do not alias.
     pub(crate) in_place: u32,
 }
 
-impl Variant {
-    pub(crate) fn is_writable(&self, slot: usize) -> bool {
-        self.writable >> slot & 1 == 1
+/// How a kernel gets its parameter block, and whether it reports back.
+#[derive(Clone, Copy)]
+pub(crate) struct Passing {
+    /// The block is immediate data. Otherwise it is the only binding of group 1.
+    pub(crate) is_immediate: bool,
+    /// Group 1 is writable, and ends with the status word of a [loop check](super::loop_check).
+    pub(crate) checks_loops: bool,
+}
+
+impl Passing {
+    pub(crate) fn has_group(self) -> bool {
+        !self.is_immediate || self.checks_loops
     }
 }
 
@@ -46,23 +54,41 @@ enum ParamMember {
     Value(usize),
 }
 
-/// The module to compile. Its slots are group 0. Its parameter block is immediate data, or else
-/// the only binding of group 1.
+/// The module to compile, whose slots are group 0.
+///
+/// All slots are bound writable. The pool may put an input in an output's segment, which wgpu would
+/// refuse to see as read-only, and where a buffer happens to lie must not call for a new pipeline.
 pub(crate) fn confine(
     entry: &KernelInterface,
     variant: &Variant,
-    immediate: bool,
+    passing: Passing,
 ) -> Result<Module> {
     let mut module = entry.module.clone();
     for (index, slot) in entry.slots.iter().enumerate() {
-        let mut access = StorageAccess::LOAD;
-        access.set(StorageAccess::STORE, variant.is_writable(index));
         let global = &mut module.global_variables[slot.global];
-        global.space = AddressSpace::Storage { access };
+        global.space = AddressSpace::Storage { access: StorageAccess::LOAD | StorageAccess::STORE };
         global.binding = Some(ResourceBinding { group: 0, binding: index as u32 });
     }
+    let word = add_type(&mut module, TypeInner::Scalar(Scalar::U32));
     let triple = add_type(&mut module, Scalar::U32.to_inner_vector(VectorSize::Tri));
-    let block = add_block(&mut module, entry, triple, immediate);
+    let words = (12..ParamLayout::view_offset(entry.slots.len())).step_by(4).map(|at| (word, at));
+    let values = entry.block.values.iter().map(|value| (value.ty, value.offset));
+    let mut members: Vec<_> = [(triple, 0)].into_iter().chain(words).chain(values).collect();
+    let mut size = entry.block.size;
+    let mut immediates = None;
+    if passing.is_immediate {
+        let (members, size) = (take(&mut members), take(&mut size));
+        immediates = Some(add_block(&mut module, &members, size, AddressSpace::Immediate));
+    }
+    let mut access = StorageAccess::LOAD;
+    if passing.checks_loops {
+        members.push((word, size));
+        size += ParamLayout::STATUS_SIZE;
+        access |= StorageAccess::STORE;
+    }
+    let space = AddressSpace::Storage { access };
+    let bound = passing.has_group().then(|| add_block(&mut module, &members, size, space));
+    let block = immediates.or(bound).expect("a block is either immediate or bound");
     let plan = RewritePlan { entry, variant, block, triple };
     for (handle, function) in entry.module.functions.iter() {
         module.functions[handle] = plan.rewrite(function, &entry.info[handle], false)?;
@@ -72,6 +98,11 @@ pub(crate) fn confine(
     point.function.arguments.retain(|argument| argument.binding.is_some());
     point.workgroup_size = variant.group_size;
     point.workgroup_size_overrides = None;
+    // The author's name may be longer than an instruction of SPIR-V can be.
+    point.name = "hal_kernel".into();
+    if let Some(bound) = bound.filter(|_| passing.checks_loops) {
+        add_loop_check(&mut module, bound, members.len(), word);
+    }
     Ok(module)
 }
 
@@ -79,30 +110,22 @@ fn add_type(module: &mut Module, inner: TypeInner) -> Handle<Type> {
     module.types.insert(Type { name: None, inner }, Span::UNDEFINED)
 }
 
+/// Declares a structure of `size` bytes, from the type and the offset of each member.
 fn add_block(
     module: &mut Module,
-    entry: &KernelInterface,
-    triple: Handle<Type>,
-    immediate: bool,
+    members: &[(Handle<Type>, usize)],
+    size: usize,
+    space: AddressSpace,
 ) -> Handle<GlobalVariable> {
-    let word = add_type(module, TypeInner::Scalar(Scalar::U32));
-    let words =
-        (12..ParamLayout::view_offset(entry.slots.len())).step_by(4).map(|offset| (word, offset));
-    let values = entry.block.values.iter().map(|value| (value.ty, value.offset));
-    let members = ([(triple, 0)].into_iter().chain(words).chain(values))
-        .map(|(ty, offset)| StructMember { name: None, ty, binding: None, offset: offset as u32 })
+    let members = (members.iter())
+        .map(|&(ty, offset)| StructMember { name: None, ty, binding: None, offset: offset as u32 })
         .collect();
-    let (space, binding) = if immediate {
-        (AddressSpace::Immediate, None)
-    } else {
-        let binding = ResourceBinding { group: 1, binding: 0 };
-        (AddressSpace::Storage { access: StorageAccess::LOAD }, Some(binding))
-    };
+    let is_bound = space != AddressSpace::Immediate;
     let block = GlobalVariable {
         name: Some("hal_block".into()),
         space,
-        binding,
-        ty: add_type(module, TypeInner::Struct { members, span: entry.block.size as u32 }),
+        binding: is_bound.then_some(ResourceBinding { group: 1, binding: 0 }),
+        ty: add_type(module, TypeInner::Struct { members, span: size as u32 }),
         init: None,
         memory_decorations: MemoryDecorations::empty(),
     };
@@ -200,7 +223,7 @@ impl Rewriter<'_> {
             let (operands, blocks) = statement_parts(&mut statement)?;
             operands.into_iter().for_each(|operand| *operand = self.replaced(*operand));
             for block in blocks {
-                *block = self.block(std::mem::take(block))?;
+                *block = self.block(take(block))?;
             }
             new.push(statement, span);
         }

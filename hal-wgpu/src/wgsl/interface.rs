@@ -1,24 +1,34 @@
 //! Matches an entry point with its signature.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use hal_core::backend::{Param, ParamKind};
 use hal_core::{Element, Result, Signature};
-use wgpu::naga::compact::{KeepUnused, compact};
-use wgpu::naga::proc::Layouter;
-use wgpu::naga::valid::{GlobalUse, ModuleInfo};
-use wgpu::naga::{
+use naga::compact::{KeepUnused, compact};
+use naga::proc::Layouter;
+use naga::valid::{GlobalUse, ModuleInfo};
+use naga::{
     AddressSpace, ArraySize, EntryPoint, Expression, GlobalVariable, Handle, Module, Scalar,
     ShaderStage, Type, TypeInner,
 };
 
-use super::source::{GROUP_SIZE, ParsedModule, SHARED_BYTES, has_override, mismatch};
+use super::flatten::flatten;
+use super::footprint::Footprint;
+use super::source::{
+    Excerpt, GROUP_SIZE, ITEMS, ParsedModule, SHARED_BYTES, has_override, mismatch,
+};
 
 /// One kernel, alone in its module.
 pub(crate) struct KernelInterface {
-    pub(crate) name: String,
+    pub(crate) name: Arc<str>,
     pub(super) module: Module,
     pub(super) info: ModuleInfo,
     pub(crate) slots: Vec<BufferBinding>,
     pub(crate) block: ParamLayout,
+    pub(crate) footprint: Footprint,
+    /// It mentions `SHARED_BYTES`.
+    pub(crate) has_sized_shared_memory: bool,
 }
 
 /// A buffer that the kernel uses. Its position among the slots is its binding.
@@ -30,8 +40,8 @@ pub(crate) struct BufferBinding {
     pub(crate) stride: u32,
     /// The signature lets the kernel write it.
     pub(crate) written: bool,
-    /// It is written, or holds atomics, which WGSL cannot bind read-only.
-    pub(crate) writable: bool,
+    /// Every view that the signature allows is whole, aligned WGSL elements.
+    pub(crate) always_fits: bool,
     /// The slot of the same type that may be the very same view.
     pub(crate) in_place_of: Option<usize>,
 }
@@ -56,6 +66,10 @@ pub(crate) struct ValueParam {
 
 impl ParamLayout {
     pub(crate) const MAX_SIZE: usize = 8192;
+    /// Leaves room for the status word of a loop check.
+    const MAX_VALUES_END: usize = Self::MAX_SIZE - Self::STATUS_SIZE;
+    /// The status word with the padding that keeps a block's size aligned.
+    pub(crate) const STATUS_SIZE: usize = 32;
 
     /// Where a slot's first element and length are.
     pub(crate) fn view_offset(slot: usize) -> usize {
@@ -69,9 +83,9 @@ impl BufferBinding {
 }
 
 impl KernelInterface {
-    pub(crate) fn new(source: &ParsedModule, signature: &Signature) -> Result<Self> {
+    pub(crate) fn new(source: &Excerpt, signature: &Signature) -> Result<Self> {
         let name = signature.name();
-        let mut module = source.module.clone();
+        let mut module = source.parse()?;
         module.entry_points.retain(|entry| entry.name == name);
         match module.entry_points.as_slice() {
             [entry] if entry.stage == ShaderStage::Compute => {
@@ -80,13 +94,17 @@ impl KernelInterface {
             _ => return Err(mismatch(format!("there is no compute entry point `{name}`"))),
         }
         compact(&mut module, KeepUnused::No);
-        if has_override(&module, SHARED_BYTES) && !signature.has_shared_memory() {
+        let has_sized_shared_memory = has_override(&module, SHARED_BYTES);
+        if has_sized_shared_memory && !signature.has_shared_memory() {
             return Err(mismatch("`SHARED_BYTES` is used, but the signature has no shared memory"));
         }
+        flatten(&mut module)?;
         let info = source.analyse(&module)?;
-        let slots = slots(&source.module, &module, &info, signature)?;
+        let footprint = Footprint::of(&module, &info)?;
+        let slots = slots(source.whole, &module, &info, signature)?;
         let block = block(&module, signature, slots.len())?;
-        Ok(Self { name: name.to_owned(), module, info, slots, block })
+        let name = name.into();
+        Ok(Self { name, module, info, slots, block, footprint, has_sized_shared_memory })
     }
 }
 
@@ -111,7 +129,7 @@ fn global_named(module: &Module, name: &str) -> Option<Handle<GlobalVariable>> {
 }
 
 fn slots(
-    whole: &Module,
+    whole: &ParsedModule,
     module: &Module,
     info: &ModuleInfo,
     signature: &Signature,
@@ -121,7 +139,7 @@ fn slots(
     for (buffer, (position, param, declared)) in signature.buffers().enumerate() {
         let name = [format!("{}_{}", signature.name(), param.name), param.name.clone()]
             .into_iter()
-            .find(|name| global_named(whole, name).is_some())
+            .find(|name| whole.has_variable(name))
             .ok_or_else(|| mismatch(format!("there is no storage array `{}`", param.name)))?;
         let Some(global) = global_named(module, &name) else { continue };
         if slots.iter().any(|slot| slot.global == global) {
@@ -133,13 +151,19 @@ fn slots(
         if !written && usage.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC) {
             return Err(mismatch(format!("`{name}` is written, but the signature only reads it")));
         }
-        let writable = written || has_atomics(module, element);
-        slots.push(BufferBinding { global, buffer, stride, written, writable, in_place_of: None });
+        let always_fits = param.element.align().is_multiple_of(stride as usize);
+        let in_place_of = None;
+        slots.push(BufferBinding { global, buffer, stride, written, always_fits, in_place_of });
         positions.push((position, declared.in_place_of, element));
     }
     for (slot, &(_, input, element)) in slots.iter_mut().zip(&positions) {
         slot.in_place_of =
             positions.iter().position(|other| Some(other.0) == input && other.2 == element);
+    }
+    // It becomes a part of the parameter block, through which a stray store could reach any view.
+    let items = global_named(module, ITEMS).map(|items| info.get_entry_point(0)[items]);
+    if items.is_some_and(|usage| usage.contains(GlobalUse::WRITE)) {
+        return Err(mismatch(format!("`{ITEMS}` is reserved, and must not be written")));
     }
     let stray = module.global_variables.iter().find(|(handle, global)| {
         !matches!(global.space, AddressSpace::Private | AddressSpace::WorkGroup)
@@ -203,6 +227,8 @@ fn block(module: &Module, signature: &Signature, slots: usize) -> Result<ParamLa
              any parameter without `@builtin` is a value"
         )));
     }
+    let declared = arguments.iter().map(|argument| argument.name.as_deref().unwrap_or_default());
+    check_order(declared.zip(params.iter().map(|(param, _)| param.name.as_str())).collect())?;
     let mut block =
         ParamLayout { values: Vec::new(), size: ParamLayout::view_offset(slots), is_plain: true };
     for (argument, (Param { name, element, .. }, start)) in arguments.into_iter().zip(params) {
@@ -219,15 +245,33 @@ fn block(module: &Module, signature: &Signature, slots: usize) -> Result<ParamLa
         let offset = layout.alignment.round_up(block.size as u32) as usize;
         block.values.push(ValueParam { ty, bytes: start..start + element.size(), offset });
         block.size = offset + layout.size as usize;
-        if block.size > ParamLayout::MAX_SIZE {
+        if block.size > ParamLayout::MAX_VALUES_END {
             return Err(mismatch(format!(
                 "the values take more than {} bytes",
-                ParamLayout::MAX_SIZE
+                ParamLayout::MAX_VALUES_END
             )));
         }
     }
     block.size = block.size.next_multiple_of(if block.is_plain { 16 } else { 32 });
     Ok(block)
+}
+
+/// Refuses values that have the signature's names in another order. Each pair is a value's name in
+/// the WGSL and in the signature. Values are passed by position, so any other names will do.
+fn check_order(names: Vec<(&str, &str)>) -> Result<()> {
+    let mut received: HashMap<_, _> = names.iter().copied().filter(|(a, b)| a != b).collect();
+    for (declared, passed) in names {
+        // Going on to the value of the name that was passed leads back only if names were swapped.
+        if std::iter::successors(received.remove(declared), |name| received.remove(name))
+            .any(|name| name == declared)
+        {
+            return Err(mismatch(format!(
+                "the value `{declared}` is declared where the signature passes `{passed}`; \
+                 values must be in the signature's order"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// The WGSL scalar that is the same as a Rust type.
@@ -249,14 +293,5 @@ fn scalar_in(module: &Module, ty: Handle<Type>) -> Option<Scalar> {
         TypeInner::Array { base, .. } => scalar_in(module, base),
         TypeInner::Atomic(scalar) => Some(scalar),
         ref other => other.scalar(),
-    }
-}
-
-fn has_atomics(module: &Module, ty: Handle<Type>) -> bool {
-    match &module.types[ty].inner {
-        TypeInner::Atomic(_) => true,
-        TypeInner::Array { base, .. } => has_atomics(module, *base),
-        TypeInner::Struct { members, .. } => members.iter().any(|it| has_atomics(module, it.ty)),
-        _ => false,
     }
 }

@@ -4,7 +4,7 @@
 //! else is refused.
 
 use hal_core::{Error, Result};
-use wgpu::naga::{AtomicFunction, Block, Expression, GatherMode, Handle, Statement};
+use naga::{AtomicFunction, Block, Expression, GatherMode, Handle, Statement};
 
 use super::source::mismatch;
 

@@ -4,6 +4,8 @@ mod bytes;
 mod kernels;
 mod lifecycle;
 mod native;
+mod process;
+mod sources;
 
 use hal_core::{Backend, DeviceHandle, ErrorKind};
 use hal_wgpu::Wgpu;

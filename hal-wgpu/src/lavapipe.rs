@@ -1,0 +1,43 @@
+//! What lavapipe, Mesa's software driver, gets wrong without reporting it.
+//!
+//! Each of these becomes a typed error. The queue also allows for its blocking submissions.
+
+use hal_core::backend::{Fault, Ticket};
+use hal_core::{Error, ErrorKind, Result};
+
+use crate::wgsl::{KernelInterface, Limit};
+
+/// It keeps the conditions of 80 nested branches, and runs deeper branches whatever their condition
+/// is. The margin is for the branches that its own compiler adds.
+const NESTING: Limit = Limit {
+    what: "on lavapipe, the nesting of branches, loops and early exits, with every call inlined,",
+    most: 72,
+};
+
+/// It counts the groups of a dispatch in a signed 32-bit integer.
+const MAX_GROUPS: u64 = i32::MAX as u64;
+
+pub(crate) fn is_behind(adapter: &wgpu::AdapterInfo) -> bool {
+    adapter.backend == wgpu::Backend::Vulkan && adapter.name.starts_with("llvmpipe")
+}
+
+pub(crate) fn check_kernel(kernel: &KernelInterface) -> Result<()> {
+    NESTING.check(kernel.footprint.nesting)
+}
+
+#[inline]
+pub(crate) fn check_grid(groups: [u64; 3]) -> Result<()> {
+    match groups.into_iter().fold(1, u64::saturating_mul) {
+        ..=MAX_GROUPS => Ok(()),
+        all => Err(Error::too_large("on lavapipe, the number of groups", all, MAX_GROUPS)),
+    }
+}
+
+/// The failure of a launch whose loop check found the turns spent.
+pub(crate) fn loop_was_cut(launch: Ticket, kernel: &str) -> Fault {
+    let message = format!(
+        "kernel `{kernel}` has loops that are too long for lavapipe, which ends them after 65535 \
+         turns in all; give each item less work"
+    );
+    Fault::at(launch, Error::new(ErrorKind::Execution, message))
+}

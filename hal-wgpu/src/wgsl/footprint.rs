@@ -1,0 +1,191 @@
+//! Works out how large a kernel becomes in a driver, which inlines every call and handles an array
+//! value element by element. A few lines can stand for more than any machine could compile.
+
+use std::collections::HashSet;
+
+use hal_core::Result;
+use naga::valid::{FunctionInfo, ModuleInfo};
+use naga::{AddressSpace, Block, Expression, Function, Module, Statement, TypeInner};
+
+use super::limits::{INLINING, OPERATIONS, PRIVATE_BYTES};
+
+/// A function with all of its calls inlined.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Footprint {
+    operations: u64,
+    /// The bytes of the arrays and structures that each item has for itself.
+    private_bytes: u64,
+    /// The depth of branches and loops. A driver turns an early exit into a branch around all that
+    /// the exit would skip, so those count too.
+    pub(crate) nesting: u64,
+    pub(crate) has_loop: bool,
+}
+
+impl Footprint {
+    /// The footprint of the module's only entry point, if it is within the limits.
+    pub(super) fn of(module: &Module, info: &ModuleInfo) -> Result<Self> {
+        // naga lists each function after those that it calls.
+        let (mut callees, mut inlining) = (Vec::new(), 0);
+        for (handle, function) in module.functions.iter() {
+            let footprint = Walk::function(module, &callees, function, &info[handle])?;
+            inlining += footprint.operations;
+            INLINING.check(inlining)?;
+            callees.push(footprint);
+        }
+        let entry = &module.entry_points[0].function;
+        let mut kernel = Walk::function(module, &callees, entry, info.get_entry_point(0))?;
+        let globals = module.global_variables.iter().map(|(_, global)| global);
+        for global in globals.filter(|global| global.space == AddressSpace::Private) {
+            kernel.add_variable(aggregate_bytes(module, &module.types[global.ty].inner));
+        }
+        kernel.checked()
+    }
+
+    fn add_variable(&mut self, bytes: u64) {
+        self.private_bytes += bytes;
+        // It is set to zero word by word.
+        self.operations += bytes / 4;
+    }
+
+    fn checked(self) -> Result<Self> {
+        PRIVATE_BYTES.check(self.private_bytes)?;
+        OPERATIONS.check(self.operations).map(|()| self)
+    }
+}
+
+/// The size of an array or a structure, and 0 for the types that fit in registers.
+fn aggregate_bytes(module: &Module, ty: &TypeInner) -> u64 {
+    match ty {
+        TypeInner::Array { .. } | TypeInner::Struct { .. } => {
+            ty.try_size(module.to_ctx()).unwrap_or(u32::MAX).into()
+        }
+        _ => 0,
+    }
+}
+
+/// How deep a statement is, and the ways in which it can skip what follows it.
+#[derive(Clone, Copy, Default)]
+struct Flow {
+    depth: u64,
+    returns: bool,
+    breaks: bool,
+    continues: bool,
+}
+
+impl Flow {
+    fn beside(self, other: Self) -> Self {
+        Self {
+            depth: self.depth.max(other.depth),
+            returns: self.returns || other.returns,
+            breaks: self.breaks || other.breaks,
+            continues: self.continues || other.continues,
+        }
+    }
+
+    fn deeper(self, levels: u64) -> Self {
+        Self { depth: self.depth + levels, ..self }
+    }
+}
+
+/// The constructs around a statement.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    is_in_loop: bool,
+    /// A `break` here leaves a `switch`.
+    is_in_case: bool,
+}
+
+impl Place {
+    /// Whether what follows needs a branch around it. Leaving a loop needs none.
+    fn is_skipped_after(self, flow: Flow) -> bool {
+        flow.continues || (flow.returns && !self.is_in_loop) || (flow.breaks && self.is_in_case)
+    }
+}
+
+struct Walk<'a> {
+    callees: &'a [Footprint],
+    /// The bytes of each expression that is an array or a structure.
+    bytes: Vec<u64>,
+    total: Footprint,
+}
+
+impl<'a> Walk<'a> {
+    fn function(
+        module: &Module,
+        callees: &'a [Footprint],
+        function: &Function,
+        info: &FunctionInfo,
+    ) -> Result<Footprint> {
+        let types = function.expressions.iter().map(|(handle, _)| &info[handle].ty);
+        let bytes = types.map(|ty| aggregate_bytes(module, ty.inner_with(&module.types))).collect();
+        let mut walk = Self { callees, bytes, total: Footprint::default() };
+        for (_, local) in function.local_variables.iter() {
+            walk.total.add_variable(aggregate_bytes(module, &module.types[local.ty].inner));
+        }
+        let mut indexed = HashSet::new();
+        for (handle, expression) in function.expressions.iter() {
+            PRIVATE_BYTES.check(walk.bytes[handle.index()])?;
+            walk.total.operations += 1 + walk.bytes[handle.index()] / 4;
+            // A value must be put in a variable before a computed index can reach into it.
+            if let Expression::Access { base, .. } = *expression
+                && indexed.insert(base)
+            {
+                walk.total.add_variable(walk.bytes[base.index()]);
+            }
+        }
+        walk.total.nesting = walk.block(&function.body, Place::default()).depth;
+        walk.total.checked()
+    }
+
+    fn block(&mut self, block: &Block, place: Place) -> Flow {
+        let (mut all, mut exits) = (Flow::default(), 0);
+        for statement in block {
+            let flow = self.statement(statement, place);
+            all = all.beside(flow.deeper(exits));
+            exits += u64::from(place.is_skipped_after(flow));
+        }
+        all
+    }
+
+    fn statement(&mut self, statement: &Statement, place: Place) -> Flow {
+        self.total.operations += u64::from(!matches!(statement, Statement::Emit(_)));
+        let mut flow = Flow::default();
+        match statement {
+            Statement::Return { .. } => flow.returns = true,
+            Statement::Break => flow.breaks = true,
+            Statement::Continue => flow.continues = true,
+            Statement::Store { value, .. } => {
+                self.total.operations += self.bytes[value.index()] / 4
+            }
+            Statement::Block(block) => flow = self.block(block, place),
+            Statement::If { accept, reject, .. } => {
+                flow = self.block(accept, place).beside(self.block(reject, place)).deeper(1);
+            }
+            Statement::Switch { cases, .. } => {
+                let mut levels = 1;
+                for case in cases {
+                    let case = self.block(&case.body, Place { is_in_case: true, ..place });
+                    let case = Flow { breaks: false, ..case };
+                    flow = flow.beside(case.deeper(levels));
+                    levels += u64::from(place.is_skipped_after(case));
+                }
+            }
+            Statement::Loop { body, continuing, .. } => {
+                self.total.has_loop = true;
+                let inside = Place { is_in_loop: true, is_in_case: false };
+                flow = self.block(body, inside).beside(self.block(continuing, inside).deeper(1));
+                flow = Flow { breaks: false, continues: false, ..flow.deeper(1) };
+            }
+            Statement::Call { function, arguments, .. } => {
+                let callee = self.callees[function.index()];
+                let passed = arguments.iter().map(|argument| 1 + self.bytes[argument.index()] / 4);
+                self.total.operations += callee.operations + passed.sum::<u64>();
+                self.total.private_bytes += callee.private_bytes;
+                self.total.has_loop |= callee.has_loop;
+                flow.depth = callee.nesting;
+            }
+            _ => {}
+        }
+        flow
+    }
+}
