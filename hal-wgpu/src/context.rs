@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
+use hal_core::backend::Accounts;
 use hal_core::{Error, ErrorKind, Result};
 use wgpu::wgt::PollType;
 use wgpu::{ErrorFilter, wgc};
@@ -30,6 +31,7 @@ pub(crate) struct Context {
     /// The processor imitates the device.
     pub(crate) is_software: bool,
     pub(crate) is_lavapipe: bool,
+    accounts: OnceLock<Accounts>,
     lost: OnceLock<Error>,
 }
 
@@ -55,8 +57,18 @@ impl Context {
             queue: Guarded::new(queue),
             core_device: Guarded::new(core_device),
             core_queue: Guarded::new(core_queue),
+            accounts: OnceLock::new(),
             lost: OnceLock::new(),
         })
+    }
+
+    /// Only the first handle of a device counts its memory.
+    pub(crate) fn attach(&self, accounts: &Accounts) {
+        self.accounts.get_or_init(|| accounts.clone());
+    }
+
+    pub(crate) fn accounts(&self) -> &Accounts {
+        self.accounts.get_or_init(Accounts::default)
     }
 
     /// The most bytes that one binding covers. Kernels count them in 32 bits.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hal_core::backend::{Module, Properties};
+use hal_core::backend::{Accounts, Module, Properties};
 use hal_core::{
     Allocator, Block, Code, Device, Error, MemoryKind, ModuleSource, PagePolicy, Request, Result,
     Stream, StreamOptions,
@@ -63,6 +63,10 @@ unsafe impl Device for WgpuDevice {
         let parse = || ParsedModule::parse(source.name(), text, source.constants());
         let source = compiling(text.len(), parse)?;
         Ok(Box::new(WgpuModule { source, context: Arc::clone(&self.device_queue.context) }))
+    }
+
+    fn attach(&self, accounts: &Accounts) {
+        self.device_queue.context.attach(accounts);
     }
 }
 

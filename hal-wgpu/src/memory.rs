@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use hal_core::backend::{Segment, Span};
+use hal_core::backend::{Charge, Segment, Span};
 use hal_core::{Error, MemoryKind, Result};
 use wgpu::BufferUsages;
 
@@ -45,16 +45,12 @@ impl Memory {
     pub(crate) const USAGE: BufferUsages =
         BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
 
-    /// Memory that is freed by its drop, so no unsubmitted command may be using it then.
+    /// Memory that is freed by its drop, so the driver must have all commands on it by then.
     pub(crate) fn owned(context: &Context, label: &str, size: u64) -> Result<Self> {
-        let mut memory = Self::counted(context, label, size)?;
+        let mut memory =
+            Self::wrap(context.buffer(label, size.next_multiple_of(WORD), Self::USAGE)?);
         memory.identity = Some(Identity::new());
         Ok(memory)
-    }
-
-    /// Memory that lives until the last command on it has ended.
-    pub(crate) fn counted(context: &Context, label: &str, size: u64) -> Result<Self> {
-        context.buffer(label, size.next_multiple_of(WORD), Self::USAGE).map(Self::wrap)
     }
 
     pub(crate) fn wrap(buffer: wgpu::Buffer) -> Self {
@@ -79,6 +75,23 @@ impl Drop for Memory {
         if let (Some(_), Ok(_call)) = (&self.identity, gate::enter()) {
             self.buffer.destroy();
         }
+    }
+}
+
+/// Memory for a launch's own use, which counts against the device pool's cap.
+pub(crate) struct Scratch {
+    pub(crate) memory: Memory,
+    _charge: Charge,
+}
+
+impl Scratch {
+    pub(crate) fn new(context: &Context, size: u64) -> Result<Self> {
+        let size = size.next_multiple_of(WORD);
+        let charge =
+            (context.accounts().charge(MemoryKind::Device, size as usize)).map_err(|error| {
+                error.context("a copy of a view that the kernel cannot use in place")
+            })?;
+        Ok(Self { memory: Memory::owned(context, "hal scratch", size)?, _charge: charge })
     }
 }
 

@@ -23,6 +23,7 @@ use wgpu::MapMode;
 
 use crate::context::{Context, NativeSubmission};
 use crate::gate::{self, Guarded};
+use crate::memory::Scratch;
 use crate::ring::Ring;
 use crate::staging::{LINGER, Staging, StagingBuffer};
 
@@ -43,6 +44,7 @@ pub(crate) struct Work {
     pub(crate) blocks: Vec<u8>,
     /// The staging memory that they copy through. None of it is mapped.
     pub(crate) chunks: Vec<StagingBuffer>,
+    pub(crate) scratch: Vec<Arc<Scratch>>,
     pub(crate) late_fault: LateFault,
 }
 
@@ -53,6 +55,7 @@ struct Flight {
     native: NativeSubmission,
     /// The staging memory, or why the work was refused.
     chunks: Result<Vec<StagingBuffer>>,
+    scratch: Vec<Arc<Scratch>>,
     late_fault: LateFault,
 }
 
@@ -221,10 +224,11 @@ impl Queue {
             if may_be_busy && matches!(is_idle(), Ok(false)) {
                 break;
             }
-            let Some((submission, work)) = self.state.lock().backlog.pop_front() else { break };
+            let Some((submission, mut work)) = self.state.lock().backlog.pop_front() else { break };
             let late_fault = Arc::clone(&work.late_fault);
+            let scratch = std::mem::take(&mut work.scratch);
             let chunks = self.start(work, &mut latest);
-            let flight = Flight { submission, native: *latest, chunks, late_fault };
+            let flight = Flight { submission, native: *latest, chunks, scratch, late_fault };
             self.state.lock().flights.push_back(flight);
             if self.context.check().is_ok() {
                 self.started.store(submission, Ordering::Release);
@@ -264,7 +268,8 @@ impl Queue {
         // The flight stays listed meanwhile, so that other threads have something to wait for.
         let chunks = std::mem::replace(&mut flight.chunks, Ok(Vec::new()));
         let (native, late_fault) = (flight.native, Arc::clone(&flight.late_fault));
-        drop(state);
+        let scratch = std::mem::take(&mut flight.scratch);
+        drop((state, scratch));
         let has_chunks = chunks.as_ref().is_ok_and(|chunks| !chunks.is_empty());
         let fault = match chunks {
             // The loss is noted before the lock is released, since the flight is now incomplete.
@@ -319,7 +324,7 @@ impl Queue {
             if let Some(chunk) = self.staging.reuse(mode, size) {
                 return Ok(chunk);
             }
-            let deadline = self.staging.make_room_for(size).then(Instant::now);
+            let deadline = self.staging.make_room_for(&self.context, size).then(Instant::now);
             let oldest = self.ended.load(Ordering::Acquire) + 1;
             let is_busy = oldest <= self.state.lock().accepted;
             if !(is_busy && self.reach(oldest, deadline)?) {

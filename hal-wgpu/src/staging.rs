@@ -1,12 +1,15 @@
 //! The reused, mappable buffers that uploads and downloads pass through.
+//!
+//! They count as pinned memory, and stay within their budgets and the room under the pinned pool's
+//! cap. Only when no submission could give any back does a transfer take a chunk beyond those.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use hal_core::backend::{Fault, Ticket};
-use hal_core::{Error, ErrorKind, Result};
+use hal_core::backend::{Charge, Fault, Ticket};
+use hal_core::{Error, ErrorKind, MemoryKind, Result};
 use parking_lot::Mutex;
 use wgpu::{BufferUsages, MapMode};
 
@@ -17,7 +20,7 @@ use crate::wgsl::LOOPS_RAN;
 
 const MIN_CHUNK: u64 = 64 << 10;
 /// Longer transfers go in pieces, so that the host's copying overlaps the device's.
-pub(crate) const MAX_CHUNK: u64 = 4 << 20;
+const MAX_CHUNK: u64 = 4 << 20;
 /// The sizes of chunks are the powers of two between those.
 const SIZES: usize = (MAX_CHUNK / MIN_CHUNK).ilog2() as usize + 1;
 /// The memory for the smallest chunks, past which a transfer waits for earlier ones. It is apart
@@ -57,6 +60,7 @@ pub(crate) struct StagingBuffer {
     used: u64,
     mapped: Arc<OnceLock<bool>>,
     total: Arc<AtomicU64>,
+    _charge: Charge,
 }
 
 impl StagingBuffer {
@@ -138,6 +142,12 @@ struct Budget {
     taken: Arc<AtomicU64>,
 }
 
+impl Budget {
+    fn taken(&self) -> u64 {
+        self.taken.load(Ordering::Relaxed)
+    }
+}
+
 /// A device's chunks. None is freed under the lock, since that calls the driver.
 pub(crate) struct Staging {
     idle: Mutex<[[Idle; 2]; SIZES]>,
@@ -169,19 +179,38 @@ impl Staging {
         self.with_idle(mode, size, Idle::pop_back).map(|(chunk, _)| chunk)
     }
 
-    /// Frees idle chunks until the budget allows a new one, and says whether it does.
-    pub(crate) fn make_room_for(&self, size: u64) -> bool {
-        let Budget { limit, taken } = self.budget(size);
-        let classes = if size <= MIN_CHUNK { 0..1 } else { 1..SIZES };
-        while taken.load(Ordering::Relaxed) + Self::chunk_size(size) > *limit {
-            let mut idle = self.idle.lock();
-            let unused = idle[classes.clone()].iter_mut().flatten().find_map(Idle::pop_front);
-            drop(idle);
+    /// The size of the pieces of a transfer of `size` bytes. Under a tight cap they are smaller.
+    pub(crate) fn piece_size(context: &Context, size: u64) -> u64 {
+        let room = (size > MIN_CHUNK).then(|| Self::room(context)).flatten();
+        room.map_or(MAX_CHUNK, |room| 1 << (room / 4).clamp(MIN_CHUNK, MAX_CHUNK).ilog2())
+    }
+
+    fn room(context: &Context) -> Option<u64> {
+        context.accounts().room(MemoryKind::Pinned).map(|room| room as u64)
+    }
+
+    /// Whether a batch that holds chunks of so many bytes should submit them before it takes more.
+    pub(crate) fn is_hoarding(context: &Context, held: u64) -> bool {
+        held > 0 && held >= Self::piece_size(context, MAX_CHUNK)
+    }
+
+    /// Frees idle chunks until the budget and the cap allow a new one, and says whether they do.
+    pub(crate) fn make_room_for(&self, context: &Context, size: u64) -> bool {
+        let (budget, room) = (self.budget(size), Self::room(context).unwrap_or(u64::MAX));
+        let size = Self::chunk_size(size);
+        loop {
+            let classes = if budget.taken() + size > budget.limit {
+                if size == MIN_CHUNK { 0..1 } else { 1..SIZES }
+            } else if self.small.taken() + self.bulk.taken() + size > room {
+                0..SIZES
+            } else {
+                return true;
+            };
+            let unused = self.idle.lock()[classes].iter_mut().flatten().find_map(Idle::pop_front);
             if unused.is_none() {
                 return false;
             }
         }
-        true
     }
 
     pub(crate) fn create(
@@ -198,7 +227,9 @@ impl Staging {
         let buffer = Guarded::new(context.buffer("hal staging", size, usage)?);
         let (mapped, total) = (Arc::default(), Arc::clone(&self.budget(size).taken));
         total.fetch_add(size, Ordering::Relaxed);
-        Ok(StagingBuffer { buffer, mode, deliveries: Vec::new(), size, used: 0, mapped, total })
+        let _charge = context.accounts().count(MemoryKind::Pinned, size as usize);
+        let deliveries = Vec::new();
+        Ok(StagingBuffer { buffer, mode, deliveries, size, used: 0, mapped, total, _charge })
     }
 
     pub(crate) fn give_back(&self, mut chunk: StagingBuffer) {

@@ -17,7 +17,7 @@ mod waiting;
 
 pub use allocator::{AddressSpace, Allocator, Bandwidth, PagePolicy, Request, Reservation};
 pub use block::Block;
-pub(crate) use driver::{DriverAllocator, ReservedStats};
+pub(crate) use driver::{DriverAllocator, ReservedBytes, ReservedStats};
 pub use heap::HeapAllocator;
 pub use live::{LiveBuffer, MemoryScope, Recording, ScopeReport};
 pub(crate) use live::{LiveKey, LiveStats};

@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::accounts::Accounts;
 use crate::alloc::{Allocator, Reservation};
 use crate::error::{Error, Result};
 use crate::native::{MemoryKind, Module, Segment, Stream, StreamOptions};
@@ -105,6 +106,13 @@ pub unsafe trait Device: Any + Send + Sync {
     fn set_operation_timeout(&self, limit: Option<Duration>) -> Result<GrantedTimeout> {
         let _ = limit;
         Err(Error::unsupported("the driver cannot limit an operation's time"))
+    }
+
+    /// Offers the accounts of a handle that is being made for this device, to a backend that takes
+    /// memory for its own use. The devices that this one [wraps](Self::wrapped) are offered them too.
+    /// A wrapper may hide a device, so the backend must bound that memory without them as well.
+    fn attach(&self, accounts: &Accounts) {
+        let _ = accounts;
     }
 
     /// The device that this one is a wrapper around, so that its native handles stay in reach.

@@ -1,7 +1,9 @@
 //! What the author of a backend needs, beside the types at the crate's root.
 
+mod accounts;
 mod device;
 
+pub use self::accounts::{Accounts, Charge};
 pub use self::device::{Backend, Device, GrantedTimeout, TimeoutScope};
 pub use crate::alloc::{
     AddressSpace, Allocator, Bandwidth, Block, HeapAllocator, PagePolicy, Request, Reservation,

@@ -5,10 +5,10 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Weak};
 
-use super::heaps::DeviceHeaps;
+use super::heaps::{ALLOCATED_KINDS, DeviceHeaps};
 use super::module_cache::ModuleCache;
 use super::stream::StreamInner;
-use crate::backend::Device;
+use crate::backend::{Accounts, Device};
 use crate::error::{Error, Result};
 use crate::native::StreamOptions;
 use crate::properties::{Capabilities, Constraints, DeviceInfo, Limits, Properties};
@@ -63,8 +63,14 @@ impl DeviceHandle {
         properties.capabilities.add_emulations();
         let state = DeviceState::new(&properties);
         tracing::debug!(device = properties.info.id(), name = properties.info.name, "opened");
+        let (heaps, mut accounts) = (DeviceHeaps::new(&native, &state)?, Accounts::default());
+        for kind in ALLOCATED_KINDS {
+            accounts.add(kind, &heaps.driver(kind)?.reserved, heaps.pool(kind)?);
+        }
+        std::iter::successors(Some(&*native), |device| device.wrapped())
+            .for_each(|device| device.attach(&accounts));
         Ok(Self(Arc::new(DeviceInner {
-            heaps: ProcessLocal::new(DeviceHeaps::new(&native, &state)?),
+            heaps: ProcessLocal::new(heaps),
             modules: ProcessLocal::new(ModuleCache::default()),
             staging_streams: WeakList::default(),
             idle_streams: Mutex::default(),

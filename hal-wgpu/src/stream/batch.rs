@@ -11,10 +11,11 @@ use wgpu::{CommandEncoder, ComputePass, MapMode};
 use super::binding::Bound;
 use crate::context::Context;
 use crate::gate::Guarded;
+use crate::memory::Scratch;
 use crate::module::WgpuKernel;
 use crate::queue::{DeviceQueue, LateFault, Submission, Work};
 use crate::ring::Ring;
-use crate::staging::{Delivery, MAX_CHUNK, Sink, StagingBuffer};
+use crate::staging::{Delivery, Sink, Staging, StagingBuffer};
 use crate::wgsl::{LOOPS_RAN, ParamLayout};
 
 /// The commands after which a batch is submitted unasked, so that the device has work meanwhile.
@@ -28,6 +29,8 @@ pub(super) struct Batch {
     bound: Option<NonZeroU64>,
     immediates: Vec<u8>,
     chunks: Vec<StagingBuffer>,
+    /// The scratch memory that these commands use.
+    pub(super) scratch: Vec<Arc<Scratch>>,
     /// What the ring must hold for these commands.
     blocks: Vec<u8>,
     /// The status words among those blocks, by their offsets in the ring.
@@ -53,6 +56,7 @@ impl Batch {
             bound: None,
             immediates: Vec::new(),
             chunks: Vec::new(),
+            scratch: Vec::new(),
             blocks: Vec::new(),
             loop_checks: Vec::new(),
             ticket: None,
@@ -149,7 +153,7 @@ impl Batch {
         start as u32
     }
 
-    /// Claims `size` bytes of staging memory, at most [`MAX_CHUNK`], for one more copy.
+    /// Claims `size` bytes of staging memory, at most a transfer's piece, for one more copy.
     pub(super) fn stage(
         &mut self,
         mode: MapMode,
@@ -157,7 +161,9 @@ impl Batch {
     ) -> Result<(&mut CommandEncoder, &mut StagingBuffer, u64)> {
         // Only submitted chunks come back, so a batch must not hoard them.
         let held = || self.chunks.iter().map(StagingBuffer::size).sum::<u64>();
-        if self.chunk_with_room(mode, size).is_none() && held() >= MAX_CHUNK {
+        if self.chunk_with_room(mode, size).is_none()
+            && Staging::is_hoarding(self.context(), held())
+        {
             self.submit();
         }
         self.claim(mode, size)
@@ -211,25 +217,32 @@ impl Batch {
         let Some(encoder) = self.encoder.take() else { return };
         self.submitted = self.recorded;
         let (blocks, chunks) = (take(&mut self.blocks), take(&mut self.chunks));
+        let (scratch, late_fault) = (take(&mut self.scratch), Arc::clone(&self.late_fault));
         let finish = || {
             let uploads = chunks.iter().filter(|chunk| chunk.mode == MapMode::Write);
             uploads.for_each(|chunk| chunk.buffer.unmap());
             Guarded::new(encoder.finish())
         };
         match checked.and_then(|()| self.context().scoped(finish)) {
-            Ok(commands) => self.hand_over(commands, blocks, chunks),
-            Err(error) => self.fail(error),
+            Ok(commands) => {
+                let work = Work { commands, blocks, chunks, scratch, late_fault };
+                self.latest = self.device_queue.submit(work);
+            }
+            Err(error) => {
+                self.fail(error);
+                // An earlier submission may hold the first part of the launch that took it.
+                self.scratch = scratch;
+            }
         }
     }
 
-    pub(super) fn hand_over(
-        &mut self,
-        commands: Guarded<wgpu::CommandBuffer>,
-        blocks: Vec<u8>,
-        chunks: Vec<StagingBuffer>,
-    ) {
+    /// Submits a library's commands, which need nothing of ours.
+    #[cfg(feature = "wgpu-31")]
+    pub(super) fn submit_foreign(&mut self, commands: Guarded<wgpu::CommandBuffer>) {
+        let (blocks, chunks, scratch) = Default::default();
         let late_fault = Arc::clone(&self.late_fault);
-        self.latest = self.device_queue.submit(Work { commands, blocks, chunks, late_fault });
+        self.latest =
+            self.device_queue.submit(Work { commands, blocks, chunks, scratch, late_fault });
     }
 
     /// Makes this stream's next event cover another stream's submission.

@@ -1,13 +1,13 @@
 //! Records one run of a kernel.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use hal_core::{Error, Result};
 use smallvec::SmallVec;
 
 use super::batch::Batch;
 use super::binding::{BindGroups, Bound, Window, window_for};
-use crate::memory::Region;
+use crate::memory::{Region, Scratch};
 use crate::module::WgpuKernel;
 use crate::queue::DeviceQueue;
 use crate::toolkit::Toolkit;
@@ -53,6 +53,8 @@ pub(super) struct Dispatcher {
     pub(super) batch: Batch,
     groups: BindGroups,
     block: Vec<u8>,
+    /// The latest scratch memory for a launch's first stand-in, its second, and so on.
+    pub(super) scratch: Vec<Weak<Scratch>>,
     pub(super) toolkit: Arc<Toolkit>,
 }
 
@@ -62,6 +64,7 @@ impl Dispatcher {
             batch: Batch::new(device_queue),
             groups: BindGroups::default(),
             block: vec![],
+            scratch: vec![],
             toolkit,
         }
     }

@@ -5,6 +5,7 @@ use hal_core::{Error, Result};
 
 use super::binding::window_for;
 use super::dispatch::{BoundView, BoundViews, Dispatcher, Shape};
+use super::scratch::Arguments;
 use crate::lavapipe;
 use crate::memory::Region;
 use crate::module::WgpuKernel;
@@ -26,31 +27,36 @@ impl Dispatcher {
             first_group: launch.first_group as u32,
             shared_bytes: launch.shared_bytes as u32,
         };
-        let (mut views, mut paddings) = (BoundViews::new(), Vec::new());
+        let (mut views, mut paddings, mut misfits) = (BoundViews::new(), Vec::new(), Vec::new());
         for slot in &program.entry.slots {
             let Some(span) = &launch.buffers()[slot.buffer] else {
                 views.push(None);
                 continue;
             };
             let region = Region::of(span)?;
-            let view = bind_in_place(program, launch, slot, region)
-                .ok_or_else(|| Error::invalid("a view needs a stand-in, and has none"))?;
-            if view.region.size > region.size {
-                paddings.push(view.region.part(region.size, view.region.size));
+            let view = bind_in_place(program, launch, slot, region);
+            match view.map(|view| view.region) {
+                Some(all) if all.size > region.size => {
+                    paddings.push(all.part(region.size, all.size))
+                }
+                Some(_) => {}
+                None => misfits.push((views.len(), region)),
             }
-            views.push(Some(view));
+            views.push(view);
         }
-        if paddings.is_empty() {
-            return self.dispatch(program, &shape, &views, launch.values());
+        let values = launch.values();
+        if paddings.is_empty() && misfits.is_empty() {
+            return self.dispatch(program, &shape, &views, values);
         }
-        self.dispatch_padded(program, &shape, &views, launch.values(), &paddings)
+        let arguments = Arguments { views: &views, paddings: &paddings, misfits: &misfits, values };
+        self.dispatch_on_copies(program, &shape, &arguments)
     }
 }
 
 /// The binding for `region` padded to whole elements, unless the kernel needs a copy of it. That is
 /// so if no element can start where it does, or if its padding is missing or in use by the launch.
 #[inline]
-pub(crate) fn bind_in_place<'a>(
+fn bind_in_place<'a>(
     program: &WgpuKernel,
     launch: &Launch,
     slot: &BufferBinding,

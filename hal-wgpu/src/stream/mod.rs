@@ -6,6 +6,7 @@ mod clock;
 mod dispatch;
 mod launch;
 mod padding;
+mod scratch;
 mod transfer;
 
 use std::any::Any;
@@ -113,7 +114,7 @@ impl WgpuStream {
                 device_queue.context.device.create_command_encoder(&Default::default());
             (commands(&mut encoder), Guarded::new(encoder.finish()))
         })?;
-        batch.hand_over(recorded, Vec::new(), Vec::new());
+        batch.submit_foreign(recorded);
         Ok(answer)
     }
 

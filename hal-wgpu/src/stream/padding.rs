@@ -15,7 +15,6 @@ use crate::module::WgpuKernel;
 
 impl Dispatcher {
     /// Records the launch with each of `paddings` cleared. After an error nothing is recorded.
-    #[cold]
     pub(super) fn dispatch_padded(
         &mut self,
         program: &WgpuKernel,
@@ -24,6 +23,9 @@ impl Dispatcher {
         values: &[u8],
         paddings: &[Region],
     ) -> Result<()> {
+        if paddings.is_empty() {
+            return self.dispatch(program, shape, views, values);
+        }
         let toolkit = Arc::clone(&self.toolkit);
         let (exchange, stash) = (toolkit.exchange()?, toolkit.stash()?);
         let (mut before, mut after, mut used) = (Vec::new(), Vec::new(), 0);

@@ -11,7 +11,7 @@ use wgpu::MapMode;
 use super::dispatch::{BoundViews, Dispatcher, Shape};
 use crate::memory::{Region, WORD};
 use crate::module::WgpuKernel;
-use crate::staging::{Delivery, MAX_CHUNK, Sink, unmappable};
+use crate::staging::{Delivery, Sink, Staging, unmappable};
 
 pub(super) const GROUP_SIZE: u32 = 64;
 /// Below this size, one more dispatch costs less than ending a pass and starting another.
@@ -41,13 +41,14 @@ impl Dispatcher {
         let bytes_for =
             |part: &Region| &src[(part.offset - dst.offset) as usize..][..part.size as usize];
         let [head, body, tail] = dst.split_at_words();
-        for (_, piece) in body.pieces(MAX_CHUNK) {
+        let piece_size = Staging::piece_size(self.batch.context(), body.size);
+        for (_, piece) in body.pieces(piece_size) {
             let (encoder, chunk, offset) = self.batch.stage(MapMode::Write, piece.size)?;
             let staged = chunk.buffer.get_mapped_range_mut(offset..offset + piece.size);
             staged.map_err(unmappable)?.copy_from_slice(bytes_for(&piece));
             let target = &piece.memory.buffer;
             encoder.copy_buffer_to_buffer(&chunk.buffer, offset, target, piece.offset, piece.size);
-            self.start_if_whole_chunk(piece.size);
+            self.start_if_whole_chunk(piece.size, piece_size);
         }
         for edge in [head, tail].into_iter().filter(|edge| edge.size > 0) {
             let mut pattern = Pattern::default();
@@ -61,7 +62,8 @@ impl Dispatcher {
     /// # Safety
     /// `dst` can be written for the size of `src` until an event has reported the download.
     pub(super) unsafe fn download(&mut self, src: Region, dst: *mut u8) -> Result<()> {
-        for (_, words) in src.words().pieces(MAX_CHUNK) {
+        let piece_size = Staging::piece_size(self.batch.context(), src.words().size);
+        for (_, words) in src.words().pieces(piece_size) {
             let (start, end) = (words.offset.max(src.offset), words.end().min(src.end()));
             let (encoder, chunk, offset) = self.batch.stage(MapMode::Read, words.size)?;
             let origin = &words.memory.buffer;
@@ -71,13 +73,13 @@ impl Dispatcher {
                 size: (end - start) as usize,
                 sink: Sink::Host(dst.wrapping_add((start - src.offset) as usize)),
             });
-            self.start_if_whole_chunk(words.size);
+            self.start_if_whole_chunk(words.size, piece_size);
         }
         Ok(())
     }
 
-    fn start_if_whole_chunk(&mut self, size: u64) {
-        if size == MAX_CHUNK {
+    fn start_if_whole_chunk(&mut self, size: u64, piece_size: u64) {
+        if size == piece_size {
             self.batch.submit();
         }
     }

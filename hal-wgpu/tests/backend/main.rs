@@ -1,5 +1,6 @@
 //! What is particular to wgpu. The conformance suite covers what all backends share.
 
+mod accounts;
 mod bytes;
 mod kernels;
 mod lifecycle;

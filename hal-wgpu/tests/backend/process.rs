@@ -12,7 +12,7 @@ use crate::open;
 const PASSED: i32 = 42;
 
 /// Runs the calling test again in a process of its own, where it calls `body` and exits.
-fn alone(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(crate) fn alone(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>) -> Result<()> {
     const CHILD: &str = "HAL_WGPU_TEST_CHILD";
     if std::env::var_os(CHILD).is_some() {
         body()?;

@@ -28,6 +28,7 @@
 //! No step walks all blocks, chunks or streams, so a call's cost does not grow with their number.
 
 mod arena;
+mod external;
 mod free;
 mod grow;
 mod holes;

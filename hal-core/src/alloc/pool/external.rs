@@ -1,0 +1,30 @@
+//! Room under a pool's cap for memory that is not one of its blocks.
+
+use super::Pool;
+use crate::error::{Error, Result};
+
+impl Pool {
+    /// Counts `size` more bytes as reserved, after returning idle segments if the cap requires it.
+    /// It never waits for work or calls a stream, so a backend can ask from within its own calls.
+    pub(crate) fn take_room(&self, size: usize) -> Result<()> {
+        let take = || {
+            let mut state = self.state.lock();
+            if size > state.room() {
+                let cap = state.cap.unwrap_or(usize::MAX);
+                let error = Error::out_of_memory(size).with_limit(cap as u64);
+                return Err(error.context(format_args!("the pool's cap is {cap} bytes")));
+            }
+            state.reserved += size;
+            Ok(())
+        };
+        take().or_else(|_| {
+            self.release(|block| block.is_ready_for(None));
+            take()
+        })
+    }
+
+    /// Undoes [`Self::take_room`].
+    pub(crate) fn return_room(&self, size: usize) {
+        self.state.lock().reserved -= size;
+    }
+}

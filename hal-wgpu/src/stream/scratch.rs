@@ -1,0 +1,101 @@
+//! Stand-ins for the views that a kernel cannot use in place, such as bytes at an odd offset. Such
+//! a view is copied to scratch memory before the launch, and back after it.
+//!
+//! Scratch memory belongs to the submissions that use it, and goes when the last of them ends. Until
+//! then its stream uses it again, so it does not pile up however many launches are queued.
+
+use std::sync::{Arc, Weak};
+
+use hal_core::{ErrorKind, Result};
+
+use super::dispatch::{BoundView, BoundViews, Dispatcher, Shape};
+use super::transfer::Pattern;
+use crate::memory::{Region, Scratch};
+use crate::module::WgpuKernel;
+
+/// A view that needs a stand-in, with the position of its slot.
+pub(super) type Misfit<'a> = (usize, Region<'a>);
+
+/// The arguments of a launch, as far as they can be bound in place.
+pub(super) struct Arguments<'a> {
+    pub(super) views: &'a [Option<BoundView<'a>>],
+    pub(super) paddings: &'a [Region<'a>],
+    pub(super) misfits: &'a [Misfit<'a>],
+    pub(super) values: &'a [u8],
+}
+
+impl Dispatcher {
+    #[cold]
+    pub(super) fn dispatch_on_copies(
+        &mut self,
+        program: &WgpuKernel,
+        shape: &Shape,
+        arguments: &Arguments,
+    ) -> Result<()> {
+        let slots = &program.entry.slots;
+        let padded = |&(slot, view): &Misfit| view.size.next_multiple_of(slots[slot].stride.into());
+        let sizes: Vec<_> = arguments.misfits.iter().map(padded).collect();
+        let scratch = self.scratch_for(&sizes)?;
+        let stand_ins = scratch.iter().zip(sizes).map(|(scratch, size)| scratch.memory.start(size));
+        let before = self.batch.recorded;
+        let outcome = self.copy_around(program, shape, arguments, &stand_ins.collect::<Vec<_>>());
+        if self.batch.recorded > before {
+            self.batch.scratch.extend(scratch);
+        }
+        outcome
+    }
+
+    fn copy_around(
+        &mut self,
+        program: &WgpuKernel,
+        shape: &Shape,
+        arguments: &Arguments,
+        stand_ins: &[Region],
+    ) -> Result<()> {
+        let slots = &program.entry.slots;
+        let pairs = || arguments.misfits.iter().copied().zip(stand_ins);
+        let mut views = BoundViews::from_slice(arguments.views);
+        for ((slot, _), stand_in) in pairs() {
+            views[slot] = Some(self.view(*stand_in, slots[slot].stride)?);
+        }
+        for ((_, view), stand_in) in pairs() {
+            self.copy(view, stand_in.part(0, view.size))?;
+            if stand_in.size > view.size {
+                self.fill(stand_in.part(view.size, stand_in.size), Pattern::default())?;
+            }
+        }
+        self.dispatch_padded(program, shape, &views, arguments.values, arguments.paddings)?;
+        (pairs().filter(|((slot, _), _)| slots[*slot].written))
+            .try_for_each(|((_, view), stand_in)| self.copy(stand_in.part(0, view.size), view))
+    }
+
+    /// Memory for stand-ins of these sizes.
+    fn scratch_for(&mut self, sizes: &[u64]) -> Result<Vec<Arc<Scratch>>> {
+        let scratch = match self.reuse_or_allocate(sizes) {
+            // The stream's earlier scratch memory may be what is in the way.
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.batch.submit();
+                self.batch.device_queue.reach(self.batch.latest, None)?;
+                self.reuse_or_allocate(sizes)?
+            }
+            scratch => scratch?,
+        };
+        self.scratch.resize_with(self.scratch.len().max(scratch.len()), Weak::new);
+        self.scratch.iter_mut().zip(&scratch).for_each(|(old, new)| *old = Arc::downgrade(new));
+        Ok(scratch)
+    }
+
+    fn reuse_or_allocate(&self, sizes: &[u64]) -> Result<Vec<Arc<Scratch>>> {
+        let context = self.batch.context();
+        let one = |(index, &size): (usize, &u64)| {
+            let roomy = match self.scratch.get(index).and_then(Weak::upgrade) {
+                Some(old) if old.memory.size >= size => return Ok(old),
+                // With doubling, all that a growing view outgrows is less than its latest stand-in.
+                Some(old) => (2 * old.memory.size).min(context.binding_limit()).max(size),
+                None => size,
+            };
+            Scratch::new(context, roomy).map(Arc::new)
+        };
+        sizes.iter().enumerate().map(one).collect()
+    }
+}
