@@ -1,4 +1,4 @@
-//! What lavapipe, Mesa's software driver, gets wrong without reporting it.
+//! What lavapipe, Mesa's software driver, gets wrong or never finishes, without reporting it.
 //!
 //! Each of these becomes a typed error. The queue also allows for its blocking submissions.
 
@@ -14,6 +14,14 @@ const NESTING: Limit = Limit {
     most: 72,
 };
 
+/// Its compiler takes time in proportion to the square of an array's size: over a minute for the
+/// 8 KiB that WGSL requires of every implementation, and hours for a few times that.
+const PRIVATE_SQUARES: Limit = Limit {
+    what: "on lavapipe, which takes one array of 8 KiB, the sum of the squared sizes in words of an \
+           item's arrays",
+    most: 5 << 20,
+};
+
 /// It counts the groups of a dispatch in a signed 32-bit integer.
 const MAX_GROUPS: u64 = i32::MAX as u64;
 
@@ -22,6 +30,7 @@ pub(crate) fn is_behind(adapter: &wgpu::AdapterInfo) -> bool {
 }
 
 pub(crate) fn check_kernel(kernel: &KernelInterface) -> Result<()> {
+    PRIVATE_SQUARES.check(kernel.footprint.private_squares)?;
     NESTING.check(kernel.footprint.nesting)
 }
 

@@ -15,6 +15,8 @@ pub(crate) struct Footprint {
     operations: u64,
     /// The bytes of the arrays and structures that each item has for itself.
     private_bytes: u64,
+    /// The sum of the squares of their sizes in words, for a compiler that is quadratic in each.
+    pub(crate) private_squares: u64,
     /// The depth of branches and loops. A driver turns an early exit into a branch around all that
     /// the exit would skip, so those count too.
     pub(crate) nesting: u64,
@@ -43,6 +45,7 @@ impl Footprint {
 
     fn add_variable(&mut self, bytes: u64) {
         self.private_bytes += bytes;
+        self.private_squares = self.private_squares.saturating_add((bytes / 4).pow(2));
         // It is set to zero word by word.
         self.operations += bytes / 4;
     }
@@ -82,23 +85,14 @@ impl Flow {
         }
     }
 
+    /// Whether what follows may need a branch around it. That holds even for leaving a loop, since
+    /// a driver takes apart a loop that can run only once.
+    fn skips(self) -> bool {
+        self.returns || self.breaks || self.continues
+    }
+
     fn deeper(self, levels: u64) -> Self {
         Self { depth: self.depth + levels, ..self }
-    }
-}
-
-/// The constructs around a statement.
-#[derive(Clone, Copy, Default)]
-struct Place {
-    is_in_loop: bool,
-    /// A `break` here leaves a `switch`.
-    is_in_case: bool,
-}
-
-impl Place {
-    /// Whether what follows needs a branch around it. Leaving a loop needs none.
-    fn is_skipped_after(self, flow: Flow) -> bool {
-        flow.continues || (flow.returns && !self.is_in_loop) || (flow.breaks && self.is_in_case)
     }
 }
 
@@ -133,21 +127,21 @@ impl<'a> Walk<'a> {
                 walk.total.add_variable(walk.bytes[base.index()]);
             }
         }
-        walk.total.nesting = walk.block(&function.body, Place::default()).depth;
+        walk.total.nesting = walk.block(&function.body).depth;
         walk.total.checked()
     }
 
-    fn block(&mut self, block: &Block, place: Place) -> Flow {
+    fn block(&mut self, block: &Block) -> Flow {
         let (mut all, mut exits) = (Flow::default(), 0);
         for statement in block {
-            let flow = self.statement(statement, place);
+            let flow = self.statement(statement);
             all = all.beside(flow.deeper(exits));
-            exits += u64::from(place.is_skipped_after(flow));
+            exits += u64::from(flow.skips());
         }
         all
     }
 
-    fn statement(&mut self, statement: &Statement, place: Place) -> Flow {
+    fn statement(&mut self, statement: &Statement) -> Flow {
         self.total.operations += u64::from(!matches!(statement, Statement::Emit(_)));
         let mut flow = Flow::default();
         match statement {
@@ -157,23 +151,21 @@ impl<'a> Walk<'a> {
             Statement::Store { value, .. } => {
                 self.total.operations += self.bytes[value.index()] / 4
             }
-            Statement::Block(block) => flow = self.block(block, place),
+            Statement::Block(block) => flow = self.block(block),
             Statement::If { accept, reject, .. } => {
-                flow = self.block(accept, place).beside(self.block(reject, place)).deeper(1);
+                flow = self.block(accept).beside(self.block(reject)).deeper(1);
             }
             Statement::Switch { cases, .. } => {
                 let mut levels = 1;
                 for case in cases {
-                    let case = self.block(&case.body, Place { is_in_case: true, ..place });
-                    let case = Flow { breaks: false, ..case };
+                    let case = Flow { breaks: false, ..self.block(&case.body) };
                     flow = flow.beside(case.deeper(levels));
-                    levels += u64::from(place.is_skipped_after(case));
+                    levels += u64::from(case.skips());
                 }
             }
             Statement::Loop { body, continuing, .. } => {
                 self.total.has_loop = true;
-                let inside = Place { is_in_loop: true, is_in_case: false };
-                flow = self.block(body, inside).beside(self.block(continuing, inside).deeper(1));
+                flow = self.block(body).beside(self.block(continuing).deeper(1));
                 flow = Flow { breaks: false, continues: false, ..flow.deeper(1) };
             }
             Statement::Call { function, arguments, .. } => {
@@ -181,6 +173,8 @@ impl<'a> Walk<'a> {
                 let passed = arguments.iter().map(|argument| 1 + self.bytes[argument.index()] / 4);
                 self.total.operations += callee.operations + passed.sum::<u64>();
                 self.total.private_bytes += callee.private_bytes;
+                self.total.private_squares =
+                    self.total.private_squares.saturating_add(callee.private_squares);
                 self.total.has_loop |= callee.has_loop;
                 flow.depth = callee.nesting;
             }

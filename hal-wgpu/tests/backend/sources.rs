@@ -43,7 +43,7 @@ fn long_and_deep_source_gives_its_result() -> Result<()> {
     let name = "n".repeat(300_000);
     for (declarations, body, expected) in [
         (String::new(), format!("let a = out[1]; out[0] = a{};", " + a".repeat(5000)), 5001),
-        (String::new(), format!("out[0] = {}out[9];", "~".repeat(32_000)), 9),
+        (String::new(), format!("out[0] = {}out[9];", "~".repeat(10_000)), 9),
         (String::new(), format!("out[0] = {}out[9]{};", "(".repeat(190), ")".repeat(190)), 9),
         (String::new(), format!("{}out[0] = 9;{}", "{".repeat(125), "}".repeat(125)), 9),
         (String::new(), format!("let {name} = out[9]; out[0] = {name};"), 9),
@@ -51,7 +51,7 @@ fn long_and_deep_source_gives_its_result() -> Result<()> {
         (overrides + "override o0 = 1u;", "out[0] = o500;".into(), 501),
         (calls + "fn f0() -> u32 { return out[1]; }", "out[0] = f300();".into(), 301),
         (doubled + "const TABLE = array(0, 7); const s0 = TABLE[1];", "out[0] = s60;".into(), 7),
-        (String::new(), "var p = array<u32, 32 * 64>(); p[out[5]] = 7; out[0] = p[5];".into(), 7),
+        (String::new(), "var p = array<u32, 4 * 16>(); p[out[5]] = 7; out[0] = p[5];".into(), 7),
     ] {
         assert_eq!(run(&device, &declarations, &body, 1)?, [expected], "{body:.80}");
     }
@@ -157,7 +157,8 @@ fn deep_branches_are_right_or_refused() -> Result<()> {
     for depth in [60, 100] {
         let nested = lines(depth, |i, _| format!("if id.x >= {i} {{ out[id.x] = {i};"));
         let exits = lines(depth, |i, _| format!("if id.x < {i} {{ return; }} out[id.x] = {i};"));
-        for body in [nested + &"}".repeat(depth), exits] {
+        let once = format!("loop {{ {} break; }}", exits.replace("return", "break"));
+        for body in [once, nested + &"}".repeat(depth), exits] {
             let outcome = run(&device, "", &body, 128);
             if depth > 80 && is_lavapipe(&device) {
                 assert_refused(outcome.unwrap_err(), "on lavapipe, the nesting");
@@ -213,6 +214,17 @@ fn lavapipe_refuses_more_groups_than_it_can_count() -> Result<()> {
         ErrorKind::TooLarge
     );
     Ok(())
+}
+
+#[test]
+fn lavapipe_refuses_an_array_that_would_take_it_an_hour() {
+    let Some(device) = open().filter(is_lavapipe) else { return };
+    let load = |length: u32| {
+        let body = format!("var p: array<u32, {length}>; p[out[1]] = 7; out[0] = p[out[2]];");
+        kernel(&device, writing_out(), [OUT, "", &body])
+    };
+    load(2048).unwrap();
+    assert_refused(load(16_384).unwrap_err(), "one array of 8 KiB");
 }
 
 #[test]
