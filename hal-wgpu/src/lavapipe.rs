@@ -22,6 +22,14 @@ const PRIVATE_SQUARES: Limit = Limit {
     most: 5 << 20,
 };
 
+/// It is also quadratic in a kernel's loops and memory accesses, and takes about a minute for this
+/// many. Source that spells out more is accepted, but not a few lines that multiply into them.
+const MULTIPLIED: Limit = Limit {
+    what: "on lavapipe, the number of loops and memory accesses, with every call inlined, beyond \
+           one for each expression of the source,",
+    most: 4096,
+};
+
 /// It counts the groups of a dispatch in a signed 32-bit integer.
 const MAX_GROUPS: u64 = i32::MAX as u64;
 
@@ -30,8 +38,10 @@ pub(crate) fn is_behind(adapter: &wgpu::AdapterInfo) -> bool {
 }
 
 pub(crate) fn check_kernel(kernel: &KernelInterface) -> Result<()> {
-    PRIVATE_SQUARES.check(kernel.footprint.private_squares)?;
-    NESTING.check(kernel.footprint.nesting)
+    let footprint = &kernel.footprint;
+    PRIVATE_SQUARES.check(footprint.private_squares)?;
+    MULTIPLIED.check(footprint.slow_operations.saturating_sub(footprint.written))?;
+    NESTING.check(footprint.nesting)
 }
 
 #[inline]

@@ -8,6 +8,7 @@ use naga::valid::{FunctionInfo, ModuleInfo};
 use naga::{AddressSpace, Block, Expression, Function, Module, Statement, TypeInner};
 
 use super::limits::{INLINING, OPERATIONS, PRIVATE_BYTES};
+use super::remap::Operand;
 
 /// A function with all of its calls inlined.
 #[derive(Clone, Copy, Default)]
@@ -21,6 +22,10 @@ pub(crate) struct Footprint {
     /// the exit would skip, so those count too.
     pub(crate) nesting: u64,
     pub(crate) has_loop: bool,
+    /// The loops, and the accesses to buffers and shared memory.
+    pub(crate) slow_operations: u64,
+    /// The expressions of the kernel and its functions as they are written, before any inlining.
+    pub(crate) written: u64,
 }
 
 impl Footprint {
@@ -40,6 +45,8 @@ impl Footprint {
         for global in globals.filter(|global| global.space == AddressSpace::Private) {
             kernel.add_variable(aggregate_bytes(module, &module.types[global.ty].inner));
         }
+        let functions = module.functions.iter().map(|(_, function)| function).chain([entry]);
+        kernel.written = functions.map(|function| function.expressions.len() as u64).sum();
         kernel.checked()
     }
 
@@ -98,6 +105,8 @@ impl Flow {
 
 struct Walk<'a> {
     callees: &'a [Footprint],
+    module: &'a Module,
+    info: &'a FunctionInfo,
     /// The bytes of each expression that is an array or a structure.
     bytes: Vec<u64>,
     total: Footprint,
@@ -105,14 +114,14 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn function(
-        module: &Module,
+        module: &'a Module,
         callees: &'a [Footprint],
         function: &Function,
-        info: &FunctionInfo,
+        info: &'a FunctionInfo,
     ) -> Result<Footprint> {
         let types = function.expressions.iter().map(|(handle, _)| &info[handle].ty);
         let bytes = types.map(|ty| aggregate_bytes(module, ty.inner_with(&module.types))).collect();
-        let mut walk = Self { callees, bytes, total: Footprint::default() };
+        let mut walk = Self { callees, module, info, bytes, total: Footprint::default() };
         for (_, local) in function.local_variables.iter() {
             walk.total.add_variable(aggregate_bytes(module, &module.types[local.ty].inner));
         }
@@ -120,6 +129,9 @@ impl<'a> Walk<'a> {
         for (handle, expression) in function.expressions.iter() {
             PRIVATE_BYTES.check(walk.bytes[handle.index()])?;
             walk.total.operations += 1 + walk.bytes[handle.index()] / 4;
+            if let Expression::Load { pointer } = *expression {
+                walk.access(pointer, handle);
+            }
             // A value must be put in a variable before a computed index can reach into it.
             if let Expression::Access { base, .. } = *expression
                 && indexed.insert(base)
@@ -129,6 +141,13 @@ impl<'a> Walk<'a> {
         }
         walk.total.nesting = walk.block(&function.body).depth;
         walk.total.checked()
+    }
+
+    fn access(&mut self, pointer: Operand, value: Operand) {
+        let space = self.info[pointer].ty.inner_with(&self.module.types).pointer_space();
+        if matches!(space, Some(AddressSpace::Storage { .. } | AddressSpace::WorkGroup)) {
+            self.total.slow_operations += 1 + self.bytes[value.index()] / 16;
+        }
     }
 
     fn block(&mut self, block: &Block) -> Flow {
@@ -148,8 +167,9 @@ impl<'a> Walk<'a> {
             Statement::Return { .. } => flow.returns = true,
             Statement::Break => flow.breaks = true,
             Statement::Continue => flow.continues = true,
-            Statement::Store { value, .. } => {
-                self.total.operations += self.bytes[value.index()] / 4
+            Statement::Store { pointer, value } | Statement::Atomic { pointer, value, .. } => {
+                self.total.operations += self.bytes[value.index()] / 4;
+                self.access(*pointer, *value);
             }
             Statement::Block(block) => flow = self.block(block),
             Statement::If { accept, reject, .. } => {
@@ -165,6 +185,7 @@ impl<'a> Walk<'a> {
             }
             Statement::Loop { body, continuing, .. } => {
                 self.total.has_loop = true;
+                self.total.slow_operations += 1;
                 flow = self.block(body).beside(self.block(continuing).deeper(1));
                 flow = Flow { breaks: false, continues: false, ..flow.deeper(1) };
             }
@@ -175,6 +196,7 @@ impl<'a> Walk<'a> {
                 self.total.private_bytes += callee.private_bytes;
                 self.total.private_squares =
                     self.total.private_squares.saturating_add(callee.private_squares);
+                self.total.slow_operations += callee.slow_operations;
                 self.total.has_loop |= callee.has_loop;
                 flow.depth = callee.nesting;
             }

@@ -217,7 +217,7 @@ fn lavapipe_refuses_more_groups_than_it_can_count() -> Result<()> {
 }
 
 #[test]
-fn lavapipe_refuses_an_array_that_would_take_it_an_hour() {
+fn lavapipe_refuses_what_would_take_it_an_hour() {
     let Some(device) = open().filter(is_lavapipe) else { return };
     let load = |length: u32| {
         let body = format!("var p: array<u32, {length}>; p[out[1]] = 7; out[0] = p[out[2]];");
@@ -225,6 +225,11 @@ fn lavapipe_refuses_an_array_that_would_take_it_an_hour() {
     };
     load(2048).unwrap();
     assert_refused(load(16_384).unwrap_err(), "one array of 8 KiB");
+    let calls = lines(14, |i, last| format!("fn f{i}() {{ f{last}(); f{last}(); }}"));
+    let calls = format!("{OUT} {calls} fn f0() {{ out[0]++; }}");
+    let load = |body: &str| kernel(&device, writing_out(), [&calls, "", body]);
+    load("f6();").unwrap();
+    assert_refused(load("f14();").unwrap_err(), "loops and memory accesses");
 }
 
 #[test]
