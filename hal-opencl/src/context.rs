@@ -1,14 +1,17 @@
 //! The driver state that everything on one open device shares.
 
 use std::ptr::null_mut;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use hal_core::backend::Properties;
 use hal_core::{Error, Priority, Result};
 use ocl::ffi::{self, cl_context, cl_device_id, cl_int};
 
 use crate::driver::info::query;
-use crate::driver::library;
 use crate::driver::object::{ClContext, ClQueue, Owned};
+use crate::driver::{library, os};
+use crate::fault::Faults;
 use crate::hardware::Hardware;
 
 // From `cl_khr_priority_hints`.
@@ -28,6 +31,9 @@ pub(crate) struct Context {
     handle: Owned<ClContext>,
     pub(crate) hardware: Hardware,
     pub(crate) properties: Properties,
+    pub(crate) faults: Arc<Faults>,
+    /// The sub-buffers that all segments have in their caches.
+    pub(crate) cached_windows: AtomicUsize,
 }
 
 impl Context {
@@ -35,12 +41,22 @@ impl Context {
         let platform = hardware.platform()?.expose_provenance().cast_signed();
         let settings = [ffi::CL_CONTEXT_PLATFORM as isize, platform, 0];
         // SAFETY: the settings end in 0, and the list is one live device.
-        let handle = unsafe {
+        let handle = os::keep_signal_handlers(|| unsafe {
             Owned::create("clCreateContext", |code| {
                 ffi::clCreateContext(settings.as_ptr(), 1, &hardware.raw(), None, null_mut(), code)
             })
-        }?;
-        Ok(Self { handle, properties: hardware.properties(index)?, hardware })
+        })?;
+        Self::new(handle, hardware, index)
+    }
+
+    fn new(handle: Owned<ClContext>, hardware: Hardware, index: usize) -> Result<Self> {
+        Ok(Self {
+            handle,
+            properties: hardware.properties(index)?,
+            hardware,
+            faults: Arc::default(),
+            cached_windows: AtomicUsize::new(0),
+        })
     }
 
     /// Shares an application's context.
@@ -48,7 +64,7 @@ impl Context {
     /// # Safety
     /// Each handle is null or alive.
     pub(crate) unsafe fn adopt(context: cl_context, device: cl_device_id) -> Result<Self> {
-        let listed = crate::hardware::all()?;
+        let listed = crate::discovery::devices()?;
         // SAFETY: the caller vouches for the context.
         let handle = unsafe { Owned::retain(context) }?;
         // SAFETY: the context is alive.
@@ -60,7 +76,7 @@ impl Context {
         let hardware = unsafe { Hardware::new(device) }?;
         // A sub-device is not listed, and gets an index that no selector opens.
         let index = listed.iter().position(|other| other.raw() == device).unwrap_or(listed.len());
-        Ok(Self { handle, properties: hardware.properties(index)?, hardware })
+        Self::new(handle, hardware, index)
     }
 
     pub(crate) fn raw(&self) -> cl_context {

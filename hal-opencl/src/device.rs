@@ -9,7 +9,8 @@ use hal_core::{
 };
 
 use crate::context::Context;
-use crate::hardware::{self, BACKEND, Hardware};
+use crate::discovery;
+use crate::hardware::{BACKEND, Hardware};
 use crate::memory::{Capacity, DeviceAllocator, PinnedAllocator};
 use crate::module::ClModule;
 use crate::stream::ClStream;
@@ -37,11 +38,11 @@ impl Backend for OpenCl {
     }
 
     fn devices(&self) -> Result<Vec<DeviceInfo>> {
-        hardware::all()?.iter().enumerate().map(|(index, device)| device.info(index)).collect()
+        discovery::devices()?.iter().enumerate().map(|(index, device)| device.info(index)).collect()
     }
 
     fn open(&self, index: usize) -> Result<Arc<dyn Device>> {
-        let all = hardware::all()?;
+        let all = discovery::devices()?;
         let listed = all.get(index).ok_or_else(|| {
             let message = format!("there is no {BACKEND}:{index}, the last is {}", all.len() - 1);
             Error::new(ErrorKind::NotFound, message)

@@ -11,6 +11,7 @@ use ocl::ffi;
 use crate::driver::gate;
 use crate::driver::info::query;
 use crate::driver::object::{ClEvent, Owned};
+use crate::fault::Epoch;
 use crate::queue::CommandQueue;
 
 pub(crate) struct OpenClEvent {
@@ -19,6 +20,7 @@ pub(crate) struct OpenClEvent {
     /// A marker right behind it on a profiling queue, if the point is timed.
     pub(crate) timestamp: Option<Owned<ClEvent>>,
     pub(crate) position: u64,
+    pub(crate) epoch: Epoch,
     pub(crate) queue: Arc<CommandQueue>,
 }
 
@@ -43,20 +45,22 @@ impl OpenClEvent {
     }
 }
 
-// SAFETY: the queue is in order, so a complete command follows all before it. `resolve_status` repeats
-// earlier failures, and drains the queue before it reports one.
+// SAFETY: the queue is in order, so a complete command follows all before it. `resolve_status`
+// repeats earlier failures, and a failure is reported only once every queue has been drained.
 unsafe impl Event for OpenClEvent {
     fn query(&self) -> Status {
         let _entry = gate::enter();
-        match self.last().poll() {
-            Some(own) => self.queue.resolve_status(self.position, own).into(),
+        match self.last().poll().map(|own| self.queue.resolve_status(self.position, own)) {
             None => Status::Pending,
+            Some(Err(_)) if !self.queue.context.faults.poll(self.epoch) => Status::Pending,
+            Some(verdict) => verdict.into(),
         }
     }
 
     fn wait(&self) -> Result<(), Fault> {
         let _entry = gate::enter();
-        Ok(self.queue.resolve_status(self.position, self.last().wait())?)
+        let verdict = self.queue.resolve_status(self.position, self.last().wait());
+        Ok(verdict.inspect_err(|_| self.queue.context.faults.settle(self.epoch))?)
     }
 
     fn elapsed_since(&self, start: &dyn Event) -> Result<Duration> {

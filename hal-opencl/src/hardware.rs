@@ -1,22 +1,15 @@
-//! The devices of all platforms, and what each says about itself.
-
-use std::ffi::c_void;
-use std::ptr::null_mut;
-use std::sync::LazyLock;
+//! What a device says about itself.
 
 use bytemuck::Pod;
 use hal_core::backend::Properties;
 use hal_core::{
-    DeviceInfo, DeviceKind, DeviceMemory, Error, ErrorKind, FaultScope, Feature, Format, Result,
-    Support,
+    DeviceInfo, DeviceKind, DeviceMemory, Error, FaultScope, Feature, Format, Result, Support,
 };
 use ocl::ffi::{self, cl_device_id, cl_platform_id};
 
 use crate::driver::gate;
 use crate::driver::info::query;
-use crate::driver::library::{self, ADVICE};
 use crate::driver::object::{ClDevice, Owned};
-use crate::driver::status::call;
 
 pub(crate) const BACKEND: &str = "opencl";
 
@@ -35,54 +28,15 @@ pub(crate) struct Hardware {
     id: Owned<ClDevice>,
     version: (u32, u32),
     extensions: String,
-    /// PoCL 3.1 crashes in `clEnqueueCopyBufferRect` when it is given a sub-buffer.
-    pub(crate) copies_rectangles: bool,
+    pub(crate) driver: Driver,
 }
 
-/// The usable devices. They are listed once, because some drivers initialise on the first listing
-/// and answer a concurrent one with nothing.
-pub(crate) fn all() -> Result<&'static [Hardware]> {
-    static ALL: LazyLock<Result<Vec<Hardware>>> = LazyLock::new(discover);
-    ALL.as_deref().map_err(Error::clone)
-}
-
-fn discover() -> Result<Vec<Hardware>> {
-    library::require()?;
-    let (mut found, mut reasons) = (Vec::new(), Vec::new());
-    // SAFETY: `handles` passes a list with room for `room` entries.
-    let platforms =
-        handles(|room, list, count| unsafe { call!(clGetPlatformIDs(room, list, count)) });
-    for platform in platforms {
-        // SAFETY: as above, and platforms live as long as the process.
-        let devices = handles(|room, list, count| unsafe {
-            call!(clGetDeviceIDs(platform, ffi::CL_DEVICE_TYPE_ALL, room, list, count))
-        });
-        for device in devices {
-            // SAFETY: the driver has just listed the device.
-            match unsafe { Hardware::new(device) } {
-                Ok(hardware) => found.push(hardware),
-                Err(error) => reasons.push(error.message().to_owned()),
-            }
-        }
-    }
-    if !found.is_empty() {
-        return Ok(found);
-    }
-    let reason = match reasons.is_empty() {
-        true => "the OpenCL library finds no device".to_owned(),
-        false => reasons.join("; "),
-    };
-    Err(Error::new(ErrorKind::Unavailable, format!("{reason}: {ADVICE}")))
-}
-
-/// A listing call's answer. Drivers report an empty list as an error.
-fn handles(list: impl Fn(u32, *mut *mut c_void, *mut u32) -> Result<()>) -> Vec<*mut c_void> {
-    let mut count = 0;
-    if list(0, null_mut(), &raw mut count).is_err() || count == 0 {
-        return Vec::new();
-    }
-    let mut handles = vec![null_mut(); count as usize];
-    list(count, handles.as_mut_ptr(), null_mut()).map(|()| handles).unwrap_or_default()
+/// The drivers whose habits need care of their own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Driver {
+    Pocl,
+    Oclgrind,
+    Other,
 }
 
 /// The numbers in `OpenCL 3.0 vendor text`.
@@ -105,15 +59,19 @@ impl Hardware {
         if version < (1, 2) {
             return refuse("is older than OpenCL 1.2");
         }
-        if name.starts_with("Oclgrind") {
+        let driver = if name.starts_with("Oclgrind") {
             // The simulator runs commands on whichever thread flushes them, with no locks.
             gate::serialize();
-        }
+            Driver::Oclgrind
+        } else if text(ffi::CL_DEVICE_VERSION)?.to_lowercase().contains("pocl") {
+            Driver::Pocl
+        } else {
+            Driver::Other
+        };
         let extensions = text(ffi::CL_DEVICE_EXTENSIONS)?;
-        let copies_rectangles = !text(ffi::CL_DEVICE_VERSION)?.to_lowercase().contains("pocl");
         // SAFETY: as above.
         let id = unsafe { Owned::retain(id) }?;
-        let this = Self { id, version, extensions, copies_rectangles };
+        let this = Self { id, version, extensions, driver };
         let flag = |name| this.value::<u32>(name).map(|value| value != 0);
         if !flag(ffi::CL_DEVICE_AVAILABLE)? || !flag(ffi::CL_DEVICE_COMPILER_AVAILABLE)? {
             return refuse("is not available or has no compiler");
@@ -168,7 +126,17 @@ impl Hardware {
             && self.value::<u64>(ffi::CL_DEVICE_SVM_CAPABILITIES).is_ok_and(|kinds| kinds != 0)
     }
 
-    /// Whether the device's memory is simply the process's capacity.
+    /// Whether kernels run on threads of PoCL's within this process.
+    pub(crate) fn is_pocl_cpu(&self) -> bool {
+        self.driver == Driver::Pocl && self.is_only_a_cpu()
+    }
+
+    pub(crate) fn runs_native_kernels(&self) -> bool {
+        let kinds = self.value::<u64>(ffi::CL_DEVICE_EXECUTION_CAPABILITIES);
+        kinds.is_ok_and(|kinds| kinds & ffi::CL_EXEC_NATIVE_KERNEL != 0)
+    }
+
+    /// Whether the device's memory is simply the process's heap.
     pub(crate) fn is_only_a_cpu(&self) -> bool {
         let others = ffi::CL_DEVICE_TYPE_GPU | ffi::CL_DEVICE_TYPE_ACCELERATOR;
         self.value::<u64>(ffi::CL_DEVICE_TYPE).is_ok_and(|types| types & others == 0)

@@ -6,14 +6,17 @@
 
 mod context;
 mod device;
+mod discovery;
 mod driver;
 mod event;
+mod fault;
 mod hardware;
 mod interop;
 mod memory;
 mod module;
 mod queue;
 mod stream;
+mod workers;
 
 pub use device::OpenCl;
 pub use interop::{

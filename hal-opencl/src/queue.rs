@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hal_core::{Error, Result};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::context::Context;
+use crate::driver::fork;
 use crate::driver::object::{ClEvent, ClQueue, Owned};
 use crate::driver::status::call;
 
@@ -33,61 +34,83 @@ struct Outcomes {
 }
 
 impl Outcomes {
-    /// Takes in the events before `end`, as far as they have ended.
-    fn settle(&mut self, end: u64) {
-        while self.good < end && self.failure.is_none() {
-            match self.open.front().and_then(|event| event.outcome()) {
-                Some(Ok(())) => self.good += u64::from(self.open.pop_front().is_some()),
-                Some(Err(error)) => self.fail(error),
-                None => break,
-            }
-        }
-    }
-
-    fn fail(&mut self, error: Error) {
-        self.failure.get_or_insert(error);
-        self.open.clear();
+    /// Keeps the first failure, and releases the lock before the events that it makes needless.
+    fn fail(mut this: MutexGuard<'_, Self>, error: Error) {
+        this.failure.get_or_insert(error);
+        let needless = std::mem::take(&mut this.open);
+        drop(this);
+        drop(needless);
     }
 }
 
 impl CommandQueue {
-    pub(crate) fn new(context: &Arc<Context>, queue: Owned<ClQueue>) -> Self {
-        Self { outcomes: Mutex::default(), native: queue, context: Arc::clone(context) }
+    pub(crate) fn new(context: &Arc<Context>, native: Owned<ClQueue>) -> Arc<Self> {
+        let outcomes = Mutex::default();
+        let queue = Arc::new(Self { outcomes, native, context: Arc::clone(context) });
+        context.faults.add(&queue);
+        queue
+    }
+
+    /// Takes in the events before `end`, as far as they have ended.
+    fn collect(&self, end: u64) {
+        loop {
+            let outcomes = self.outcomes.lock();
+            let position = outcomes.good;
+            let Some(event) = outcomes.open.front().filter(|_| position < end).cloned() else {
+                return;
+            };
+            // The driver is asked, and the event released, without the lock.
+            drop(outcomes);
+            let Some(outcome) = event.outcome() else { return };
+            let mut outcomes = self.outcomes.lock();
+            match outcome {
+                // Another thread has taken it in.
+                _ if outcomes.good != position => {}
+                Ok(()) => outcomes.good += u64::from(outcomes.open.pop_front().is_some()),
+                Err(error) => return Outcomes::fail(outcomes, error),
+            }
+        }
     }
 
     /// Notes the stream's newest event, and returns its position.
     pub(crate) fn append(&self, event: &Arc<Owned<ClEvent>>) -> u64 {
         let mut outcomes = self.outcomes.lock();
-        if outcomes.open.len() >= BACKLOG {
-            outcomes.settle(u64::MAX);
-        }
         let position = outcomes.good + outcomes.open.len() as u64;
         if outcomes.failure.is_none() {
             outcomes.open.push_back(Arc::clone(event));
+        }
+        if outcomes.open.len() > BACKLOG {
+            drop(outcomes);
+            self.collect(u64::MAX);
         }
         position
     }
 
     /// Notes a failure that no event stands for.
     pub(crate) fn fail(&self, error: Error) {
-        let mut outcomes = self.outcomes.lock();
-        outcomes.settle(u64::MAX);
-        outcomes.fail(error);
+        self.collect(u64::MAX);
+        Outcomes::fail(self.outcomes.lock(), error);
     }
 
     /// The verdict on all work up to the event at `position`, which itself ended as `own` says.
+    /// A failure must not be reported until the context has [settled](crate::fault).
     pub(crate) fn resolve_status(&self, position: u64, own: Result<()>) -> Result<()> {
-        let mut outcomes = self.outcomes.lock();
-        outcomes.settle(position.saturating_add(1));
+        self.collect(position.saturating_add(1));
+        let outcomes = self.outcomes.lock();
         let earlier = outcomes.failure.clone().filter(|_| outcomes.good <= position);
         drop(outcomes);
-        let verdict = earlier.map_or(own, Err);
-        if let Err(error) = &verdict {
+        earlier.map_or(own, Err).inspect_err(|error| {
             self.fail(error.clone());
-            // An event can fail ahead of commands that still use memory.
-            let _ = self.finish();
+            self.context.faults.note(error);
+        })
+    }
+
+    /// Blocks until nothing that is queued so far can touch memory, even after a fault.
+    pub(crate) fn wait_until_idle(&self) {
+        // A marker can fail ahead of the commands before it, so it serves only as a second try.
+        if self.finish().is_err() {
+            let _ = self.marker().and_then(|marker| marker.wait());
         }
-        verdict
     }
 
     pub(crate) fn flush(&self) -> Result<()> {
@@ -126,5 +149,13 @@ impl CommandQueue {
         let (queue, no_event) = (self.native.raw(), std::ptr::null_mut());
         // SAFETY: the queue is alive, and the list is one live event.
         unsafe { call!(clEnqueueBarrierWithWaitList(queue, 1, &event.raw(), no_event)) }
+    }
+}
+
+impl Drop for CommandQueue {
+    fn drop(&mut self) {
+        if !fork::is_inherited() {
+            self.context.faults.remove(self);
+        }
     }
 }

@@ -26,6 +26,12 @@ pub unsafe trait Module: Any + Send + Sync {
         let _ = name;
         Ok(None)
     }
+
+    /// Whether building the same source now would give the same code. It would not if the source
+    /// includes a file that has changed since. Asked before a load reuses this build.
+    fn is_current(&self) -> bool {
+        true
+    }
 }
 
 /// One kernel of a [`Module`]. Many threads launch it at once, each with its own arguments.

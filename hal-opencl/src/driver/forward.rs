@@ -43,13 +43,15 @@ macro_rules! forward {
         #[unsafe(no_mangle)]
         unsafe extern "system" fn $name($($argument: $type),*) -> $answer {
             type Function = unsafe extern "system" fn($($type),*) -> $answer;
-            static TARGET: OnceLock<Option<Function>> = OnceLock::new();
+            static TARGET: OnceLock<Function> = OnceLock::new();
             let find = || {
                 let name = concat!(stringify!($name), "\0").as_bytes();
                 // SAFETY: the table gives each function its type in the OpenCL headers.
-                unsafe { library::function(CStr::from_bytes_with_nul(name).ok()?) }
+                let found = unsafe { library::function(CStr::from_bytes_with_nul(name).ok()?) }?;
+                Some(TARGET.get_or_init(|| found))
             };
-            match TARGET.get_or_init(find) {
+            // A failure is not kept, since the library may load at a later call.
+            match TARGET.get().or_else(find) {
                 // SAFETY: the caller keeps the contract of the OpenCL function.
                 Some(target) => unsafe { target($($argument),*) },
                 None => <$answer>::ANSWER,

@@ -1,24 +1,22 @@
 //! Finds the OpenCL library at run time.
 
 use std::ffi::{CStr, OsString};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use hal_core::{Error, ErrorKind, Result};
 use libloading::Library;
+use ocl::ffi::{self, cl_int, cl_platform_id};
+
+use super::vendors;
 
 /// Names the library to open in place of the system's.
 const OVERRIDE: &str = "HAL_OPENCL_LIBRARY";
 
-/// The end of every message about a missing driver.
-pub(crate) const ADVICE: &str = "install your GPU vendor's OpenCL driver, or PoCL to run on the \
-    CPU (Debian and Ubuntu: `apt install pocl-opencl-icd`)";
+/// The library, once it is there for good.
+static LIBRARY: OnceLock<Library> = OnceLock::new();
 
-static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| {
-    match std::env::var_os(OVERRIDE).filter(|path| cfg!(forward_opencl) && !path.is_empty()) {
-        Some(path) => open(path).map_err(|reason| format!("{OVERRIDE}: {reason}")),
-        None => already_loaded().map_or_else(open_by_name, Ok),
-    }
-});
+pub(crate) type GetPlatformIds =
+    unsafe extern "system" fn(u32, *mut cl_platform_id, *mut u32) -> cl_int;
 
 cfg_if::cfg_if! {
     if #[cfg(unix)] {
@@ -27,8 +25,8 @@ cfg_if::cfg_if! {
         /// A preloaded library such as Oclgrind's must win, since its objects and those of a
         /// second library would get mixed.
         fn already_loaded() -> Option<Library> {
-            // SAFETY: `dlsym` takes this handle, and it is never closed: it is forgotten below,
-            // or kept in a static.
+            // SAFETY: `dlsym` takes this handle, and it is never closed: it is forgotten, or kept
+            // in a static.
             let next = unsafe { libloading::os::unix::Library::from_raw(libc::RTLD_NEXT) }.into();
             if is_opencl(&next) {
                 return Some(next);
@@ -43,6 +41,27 @@ cfg_if::cfg_if! {
             None
         }
     }
+}
+
+/// Opens the library, or gives `None` if `LIBRARY` has it.
+fn find() -> Result<Option<Library>> {
+    if LIBRARY.get().is_some() {
+        return Ok(None);
+    }
+    let missing = |reason: String, advice: &str| {
+        Error::new(ErrorKind::Unavailable, format!("no OpenCL library ({reason}): {advice}"))
+    };
+    if let Some(path) = std::env::var_os(OVERRIDE).filter(|p| cfg!(forward_opencl) && !p.is_empty())
+    {
+        let advice = format!("correct or unset {OVERRIDE}, or {}", vendors::ADVICE);
+        return open(path).map(Some).map_err(|why| missing(format!("{OVERRIDE}: {why}"), &advice));
+    }
+    if let Some(library) = already_loaded() {
+        // Its handle must never be closed, not even if another thread has stored one first.
+        std::mem::forget(LIBRARY.set(library));
+        return Ok(None);
+    }
+    open_by_name().map(Some).map_err(|reason| missing(reason, &vendors::advice_without_loader()))
 }
 
 fn open_by_name() -> Result<Library, String> {
@@ -67,15 +86,16 @@ fn is_opencl(library: &Library) -> bool {
     unsafe { library.get::<unsafe extern "system" fn()>(b"clGetPlatformIDs\0") }.is_ok()
 }
 
-/// Succeeds if OpenCL functions can be called.
-pub(crate) fn require() -> Result<()> {
-    match cfg!(forward_opencl).then(|| LIBRARY.as_ref()) {
-        Some(Err(reason)) => {
-            let message = format!("no OpenCL library ({reason}): {ADVICE}");
-            Err(Error::new(ErrorKind::Unavailable, message))
-        }
-        _ => Ok(()),
-    }
+/// Opens the library and lets `probe` call its `clGetPlatformIDs`. If that fails, the library is
+/// closed again where possible, because an ICD loader looks for drivers only once in its life.
+pub(crate) fn load_if<R>(probe: impl FnOnce(GetPlatformIds) -> Result<R>) -> Result<R> {
+    let opened = if cfg!(forward_opencl) { find()? } else { None };
+    let Some(library) = opened else { return probe(ffi::clGetPlatformIDs) };
+    // SAFETY: this is the function's type, and the library stays open while `probe` runs.
+    let function = unsafe { library.get::<GetPlatformIds>(b"clGetPlatformIDs\0") };
+    let result = probe(function.map_or(ffi::clGetPlatformIDs, |function| *function))?;
+    LIBRARY.get_or_init(|| library);
+    Ok(result)
 }
 
 /// The library's function of that name. Functions newer than OpenCL 1.2 are always found this way,
@@ -84,6 +104,10 @@ pub(crate) fn require() -> Result<()> {
 /// # Safety
 /// `F` is the function's pointer type.
 pub(crate) unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
+    let library = match find().ok()? {
+        Some(opened) => LIBRARY.get_or_init(|| opened),
+        None => LIBRARY.get()?,
+    };
     // SAFETY: the caller vouches for the type, and the library is never closed.
-    unsafe { LIBRARY.as_ref().ok()?.get::<F>(name.to_bytes_with_nul()) }.ok().map(|found| *found)
+    unsafe { library.get::<F>(name.to_bytes_with_nul()) }.ok().map(|found| *found)
 }

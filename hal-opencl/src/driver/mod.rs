@@ -8,8 +8,12 @@ cfg_if::cfg_if! {
         mod forward;
     }
 }
+pub(crate) mod fork;
 pub(crate) mod gate;
 pub(crate) mod info;
 pub(crate) mod library;
 pub(crate) mod object;
+pub(crate) mod os;
+pub(crate) mod resources;
 pub(crate) mod status;
+pub(crate) mod vendors;

@@ -7,8 +7,8 @@ use std::ptr::NonNull;
 use hal_core::{Error, Result};
 use ocl::ffi::{self, cl_int};
 
-use super::gate;
 use super::status::{check, refusal};
+use super::{fork, gate};
 
 type Count = unsafe extern "system" fn(*mut c_void) -> cl_int;
 
@@ -118,6 +118,14 @@ impl Owned<ClEvent> {
         }
     }
 
+    /// Whether the application sets its status, so that it stands for no command.
+    pub(crate) fn is_users(&self) -> bool {
+        // SAFETY: the event is alive.
+        let kind =
+            unsafe { super::info::query!(clGetEventInfo(self.raw(), ffi::CL_EVENT_COMMAND_TYPE)) };
+        kind.value::<u32>().is_ok_and(|kind| kind == ffi::CL_COMMAND_USER)
+    }
+
     /// Blocks until the command has ended.
     pub(crate) fn wait(&self) -> Result<()> {
         // SAFETY: the list is one live event.
@@ -129,6 +137,10 @@ impl Owned<ClEvent> {
 
 impl<K: Kind> Drop for Owned<K> {
     fn drop(&mut self) {
+        // A release could wait for a lock that one of the parent's threads held at the fork.
+        if fork::is_inherited() {
+            return;
+        }
         let _entry = gate::enter();
         // SAFETY: this value owns one reference. Nothing can be done about a failure.
         unsafe { K::RELEASE(self.raw()) };

@@ -1,6 +1,6 @@
 //! An allocator as the pair of C functions that oneDNN's OpenCL interface takes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ffi::c_void;
 use std::fmt;
 use std::panic::catch_unwind;
@@ -14,6 +14,7 @@ use hal_core::{
 use parking_lot::Mutex;
 
 use super::handles::NativeDevice;
+use crate::driver::fork;
 use crate::driver::object::{ClEvent, Owned};
 
 /// `void *allocate(size_t size, size_t alignment, cl_device_id, cl_context)`. It answers null if
@@ -27,6 +28,10 @@ pub type SvmFreeFn = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void,
 /// The functions carry no user data, so they find their source by device and context.
 static REGISTRATIONS: Mutex<Vec<Arc<Registration>>> = Mutex::new(Vec::new());
 
+/// A callback gives up after finding this many events unfinished, so that its cost does not grow
+/// with the frees that are outstanding. The next callback goes on with the others.
+const LOOKS_IN_CALLBACK: usize = 8;
+
 struct Registration {
     key: [usize; 2],
     loans: Mutex<Loans>,
@@ -37,7 +42,7 @@ struct Registration {
 #[derive(Default)]
 struct Loans {
     out: HashMap<usize, Buffer>,
-    returning: Vec<(Owned<ClEvent>, Buffer)>,
+    returning: VecDeque<(Owned<ClEvent>, Buffer)>,
     is_closed: bool,
     last_error: Option<Error>,
 }
@@ -54,10 +59,10 @@ impl Registration {
     fn lend(&self, size: usize, alignment: usize) -> Result<usize> {
         let options = AllocOptions::new().align(alignment.max(1)).label("lent to a C library");
         let allocate = || self.stream.alloc_with::<u8>(size.max(1), &options);
-        self.collect(false);
+        self.collect(LOOKS_IN_CALLBACK);
         let buffer = match allocate() {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                self.collect(true);
+                self.wait_for_returns();
                 allocate()
             }
             result => result,
@@ -78,16 +83,44 @@ impl Registration {
         Ok(address)
     }
 
-    /// Gives the allocator what was freed behind events that have ended. With `wait`, all have.
-    fn collect(&self, wait: bool) {
+    /// Gives the allocator what was freed behind events that have ended, until it has found `looks`
+    /// events unfinished.
+    fn collect(&self, looks: usize) {
+        let mut looks = looks.min(self.loans.lock().returning.len());
         // The allocator is the user's code, so buffers are dropped outside the lock.
-        let mut returning = std::mem::take(&mut self.loans.lock().returning);
-        returning.retain(|(event, _)| {
-            // A failed event has ended too.
-            let _ = wait.then(|| event.wait());
-            event.poll().is_none()
-        });
-        self.loans.lock().returning.append(&mut returning);
+        while looks > 0
+            && let Some((event, buffer)) = self.next_return()
+        {
+            looks -= usize::from(!self.try_return(event, buffer));
+        }
+    }
+
+    /// Waits for the events of all frees so far, and gives the allocator their memory.
+    fn wait_for_returns(&self) {
+        let returning = std::mem::take(&mut self.loans.lock().returning);
+        for (event, buffer) in returning {
+            let _ = event.wait();
+            self.try_return(event, buffer);
+        }
+    }
+
+    /// Says whether the event has ended. If not, the buffer goes on waiting for it.
+    fn try_return(&self, event: Owned<ClEvent>, buffer: Buffer) -> bool {
+        match event.poll() {
+            None => {
+                self.loans.lock().returning.push_back((event, buffer));
+                return false;
+            }
+            // A command can fail ahead of work on the library's queues, which cannot be drained
+            // from here. So its memory is never reused.
+            Some(Err(_)) if !event.is_users() => std::mem::forget(buffer),
+            Some(_) => drop(buffer),
+        }
+        true
+    }
+
+    fn next_return(&self) -> Option<(Owned<ClEvent>, Buffer)> {
+        self.loans.lock().returning.pop_front()
     }
 
     /// Once the callbacks are dropped and the last loan is back, lets go of the device.
@@ -101,7 +134,9 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.collect(true);
+        if !fork::is_inherited() {
+            self.wait_for_returns();
+        }
     }
 }
 
@@ -135,11 +170,11 @@ unsafe extern "C" fn free(
         // SAFETY: the caller vouches for the event.
         match (!event.is_null()).then(|| unsafe { Owned::retain(event) }) {
             None => drop(buffer),
-            Some(Ok(event)) => source.loans.lock().returning.push((event, buffer)),
+            Some(Ok(event)) => source.loans.lock().returning.push_back((event, buffer)),
             // Nothing tells when the work ends, so the memory can never be reused.
             Some(Err(_)) => std::mem::forget(buffer),
         }
-        source.collect(false);
+        source.collect(LOOKS_IN_CALLBACK);
         source.retire_if_idle();
     });
 }
@@ -189,9 +224,10 @@ impl SvmCallbacks {
         free
     }
 
-    /// Gives the allocator the freed memory whose events have ended. Each callback does so too.
+    /// Gives the allocator all freed memory whose events have ended. Each callback does a part of
+    /// this too.
     pub fn collect(&self) {
-        self.0.collect(false);
+        self.0.collect(usize::MAX);
     }
 
     /// Why an allocation last answered null, if one has since the last call.

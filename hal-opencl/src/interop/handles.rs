@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::device::OpenDevice;
 use crate::driver::info::query;
 use crate::driver::object::Owned;
+use crate::driver::{fork, os};
 use crate::memory::{Memory, SvmAllocator};
 use crate::stream::ClStream;
 
@@ -48,7 +49,13 @@ impl<'a> NativeDevice<'a> {
     /// Refuses a device of another backend.
     pub fn of(handle: &'a DeviceHandle) -> Result<Self> {
         let other = || Error::invalid(format!("{} is no OpenCL device", handle.info().id()));
-        Ok(Self { handle, open: handle.native().ok_or_else(other)? })
+        let open: &OpenDevice = handle.native().ok_or_else(other)?;
+        fork::check()?;
+        if open.context.hardware.is_pocl_cpu() {
+            // With the handles, other code can run kernels of its own.
+            os::survive_division_by_zero(true);
+        }
+        Ok(Self { handle, open })
     }
 
     /// The `cl_context`.

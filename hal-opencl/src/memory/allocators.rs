@@ -11,9 +11,9 @@ use ocl::ffi;
 
 use super::buffer::Memory;
 use crate::context::Context;
-use crate::driver::gate;
 use crate::driver::object::{ClEvent, ClMem, ClQueue, Owned};
 use crate::driver::status::{call, refusal};
+use crate::driver::{fork, gate};
 
 /// What the allocators of one device share.
 pub(crate) struct Capacity {
@@ -180,6 +180,9 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        if fork::is_inherited() {
+            return;
+        }
         let (queue, mem) = (self.capacity.chores.raw(), self.buffer.raw());
         let start = self.start.as_ptr().cast();
         // SAFETY: the pointer came from mapping this buffer, and nothing uses it any more.

@@ -3,20 +3,25 @@
 //! OpenCL leaves it undefined to use a buffer while another queue writes to any part of it, so a
 //! command names only the granules that `hal-core` has ordered for it.
 
-use std::mem::take;
+use std::mem::{replace, take};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hal_core::backend::Span;
 use hal_core::{Error, Result};
 use ocl::ffi::{self, cl_mem};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::context::Context;
 use crate::driver::object::{ClMem, Owned};
 
 /// A segment keeps at most twice this many sub-buffers.
 const GENERATION: usize = 1024;
+/// While a device's segments keep more than this many together, their generations are small.
+const DEVICE_WINDOWS: usize = 32_768;
+const SMALL_GENERATION: usize = 16;
 
 /// A buffer or a sub-buffer. The driver keeps it for queued commands, so it need only be held
 /// until the command is queued.
@@ -67,14 +72,28 @@ impl Memory {
         if let Some(window) = windows.young.get(&(start, end)) {
             return Ok(Arc::clone(window));
         }
+        let cached = &self.context.cached_windows;
         let window = match windows.old.remove(&(start, end)) {
-            Some(window) => window,
-            None => Arc::new(self.sub_buffer(start, end)?),
+            Some(window) => {
+                cached.fetch_sub(1, Relaxed);
+                window
+            }
+            // All streams share the lock, so the driver is never called under it.
+            None => Arc::new(MutexGuard::unlocked(&mut windows, || self.sub_buffer(start, end))?),
         };
-        if windows.young.len() == GENERATION {
-            windows.old = take(&mut windows.young);
+        if let Some(raced) = windows.young.get(&(start, end)).cloned() {
+            drop(windows);
+            return Ok(raced);
+        }
+        let is_crowded = cached.fetch_add(1, Relaxed) >= DEVICE_WINDOWS;
+        let mut unused = FxHashMap::default();
+        if windows.young.len() >= if is_crowded { SMALL_GENERATION } else { GENERATION } {
+            let young = take(&mut windows.young);
+            unused = replace(&mut windows.old, young);
         }
         windows.young.insert((start, end), Arc::clone(&window));
+        drop(windows);
+        cached.fetch_sub(unused.len(), Relaxed);
         Ok(window)
     }
 
@@ -87,6 +106,13 @@ impl Memory {
                 ffi::clCreateSubBuffer(self.whole.raw(), 0, kind, (&raw const region).cast(), code)
             })
         }
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        let Windows { young, old } = self.windows.get_mut();
+        self.context.cached_windows.fetch_sub(young.len() + old.len(), Relaxed);
     }
 }
 
@@ -115,29 +141,29 @@ impl<'a> Region<'a> {
     /// through one sub-buffer what it also reaches through another.
     #[inline]
     pub(crate) fn unite(regions: &mut [Option<Self>]) {
-        let mut is_settled = false;
-        while !std::mem::replace(&mut is_settled, true) {
-            let mut rest = &mut *regions;
-            while let Some((one, others)) = rest.split_first_mut() {
-                for other in others.iter_mut().flatten() {
-                    is_settled &= !one.as_mut().is_some_and(|one| one.join(other));
-                }
-                rest = others;
+        let mut sorted: SmallVec<[&mut Self; 8]> = regions.iter_mut().flatten().collect();
+        sorted.sort_unstable_by_key(|region| (std::ptr::from_ref(region.memory), region.start));
+        let mut rest = &mut sorted[..];
+        while let Some(&&mut Self { memory, start, mut end, .. }) = rest.first() {
+            let mut count = 1;
+            while let Some(next) =
+                rest.get(count).filter(|next| std::ptr::eq(next.memory, memory) && next.start < end)
+            {
+                (end, count) = (end.max(next.end), count + 1);
             }
+            let overlapping;
+            (overlapping, rest) = rest.split_at_mut(count);
+            overlapping.iter_mut().for_each(|region| (region.start, region.end) = (start, end));
         }
     }
 
-    /// Unites two regions, and says whether that changed either.
-    pub(crate) fn join(&mut self, other: &mut Self) -> bool {
-        let straddles = std::ptr::eq(self.memory, other.memory)
-            && self.start < other.end
-            && other.start < self.end
-            && (self.start, self.end) != (other.start, other.end);
-        if straddles {
+    /// As [`Self::unite`], for two regions.
+    pub(crate) fn join(&mut self, other: &mut Self) {
+        let is_same_memory = std::ptr::eq(self.memory, other.memory);
+        if is_same_memory && self.start < other.end && other.start < self.end {
             (self.start, self.end) = (self.start.min(other.start), self.end.max(other.end));
             (other.start, other.end) = (self.start, self.end);
         }
-        straddles
     }
 
     pub(crate) fn context(&self) -> &Context {

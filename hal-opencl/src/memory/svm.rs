@@ -10,7 +10,7 @@ use ocl::ffi::{self, cl_context};
 use super::allocators::Capacity;
 use super::buffer::Memory;
 use crate::context::Context;
-use crate::driver::{gate, library};
+use crate::driver::{fork, gate, library};
 
 type Allocate = unsafe extern "system" fn(cl_context, u64, usize, u32) -> *mut c_void;
 type Free = unsafe extern "system" fn(cl_context, *mut c_void);
@@ -31,6 +31,9 @@ struct Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        if fork::is_inherited() {
+            return;
+        }
         let _entry = gate::enter();
         let pointer = std::ptr::with_exposed_provenance_mut(self.address);
         // SAFETY: the pointer is this context's, and its work and its buffer object are gone.

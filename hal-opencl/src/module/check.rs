@@ -1,5 +1,8 @@
 //! Compares a built kernel with its signature, as far as the driver describes it.
 
+use std::collections::HashMap;
+use std::iter::successors;
+
 use hal_core::backend::{Param, ParamKind};
 use hal_core::{Element, Signature};
 use ocl::ffi;
@@ -71,15 +74,36 @@ pub(super) fn compare(
             "it has {count} parameters, not {expected}: the signature's {own}{shared} and `HAL_LAUNCH`"
         ));
     }
+    let mut values = Vec::new();
     for (index, param) in (0..).zip(signature.params()) {
-        Declared::of(kernel, index).map_or(Ok(()), |declared| declared.compare(param))?;
+        let Some(declared) = Declared::of(kernel, index) else { continue };
+        declared.compare(param)?;
+        if declared.name != param.name {
+            values.push((declared.name, &param.name));
+        }
     }
+    check_order(&values)?;
     let is_local = |declared: Declared| declared.space == ffi::CL_KERNEL_ARG_ADDRESS_LOCAL;
     if shared && !Declared::of(kernel, own).is_none_or(is_local) {
         return Err("a `local` pointer must come before `HAL_LAUNCH`".into());
     }
     if Declared::of(kernel, count - 1).is_some_and(|last| last.name != "hal_launch") {
         return Err("its last parameter must be `HAL_LAUNCH`".into());
+    }
+    Ok(())
+}
+
+/// Looks for a swap among the values whose name in the kernel differs from that in the signature.
+///
+/// A value may have another name in the kernel, even one that the signature gives to a different
+/// value. Values are out of place only if some of them have exchanged their names in a circle.
+fn check_order(values: &[(String, &String)]) -> Result<(), String> {
+    let renamed: HashMap<_, _> = values.iter().map(|(found, name)| (found, *name)).collect();
+    for (found, name) in values {
+        let chain = successors(Some(*name), |name| renamed.get(name).copied());
+        if chain.take(values.len()).any(|name| name == found) {
+            return Err(format!("the kernel has `{found}` in the place of `{name}`"));
+        }
     }
     Ok(())
 }

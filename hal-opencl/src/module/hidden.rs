@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use hal_core::Result;
 use hal_core::backend::Launch;
@@ -20,7 +21,7 @@ pub(super) struct Layout {
     /// It lies in a small buffer rather than being passed by value.
     ///
     /// A GPU takes values for free and makes buffers slowly. On a CPU it is the reverse: PoCL
-    /// copies a large value to aligned capacity memory at each launch, which adds a fifth to its cost.
+    /// copies a large value to aligned heap memory at each launch, which adds a fifth to its cost.
     pub(super) in_buffer: bool,
 }
 
@@ -50,17 +51,20 @@ impl Words {
     }
 }
 
-/// Buffers that hold recent contents. They are never written, so queued launches can share them.
+/// A buffer that holds one value of the argument. It is never written, so launches can share it.
+pub(super) type Table = Arc<Owned<ClMem>>;
+
+/// The tables that one stream has used lately, for any kernel.
 #[derive(Default)]
-pub(super) struct Tables(HashMap<Box<[u8]>, Owned<ClMem>, FxBuildHasher>);
+pub(super) struct Tables(HashMap<Box<[u8]>, Table, FxBuildHasher>);
 
 impl Tables {
-    const CAPACITY: usize = 128;
+    const CAPACITY: usize = 1024;
 
-    /// A buffer with these bytes, which lives until the next call.
-    pub(super) fn holding(&mut self, context: &Context, bytes: &[u8]) -> Result<ffi::cl_mem> {
+    /// A table with these bytes.
+    pub(super) fn holding(&mut self, context: &Context, bytes: &[u8]) -> Result<Table> {
         if let Some(table) = self.0.get(bytes) {
-            return Ok(table.raw());
+            return Ok(Arc::clone(table));
         }
         let flags = ffi::CL_MEM_READ_ONLY | ffi::CL_MEM_COPY_HOST_PTR;
         let contents = bytes.as_ptr().cast::<c_void>().cast_mut();
@@ -73,6 +77,6 @@ impl Tables {
         if self.0.len() == Self::CAPACITY {
             self.0.clear();
         }
-        Ok(self.0.entry(bytes.into()).or_insert(table).raw())
+        Ok(Arc::clone(self.0.entry(bytes.into()).or_insert(Arc::new(table))))
     }
 }

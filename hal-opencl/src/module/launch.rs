@@ -11,7 +11,7 @@ use ocl::ffi::{self, cl_mem};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::hidden::{Layout, Tables, Words};
+use super::hidden::{Layout, Table, Tables, Words};
 use crate::context::Context;
 use crate::driver::object::{ClKernel, ClMem, ClProgram, ClQueue, Owned};
 use crate::driver::status::call;
@@ -19,16 +19,12 @@ use crate::memory::{Region, Window};
 
 const INSTANCES: usize = 16;
 
-/// Chooses a stream's copy of each kernel. Arguments are state of a `cl_kernel`, so streams that
-/// shared one would wait for each other and overwrite each other's arguments.
-#[derive(Clone, Copy)]
-pub(crate) struct InstanceIndex(usize);
-
-impl InstanceIndex {
-    pub(crate) fn next() -> Self {
-        static NEXT: AtomicUsize = AtomicUsize::new(0);
-        Self(NEXT.fetch_add(1, Relaxed) % INSTANCES)
-    }
+/// What one stream keeps for its launches.
+pub(crate) struct Launcher {
+    /// The copy of each kernel that it prefers. Arguments are state of a `cl_kernel`, so streams
+    /// that shared one would overwrite each other's arguments.
+    instance: usize,
+    tables: Tables,
 }
 
 /// One kernel of a program.
@@ -61,7 +57,8 @@ pub(super) struct LazyInstance(Mutex<Option<Instance>>);
 struct Instance {
     kernel: Owned<ClKernel>,
     held: Vec<BoundArgument>,
-    tables: Tables,
+    /// The table that the hidden argument names, which must live as long as it is set.
+    table: Option<Table>,
 }
 
 enum BoundArgument {
@@ -122,21 +119,30 @@ impl Instance {
         Ok(window)
     }
 
-    /// Passes `bytes` by value, or in a buffer of the context `table_in`.
-    fn set_bytes(&mut self, index: usize, bytes: &[u8], table_in: Option<&Context>) -> Result<()> {
+    /// Passes `bytes` in the table that `table` gives for them, or by value if it gives none.
+    fn set_bytes(
+        &mut self,
+        index: usize,
+        bytes: &[u8],
+        table: impl FnOnce() -> Result<Option<Table>>,
+    ) -> Result<()> {
         if matches!(&self.held[index], BoundArgument::Bytes(held) if held == bytes) {
             return Ok(());
         }
-        let table = table_in.map(|context| self.tables.holding(context, bytes)).transpose()?;
-        let (size, value) = match &table {
-            Some(table) => (size_of::<cl_mem>(), std::ptr::from_ref(table).cast()),
+        let table = table()?;
+        let mem: Option<cl_mem> = table.as_ref().map(|table| table.raw());
+        let (size, value) = match &mem {
+            Some(mem) => (size_of::<cl_mem>(), std::ptr::from_ref(mem).cast()),
             None => (bytes.len(), bytes.as_ptr().cast()),
         };
-        // SAFETY: the kernel takes these bytes in this form. A table outlives its place in `held`.
+        // SAFETY: the kernel takes these bytes in this form, and a table is kept below.
         let mut copy = match unsafe { self.set(index, size, value) }? {
             BoundArgument::Bytes(storage) => storage,
             _ => Vec::new(),
         };
+        if table.is_some() {
+            self.table = table;
+        }
         bytes.clone_into(&mut copy);
         self.held[index] = BoundArgument::Bytes(copy);
         Ok(())
@@ -152,75 +158,88 @@ impl Instance {
     }
 }
 
-/// # Safety
-/// As for [`hal_core::Stream::submit`], on the stream that owns `queue`. `after` has live events.
-pub(crate) unsafe fn enqueue_launch(
-    queue: &Owned<ClQueue>,
-    index: InstanceIndex,
-    launch: &Launch,
-    after: &[ffi::cl_event],
-) -> Result<()> {
-    let foreign = || Error::invalid("the kernel is not an OpenCL device's");
-    let function = launch.kernel::<ClFunction>().ok_or_else(foreign)?;
-    let mut regions = SmallVec::<[_; 8]>::new();
-    for span in launch.buffers() {
-        regions.push(span.as_ref().map(Region::around).transpose()?);
+impl Launcher {
+    pub(crate) fn new() -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        Self { instance: NEXT.fetch_add(1, Relaxed) % INSTANCES, tables: Tables::default() }
     }
-    Region::unite(&mut regions);
 
-    let signature = launch.signature();
-    let last = signature.params().len() + usize::from(signature.has_shared_memory());
-    let mut slot = function.instances[index.0].0.lock();
-    let instance = match &mut *slot {
-        Some(instance) => instance,
-        empty => empty.insert(Instance {
-            kernel: create_kernel(&function.program, &function.name)?,
-            held: (0..=last).map(|_| BoundArgument::Unknown).collect(),
-            tables: Tables::default(),
-        }),
-    };
+    /// # Safety
+    /// As for [`hal_core::Stream::submit`], on the stream that owns `queue`. `after` has live events.
+    pub(crate) unsafe fn enqueue(
+        &mut self,
+        queue: &Owned<ClQueue>,
+        launch: &Launch,
+        after: &[ffi::cl_event],
+    ) -> Result<()> {
+        let foreign = || Error::invalid("the kernel is not an OpenCL device's");
+        let function = launch.kernel::<ClFunction>().ok_or_else(foreign)?;
+        let mut regions = SmallVec::<[_; 8]>::new();
+        for span in launch.buffers() {
+            regions.push(span.as_ref().map(Region::around).transpose()?);
+        }
+        Region::unite(&mut regions);
 
-    let mut hidden = Words::new(launch, function.layout);
-    let mut windows = SmallVec::<[_; 8]>::new();
-    let mut regions = regions.iter().map(Option::as_ref);
-    for (index, (param, argument)) in launch.arguments().enumerate() {
-        match argument {
-            Argument::Value(bytes) => instance.set_bytes(index, bytes, None)?,
-            Argument::Buffer(span, _) => {
-                let region = regions.next().flatten();
-                if let Some((span, region)) = span.zip(region) {
-                    let length = span.size() / param.element.size();
-                    hidden.set_view(windows.len(), region.offset(), length);
+        let signature = launch.signature();
+        let last = signature.params().len() + usize::from(signature.has_shared_memory());
+        // A driver may block in a launch, so no stream waits for another's instance. If all of them are
+        // in use, the launch gets one of its own.
+        let mut choices = (0..INSTANCES).map(|step| (self.instance + step) % INSTANCES);
+        let mut free = choices.find_map(|index| function.instances[index].0.try_lock());
+        let mut own = None;
+        let instance = match free.as_deref_mut().unwrap_or(&mut own) {
+            Some(instance) => instance,
+            empty => empty.insert(Instance {
+                kernel: create_kernel(&function.program, &function.name)?,
+                held: (0..=last).map(|_| BoundArgument::Unknown).collect(),
+                table: None,
+            }),
+        };
+
+        let mut hidden = Words::new(launch, function.layout);
+        let mut windows = SmallVec::<[_; 8]>::new();
+        let mut regions = regions.iter().map(Option::as_ref);
+        for (index, (param, argument)) in launch.arguments().enumerate() {
+            match argument {
+                Argument::Value(bytes) => instance.set_bytes(index, bytes, || Ok(None))?,
+                Argument::Buffer(span, _) => {
+                    let region = regions.next().flatten();
+                    if let Some((span, region)) = span.zip(region) {
+                        let length = span.size() / param.element.size();
+                        hidden.set_view(windows.len(), region.offset(), length);
+                    }
+                    windows.push(instance.set_buffer(index, region)?);
                 }
-                windows.push(instance.set_buffer(index, region)?);
             }
         }
-    }
-    if signature.has_shared_memory() {
-        instance.set_shared(last - 1, launch.shared_bytes)?;
-    }
-    let table_in = function.layout.in_buffer.then_some(&*function.context);
-    instance.set_bytes(last, hidden.bytes(), table_in)?;
+        if signature.has_shared_memory() {
+            instance.set_shared(last - 1, launch.shared_bytes)?;
+        }
+        instance.set_bytes(last, hidden.bytes(), || {
+            let table = || self.tables.holding(&function.context, hidden.bytes());
+            function.layout.in_buffer.then(table).transpose()
+        })?;
 
-    let group = launch.group_size.map(|items| items as usize);
-    let grid = [0, 1, 2].map(|axis| launch.groups[axis] as usize * group[axis]);
-    let axes = if grid[1..] == [1, 1] { 1 } else { 3 };
-    let (queue, kernel) = (queue.raw(), instance.kernel.raw());
-    let (grid, group) = (grid.as_ptr(), group.as_ptr());
-    let (waits, list) =
-        (after.len() as u32, if after.is_empty() { null() } else { after.as_ptr() });
-    // SAFETY: every argument is set and its window alive. The module's author vouches for the code.
-    unsafe {
-        call!(clEnqueueNDRangeKernel(
-            queue,
-            kernel,
-            axes,
-            null(),
-            grid,
-            group,
-            waits,
-            list,
-            null_mut()
-        ))
+        let group = launch.group_size.map(|items| items as usize);
+        let grid = [0, 1, 2].map(|axis| launch.groups[axis] as usize * group[axis]);
+        let axes = if grid[1..] == [1, 1] { 1 } else { 3 };
+        let (queue, kernel) = (queue.raw(), instance.kernel.raw());
+        let (grid, group) = (grid.as_ptr(), group.as_ptr());
+        let (waits, list) =
+            (after.len() as u32, if after.is_empty() { null() } else { after.as_ptr() });
+        // SAFETY: every argument is set and its window alive. The module's author vouches for the code.
+        unsafe {
+            call!(clEnqueueNDRangeKernel(
+                queue,
+                kernel,
+                axes,
+                null(),
+                grid,
+                group,
+                waits,
+                list,
+                null_mut()
+            ))
+        }
     }
 }

@@ -6,6 +6,9 @@ use hal_core::{Constant, Error, ErrorKind, ModuleSource, Result, Signature};
 
 use super::hidden::Layout;
 
+/// A compiler may quote a long line in each of thousands of messages.
+const MAX_LOG_BYTES: usize = 1 << 20;
+
 /// What goes before a module's own code.
 pub(super) struct Prelude {
     pub(super) text: String,
@@ -24,8 +27,10 @@ impl Prelude {
             let is_source = !file.ends_with(&self.file) && !file.ends_with(".h");
             is_source.then(|| format!("{}:{own}:{rest}", self.file))
         };
-        let lines = log.lines().map(|line| renumbered(line).unwrap_or_else(|| line.to_owned()));
-        lines.collect::<Vec<_>>().join("\n")
+        let (kept, cut) = log.split_at(log.floor_char_boundary(MAX_LOG_BYTES));
+        let lines = kept.lines().map(|line| renumbered(line).unwrap_or_else(|| line.to_owned()));
+        let note = (!cut.is_empty()).then(|| format!("({} more bytes are left out)", cut.len()));
+        lines.chain(note).collect::<Vec<_>>().join("\n")
     }
 }
 
@@ -34,9 +39,10 @@ pub(super) fn write(source: &ModuleSource, code: &str, layout: Layout) -> Result
     let mut text = format!("#define HAL_VIEWS {views}\n#define HAL_IN_BUFFER {in_buffer}\n");
     text += include_str!("prelude.cl");
     let mut begun = arguments_of("HAL_BEGIN", code);
+    let defined = functions_of(code);
     for kernel in source.signatures() {
         let name = kernel.name();
-        if !begun.remove(name) && kernel.buffers().count() > 0 && defines(code, name) {
+        if !begun.remove(name) && kernel.buffers().count() > 0 && defined.contains(name) {
             // It would compile, and ignore where its views start.
             let log = format!("kernel `{name}` must start with `HAL_BEGIN({name});`");
             return Err(Error::new(ErrorKind::Compile, "a kernel breaks the calling convention")
@@ -91,8 +97,11 @@ fn arguments_of<'a>(name: &str, code: &'a str) -> BTreeSet<&'a str> {
     code.split(name).skip(1).filter_map(argument).collect()
 }
 
-/// Whether `code` spells out a function of that name, rather than making it with a macro.
-fn defines(code: &str, name: &str) -> bool {
-    let mut after_void = code.split("void").skip(1).map(str::trim_start);
-    after_void.any(|rest| rest.strip_prefix(name).is_some_and(|r| r.trim_start().starts_with('(')))
+/// The `void` functions that `code` spells out, rather than making them with a macro.
+fn functions_of<'a>(code: &'a str) -> BTreeSet<&'a str> {
+    let name = |rest: &'a str| {
+        let (name, rest) = rest.split_at(rest.find(|c| !is_word(c))?);
+        rest.trim_start().starts_with('(').then_some(name)
+    };
+    code.split("void").skip(1).map(str::trim_start).filter_map(name).collect()
 }

@@ -1,56 +1,95 @@
 //! A module built for one device.
 
+use std::collections::HashSet;
 use std::ffi::CString;
-use std::ptr::null_mut;
 use std::sync::Arc;
 
 use hal_core::backend::{Kernel, Module};
 use hal_core::{Error, ErrorKind, ModuleSource, Result, Signature};
 use ocl::ffi;
 
+use super::compile::Compilation;
+use super::footprint::PrivateBytes;
 use super::hidden::Layout;
 use super::launch::{ClFunction, create_kernel};
+use super::source::{self, Headers, SURVEY_STACK_BYTES, Survey};
 use super::{check, prelude};
 use crate::context::Context;
+use crate::driver::gate;
 use crate::driver::info::query;
 use crate::driver::object::{ClProgram, Owned};
-use crate::driver::status::call;
+use crate::hardware::Driver;
+use crate::workers;
+
+/// The private memory of a group on Oclgrind, which takes it from the heap for all items at once.
+const SIMULATED_GROUP_BYTES: u64 = 256 << 20;
 
 pub(crate) struct ClModule {
     handle: Arc<Owned<ClProgram>>,
     layout: Layout,
+    kernel_names: HashSet<String>,
+    headers: Headers,
+    private_bytes: PrivateBytes,
+    /// The private memory of a group, where the driver does not keep to a limit by itself.
+    group_bytes: Option<u64>,
     context: Arc<Context>,
 }
 
 impl ClModule {
     pub(crate) fn build(context: &Arc<Context>, source: &ModuleSource, code: &str) -> Result<Self> {
+        source::check_length(code.len())?;
+        let code = source::normalize(code);
+        if let Some(line) = code.lines().position(|line| line.contains('\0')) {
+            return Err(mismatch("the source", &format!("line {} has a NUL byte", line + 1)));
+        }
+        let hardware = &context.hardware;
         let views = source.signatures().iter().map(|kernel| kernel.buffers().count());
-        let layout = Layout {
-            views: views.fold(1, usize::max),
-            in_buffer: context.hardware.is_only_a_cpu(),
+        let layout =
+            Layout { views: views.fold(1, usize::max), in_buffer: hardware.is_only_a_cpu() };
+        let prelude = prelude::write(source, &code, layout)?;
+        let text = format!("{}{code}\n", prelude.text);
+        let survey = gate::delegate("opencl-survey", SURVEY_STACK_BYTES, || Survey::of(&text))?;
+        let text = CString::new(text + &survey.headers.stamp())
+            .map_err(|_| mismatch("the source", "it has a NUL byte"))?;
+
+        let stack_bytes = survey.compiler_stack_bytes();
+        let compilation = Compilation { context, text: &text, stack_bytes };
+        let handle = compilation.build(|log| prelude.renumber(log))?;
+        let group_bytes = match hardware.driver {
+            Driver::Oclgrind => Some(SIMULATED_GROUP_BYTES),
+            _ if hardware.is_pocl_cpu() => Some(workers::prepare(context)? as u64),
+            _ => None,
         };
-        let prelude = prelude::write(source, code, layout)?;
-        let text = format!("{}{}\n", prelude.text, code.trim_start_matches('\u{feff}'));
-        let text = CString::new(text).map_err(|_| mismatch("the source", "it has a NUL byte"))?;
-        // SAFETY: the list is one string, which ends in NUL.
-        let handle = unsafe {
-            Owned::create("clCreateProgramWithSource", |code| {
-                ffi::clCreateProgramWithSource(context.raw(), 1, &text.as_ptr(), null_mut(), code)
-            })
-        }?;
-        let (program, device) = (handle.raw(), context.hardware.raw());
-        let options = c"-cl-kernel-arg-info".as_ptr();
-        // SAFETY: the list is one device of the program's context. Without a callback it blocks.
-        let built =
-            unsafe { call!(clBuildProgram(program, 1, &device, options, None, null_mut())) };
-        built.map_err(|error| {
-            let name = ffi::CL_PROGRAM_BUILD_LOG;
-            // SAFETY: the program and the device are alive.
-            let log = unsafe { query!(clGetProgramBuildInfo(program, device, name)) }.text();
-            let log = log.unwrap_or_else(|error| format!("there is no log: {error}"));
-            error.with_log(prelude.renumber(&log))
-        })?;
-        Ok(Self { handle: Arc::new(handle), layout, context: Arc::clone(context) })
+        let private_bytes = match group_bytes {
+            Some(_) => compilation.measure(&handle, source.signatures())?,
+            None => PrivateBytes::new(),
+        };
+        let program = handle.raw();
+        // SAFETY: the program is alive.
+        let names = unsafe { query!(clGetProgramInfo(program, ffi::CL_PROGRAM_KERNEL_NAMES)) };
+        let kernel_names = names.text()?.split(';').map(|name| name.trim().to_owned()).collect();
+        Ok(Self {
+            handle: Arc::new(handle),
+            layout,
+            kernel_names,
+            headers: survey.headers,
+            private_bytes,
+            group_bytes,
+            context: Arc::clone(context),
+        })
+    }
+
+    /// The most items of the kernel whose private memory fits in a group.
+    fn items_that_fit(&self, signature: &Signature) -> Result<u64> {
+        let item = self.private_bytes.get(signature.name()).filter(|&&bytes| bytes > 0);
+        let Some((&item, group)) = item.zip(self.group_bytes) else { return Ok(u64::MAX) };
+        let sides = signature.fixed_group_size().unwrap_or([1; 3]);
+        let least = sides.into_iter().map(u64::from).fold(item, u64::saturating_mul);
+        if least > group {
+            let what = format!("the private memory of a group of kernel `{}`", signature.name());
+            return Err(Error::too_large(what, least, group));
+        }
+        Ok(group / item)
     }
 }
 
@@ -63,10 +102,7 @@ fn mismatch(what: &str, how: &str) -> Error {
 unsafe impl Module for ClModule {
     fn kernel(&self, signature: &Signature) -> Result<Box<dyn Kernel>> {
         let refuse = |how: &str| mismatch(&format!("kernel `{}`", signature.name()), how);
-        let program = self.handle.raw();
-        // SAFETY: the program is alive.
-        let names = unsafe { query!(clGetProgramInfo(program, ffi::CL_PROGRAM_KERNEL_NAMES)) };
-        if !names.text()?.split(';').any(|name| name.trim() == signature.name()) {
+        if !self.kernel_names.contains(signature.name()) {
             return Err(refuse("the source does not define it"));
         }
         let name = CString::new(signature.name()).map_err(|_| refuse("its name has a NUL byte"))?;
@@ -83,7 +119,8 @@ unsafe impl Module for ClModule {
         if required != [0; 3] && Some(required) != fixed {
             return Err(refuse(&format!("its signature must fix the group size at {required:?}")));
         }
-        let group_items = ask(ffi::CL_KERNEL_WORK_GROUP_SIZE).value::<usize>()?;
+        let group_items = ask(ffi::CL_KERNEL_WORK_GROUP_SIZE).value::<usize>()? as u64;
+        let group_items = group_items.min(self.items_that_fit(signature)?);
         let own_shared = ask(ffi::CL_KERNEL_LOCAL_MEM_SIZE).value::<u64>()?;
         let all_shared = self.context.properties.limits.max_shared_bytes as u64;
         let Some(shared_bytes) = all_shared.checked_sub(own_shared) else {
@@ -101,5 +138,9 @@ unsafe impl Module for ClModule {
             max_shared_bytes: shared_bytes as usize,
             context: Arc::clone(&self.context),
         }))
+    }
+
+    fn is_current(&self) -> bool {
+        self.headers.are_unchanged()
     }
 }

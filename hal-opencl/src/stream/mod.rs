@@ -15,7 +15,7 @@ use crate::driver::info::query;
 use crate::driver::object::{ClEvent, ClQueue, Owned};
 use crate::driver::status::call;
 use crate::event::OpenClEvent;
-use crate::module::{InstanceIndex, enqueue_launch};
+use crate::module::Launcher;
 use crate::queue::CommandQueue;
 
 const MAX_AWAITED: usize = 4;
@@ -29,22 +29,16 @@ pub(crate) struct ClStream {
     /// Takes the timestamps. Profiling costs every command of a queue, and an adopted queue may
     /// not have it, so it is kept off the stream's own.
     clock: Option<Owned<ClQueue>>,
-    instance: InstanceIndex,
+    launcher: Launcher,
     queue: Arc<CommandQueue>,
 }
 
 impl ClStream {
     pub(crate) fn new(context: &Arc<Context>, queue: Owned<ClQueue>) -> Self {
-        let queue = Arc::new(CommandQueue::new(context, queue));
+        let queue = CommandQueue::new(context, queue);
         gate::EXIT.watch(&queue, CommandQueue::drain);
         gate::EXIT.close_before_exit_handlers();
-        Self {
-            tail: None,
-            awaited: SmallVec::new(),
-            clock: None,
-            instance: InstanceIndex::next(),
-            queue,
-        }
+        Self { tail: None, awaited: SmallVec::new(), clock: None, launcher: Launcher::new(), queue }
     }
 
     /// Shares an application's queue.
@@ -69,9 +63,19 @@ impl ClStream {
 
     /// The queue, for somebody else to add commands to.
     pub(crate) fn lend(&mut self) -> Result<cl_command_queue> {
+        let context = &self.queue.context;
+        if let Some(fault) = context.faults.first() {
+            context.faults.settle(context.faults.epoch());
+            return Err(fault.clone());
+        }
+        Ok(self.ready_queue()?.native.raw())
+    }
+
+    /// The queue, ready for a command that takes no wait list.
+    fn ready_queue(&mut self) -> Result<&CommandQueue> {
         self.tail = None;
         self.queue_barriers()?;
-        Ok(self.queue.native.raw())
+        Ok(&self.queue)
     }
 
     fn queue_barriers(&mut self) -> Result<()> {
@@ -87,7 +91,7 @@ impl ClStream {
     unsafe fn launch(&mut self, launch: &Launch) -> Result<()> {
         let after: SmallVec<[_; MAX_AWAITED]> = self.awaited.iter().map(|e| e.raw()).collect();
         // SAFETY: the events are alive, and the caller's promises are passed on.
-        unsafe { enqueue_launch(&self.queue.native, self.instance, launch, &after) }?;
+        unsafe { self.launcher.enqueue(&self.queue.native, launch, &after) }?;
         self.tail = None;
         self.awaited.clear();
         Ok(())
@@ -119,15 +123,20 @@ unsafe impl Stream for ClStream {
     unsafe fn submit(&mut self, _: Ticket, command: &Command) -> Result<()> {
         let _entry = gate::enter();
         hal_exit::mark_thread();
+        if let Some(fault) = self.queue.context.faults.first() {
+            // The command is skipped. The next event says so, once it is safe to report the fault.
+            self.queue.fail(fault.clone());
+            return Ok(());
+        }
         // SAFETY: the caller's promises are passed on.
         unsafe {
             match command {
                 Command::Launch(launch) => self.launch(launch),
                 Command::Copy(copy) => {
-                    transfer::copy(self.lend()?, copy).map(|event| self.tail = event)
+                    transfer::copy(self.ready_queue()?.native.raw(), copy).map(|e| self.tail = e)
                 }
-                Command::Fill(fill) => transfer::fill(self.lend()?, fill),
-                Command::PitchedCopy(copy) => transfer::pitched_copy(self.lend()?, copy),
+                Command::Fill(fill) => transfer::fill(self.ready_queue()?.native.raw(), fill),
+                Command::PitchedCopy(copy) => transfer::pitched_copy(self.ready_queue()?, copy),
                 _ => Err(Error::unsupported(format!("OpenCL has no {}", command.name()))),
             }
         }
@@ -140,7 +149,8 @@ unsafe impl Stream for ClStream {
         let position = self.queue.append(&reached);
         self.queue.flush()?;
         let timestamp = (timing == Timing::On).then(|| self.timestamp(&reached)).transpose()?;
-        Ok(Arc::new(OpenClEvent { reached, timestamp, position, queue: Arc::clone(&self.queue) }))
+        let (epoch, queue) = (self.queue.context.faults.epoch(), Arc::clone(&self.queue));
+        Ok(Arc::new(OpenClEvent { reached, timestamp, position, epoch, queue }))
     }
 
     fn wait_event(&mut self, event: &Arc<dyn Event>) -> Result<()> {
@@ -155,9 +165,18 @@ unsafe impl Stream for ClStream {
 
     fn finish(&mut self) -> Result<(), Fault> {
         let _entry = gate::enter();
-        // Their failures are their own streams' to report.
-        self.awaited.drain(..).for_each(|event| drop(event.wait()));
-        Ok(self.queue.resolve_status(u64::MAX, self.queue.finish())?)
+        let faults = &self.queue.context.faults;
+        for event in self.awaited.drain(..) {
+            // The failure is the other stream's to report, but it can come ahead of that stream's
+            // work, which this call also covers.
+            if let Err(error) = event.wait() {
+                faults.note(&error);
+                faults.settle(faults.epoch());
+            }
+        }
+        let epoch = faults.epoch();
+        let verdict = self.queue.resolve_status(u64::MAX, self.queue.finish());
+        Ok(verdict.inspect_err(|_| faults.settle(epoch))?)
     }
 
     fn flush(&mut self) {

@@ -9,7 +9,12 @@ use ocl::ffi::{self, CL_FALSE, cl_command_queue};
 
 use crate::driver::object::{ClEvent, Owned};
 use crate::driver::status::call;
+use crate::hardware::Driver;
 use crate::memory::{Region, Window};
+use crate::queue::CommandQueue;
+
+/// A copy that goes row by row keeps at most twice this many commands in the driver.
+const ROWS_IN_BATCH: usize = 4096;
 
 /// A window and the place of a span in it.
 type Location = (Window, usize);
@@ -123,16 +128,38 @@ pub(super) unsafe fn fill(queue: cl_command_queue, fill: &Fill) -> Result<()> {
 
 /// # Safety
 /// As for [`copy`].
-pub(super) unsafe fn pitched_copy(queue: cl_command_queue, pitched: &PitchedCopy) -> Result<()> {
-    // SAFETY: the caller's promises cover each row.
+pub(super) unsafe fn pitched_copy(queue: &CommandQueue, pitched: &PitchedCopy) -> Result<()> {
+    // SAFETY: the caller's promises are passed on.
     unsafe {
-        if copy_rectangle(queue, pitched)? {
+        if copy_rectangle(queue.native.raw(), pitched)? {
             return Ok(());
         }
         // A refused command must leave nothing running.
-        let queued = pitched.rows().try_for_each(|row| copy(queue, &row).map(drop));
-        queued.inspect_err(|_| drop(call!(clFinish(queue))))
+        copy_rows(queue, pitched).inspect_err(|_| queue.wait_until_idle())
     }
+}
+
+/// Queues a command for each row. Each takes memory in the driver, so a long copy waits for its
+/// earlier rows, as a full queue would.
+///
+/// # Safety
+/// As for [`copy`].
+unsafe fn copy_rows(queue: &CommandQueue, pitched: &PitchedCopy) -> Result<()> {
+    let mut last_batch = None;
+    for (index, row) in pitched.rows().enumerate() {
+        if index > 0 && index % ROWS_IN_BATCH == 0 {
+            let earlier = last_batch.replace(queue.marker()?);
+            queue.flush()?;
+            if let Some(Err(error)) = earlier.map(|earlier| earlier.wait()) {
+                // This is a fault in queued work, which the stream's next event reports.
+                queue.fail(error);
+                break;
+            }
+        }
+        // SAFETY: the caller's promises cover each row.
+        unsafe { copy(queue.native.raw(), &row) }?;
+    }
+    Ok(())
 }
 
 /// Queues the rows as one command, and says whether the driver takes them in that form.
@@ -156,8 +183,9 @@ unsafe fn copy_rectangle(queue: cl_command_queue, copy: &PitchedCopy) -> Result<
                 queue, src.raw(), CL_FALSE, corner(from, src_pitch).as_ptr(), start, shape,
                 src_pitch, 0, dst_pitch, 0, dst, 0, null(), null_mut(),
             )),
+            // PoCL 3.1 crashes in `clEnqueueCopyBufferRect` when it is given a sub-buffer.
             Route::Within(..)
-                if !Region::around(&copy.hull.src)?.context().hardware.copies_rectangles =>
+                if Region::around(&copy.hull.src)?.context().hardware.driver == Driver::Pocl =>
             {
                 return Ok(false);
             }

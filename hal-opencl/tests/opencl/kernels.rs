@@ -46,6 +46,24 @@ fn a_kernel_that_differs_from_its_signature_is_refused() -> Result<()> {
 }
 
 #[test]
+fn values_may_be_renamed_but_not_swapped() -> Result<()> {
+    let device = device!();
+    let code = "kernel void k(uint rows, uint step, uint columns, HAL_LAUNCH) { HAL_BEGIN(k); }";
+    let load = |names: [&str; 3]| {
+        device.load(&module(names.iter().fold(Signature::new("k"), |k, n| k.value::<u32>(n)), code))
+    };
+    load(["m", "stride", "n"])?;
+    load(["step", "columns", "depth"])?;
+    for names in [["columns", "step", "rows"], ["step", "columns", "rows"], ["step", "rows", "n"]] {
+        let error = load(names).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Compile, "{error}");
+        let cause = format!("`rows` in the place of `{}`", names[0]);
+        assert!(error.to_string().contains(&cause), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
 fn constants_keep_their_type_and_bits() -> Result<()> {
     let device = device!();
     let code = "kernel void k(global uint *out, HAL_LAUNCH) {

@@ -5,8 +5,12 @@ mod clblast;
 #[cfg(all(target_os = "linux", not(feature = "link")))]
 mod disguised;
 mod kernels;
+mod limits;
 mod memory;
 mod native;
 mod process;
+mod source;
 mod support;
+#[cfg(all(target_os = "linux", not(feature = "link")))]
+mod surroundings;
 mod svm;

@@ -1,7 +1,7 @@
 use std::fmt::Display;
 use std::process::{Command, Output};
 
-use hal_core::{Backend, DeviceHandle, KernelHandle, ModuleSource, Result, Signature};
+use hal_core::{Backend, DeviceHandle, Grid, KernelHandle, ModuleSource, Result, Signature};
 use hal_opencl::OpenCl;
 
 /// The value, or `None` with a printed reason. `HAL_REQUIRE` turns that into a failure.
@@ -35,6 +35,39 @@ pub(crate) fn run_child(test: &str, environment: &[(&str, &str)]) -> std::io::Re
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["--exact", test, "--nocapture"]).env(CHILD, "1");
     command.envs(environment.iter().copied()).output()
+}
+
+/// In the parent, runs `test` in a child with that environment and requires it to pass. Says whether
+/// this is the child, which goes on with the test.
+pub(crate) fn in_child(test: &str, environment: &[(&str, &str)]) -> std::io::Result<bool> {
+    if !is_child() {
+        let output = run_child(test, environment)?;
+        let has_run = String::from_utf8_lossy(&output.stdout).contains("1 passed");
+        assert!(output.status.success() && has_run, "{output:?}");
+    }
+    Ok(is_child())
+}
+
+/// An empty folder for one test.
+pub(crate) fn scratch(name: &str) -> std::io::Result<String> {
+    let folder = format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"));
+    let _ = std::fs::remove_dir_all(&folder);
+    std::fs::create_dir_all(&folder).map(|()| folder)
+}
+
+/// The kernel `k`, which runs `body` on a buffer `x` of `uint`, after the text `ahead`.
+pub(crate) fn load_body(device: &DeviceHandle, ahead: &str, body: &str) -> Result<KernelHandle> {
+    let code =
+        format!("{ahead}\nkernel void k(global uint *x, HAL_LAUNCH) {{ HAL_BEGIN(k); {body} }}");
+    device.load(&module(Signature::new("k").read_write::<u32>("x"), &code))?.kernel("k")
+}
+
+/// What one group of `items` makes of `data`.
+pub(crate) fn run(kernel: &KernelHandle, items: u32, data: &[u32]) -> Result<Vec<u32>> {
+    let stream = kernel.module().device().stream()?;
+    let x = stream.upload(data)?;
+    stream.launch(kernel, Grid::groups(1).group_size(items), (&x,))?;
+    stream.download(&x)
 }
 
 /// A module of one kernel.

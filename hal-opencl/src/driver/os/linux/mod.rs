@@ -1,0 +1,13 @@
+//! The Linux versions of the functions that `os` offers.
+
+mod division;
+mod libraries;
+mod signals;
+mod threads;
+
+pub(crate) use division::survive_division_by_zero;
+pub(crate) use libraries::loaded_library;
+pub(crate) use signals::keep_signal_handlers;
+pub(crate) use threads::{
+    address_space, default_stack, processors, this_thread, with_default_stack,
+};

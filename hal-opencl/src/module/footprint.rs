@@ -1,0 +1,131 @@
+//! Finds the memory that kernels need, for drivers that neither report nor check it.
+//!
+//! PoCL says that every kernel has 1,024 bytes of private memory, and Oclgrind says 0. PoCL also
+//! counts a `local` variable's size in 32 bits, crashes at the launch of a recursive kernel, and
+//! reads an undefined variable from unrelated memory. A program's binary holds its LLVM bitcode,
+//! which shows all of these.
+
+use std::collections::HashMap;
+use std::ffi::CString;
+
+use hal_core::{Error, ErrorKind, Result, Signature};
+use rustc_hash::FxHashMap;
+
+use super::llvm::{Bitcode, Function, Llvm, ValueId};
+
+/// The size of one `constant` or `local` variable.
+const MAX_VARIABLE_BYTES: u64 = 256 << 20;
+
+/// The bytes of private memory for one item, by the kernel's name.
+pub(super) type PrivateBytes = HashMap<String, u64>;
+
+/// Examines the kernels in a program's `binary`. The result is empty if that has no bitcode.
+///
+/// This recurses on the chain of calls, so it runs on the compiler's stack.
+pub(super) fn measure(llvm: &Llvm, binary: &[u8], kernels: &[Signature]) -> Result<PrivateBytes> {
+    let mut found = PrivateBytes::new();
+    let Some(code) = bitcode_in(binary).and_then(|bytes| Bitcode::parse(llvm, bytes)) else {
+        return Ok(found);
+    };
+    for variable in code.variables() {
+        let name = variable.name();
+        let what = format!("variable `{name}`");
+        // A driver defines its own variables later, and their names start with an underscore.
+        if variable.is_used_but_undefined() && !name.starts_with('_') {
+            return Err(invalid(format!("{what} is used but never defined")));
+        }
+        if variable.bytes() > MAX_VARIABLE_BYTES {
+            let what = format!("the size of {what}");
+            return Err(Error::too_large(what, variable.bytes(), MAX_VARIABLE_BYTES));
+        }
+    }
+    let mut frames = Frames::default();
+    for name in kernels.iter().map(Signature::name) {
+        if let Some(kernel) = CString::new(name).ok().and_then(|name| code.function(&name)) {
+            found.insert(name.to_owned(), frames.of(kernel)?.bytes);
+        }
+    }
+    Ok(found)
+}
+
+fn invalid(log: String) -> Error {
+    Error::new(ErrorKind::Compile, "the driver would build code that it cannot run").with_log(log)
+}
+
+/// Oclgrind's binary is bitcode. PoCL's is a list of files, each a name, a length and the bytes.
+fn bitcode_in(binary: &[u8]) -> Option<&[u8]> {
+    const FILE: &[u8] = b"/program.bc";
+    if binary.starts_with(b"BC\xC0\xDE") {
+        return Some(binary);
+    }
+    let name = binary.windows(FILE.len()).position(|window| window == FILE)?;
+    let (length, rest) = binary[name + FILE.len()..].split_first_chunk()?;
+    rest.get(..u32::from_le_bytes(*length) as usize)
+}
+
+/// What one call of a function needs, with all that it calls.
+#[derive(Clone, Copy, Default)]
+struct Frame {
+    bytes: u64,
+    has_barrier: bool,
+    /// PoCL inlines a function that has a barrier or asks about its item, so that each of its
+    /// calls has memory of its own. Calls of other functions use the same memory in turn.
+    is_inlined: bool,
+}
+
+/// The frames so far. One that is `None` is being worked out.
+#[derive(Default)]
+struct Frames(FxHashMap<ValueId, Option<Frame>>);
+
+impl Frames {
+    fn of(&mut self, function: Function) -> Result<Frame> {
+        match self.0.get(&function.id()) {
+            Some(Some(frame)) => return Ok(*frame),
+            Some(None) => {
+                let name = function.name();
+                return Err(invalid(format!(
+                    "`{name}` calls itself, and OpenCL C has no recursion"
+                )));
+            }
+            None => self.0.insert(function.id(), None),
+        };
+        let frame = match function.instructions().next() {
+            Some(_) => self.of_body(function)?,
+            None => {
+                let name = function.name();
+                let has_barrier = name.contains("barrier");
+                Frame { bytes: 0, has_barrier, is_inlined: has_barrier || name.contains("get_") }
+            }
+        };
+        self.0.insert(function.id(), Some(frame));
+        Ok(frame)
+    }
+
+    /// Adds up the function's variables, its calls, and the values that outlive a barrier.
+    fn of_body(&mut self, function: Function) -> Result<Frame> {
+        let (mut frame, mut largest_call, mut barriers) = (Frame::default(), 0, 0);
+        // Each value that is not counted yet, with its size and the barriers before it.
+        let mut values = FxHashMap::<ValueId, (u64, usize)>::default();
+        for instruction in function.instructions() {
+            let mut bytes = instruction.allocated_bytes().unwrap_or(0);
+            for operand in instruction.operands() {
+                if values.get(&operand).is_some_and(|&(_, before)| before < barriers) {
+                    bytes += values.remove(&operand).map_or(0, |(bytes, _)| bytes);
+                }
+            }
+            if let Some(callee) = instruction.callee() {
+                let call = self.of(callee)?;
+                match call.is_inlined {
+                    true => bytes = bytes.saturating_add(call.bytes),
+                    false => largest_call = largest_call.max(call.bytes),
+                }
+                barriers += usize::from(call.has_barrier);
+                frame.is_inlined |= call.is_inlined;
+            }
+            frame.bytes = frame.bytes.saturating_add(bytes);
+            values.insert(instruction.id(), (instruction.result_bytes(), barriers));
+        }
+        let bytes = frame.bytes.saturating_add(largest_call);
+        Ok(Frame { bytes, has_barrier: barriers > 0, ..frame })
+    }
+}

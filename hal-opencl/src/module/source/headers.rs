@@ -1,0 +1,81 @@
+//! The files that a source includes, kept so that a later load can tell whether they have changed.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use hal_core::{Error, ErrorKind, Result};
+
+use super::MAX_BYTES;
+
+#[derive(Default)]
+pub(crate) struct Headers {
+    /// Each place that was searched, and the digest of the file there if it had one.
+    searched: BTreeMap<PathBuf, Option<u64>>,
+    /// The compiler may read a file that is not among these.
+    pub(super) is_incomplete: bool,
+}
+
+impl Headers {
+    /// Looks for `name` in the including file's `folder` and then in the working directory, as the
+    /// drivers do. It gives the file's path and bytes, unless the file was found before.
+    pub(super) fn include(
+        &mut self,
+        folder: Option<&Path>,
+        name: &str,
+    ) -> Result<Option<(PathBuf, Vec<u8>)>> {
+        for path in folder.map(|folder| folder.join(name)).into_iter().chain([name.into()]) {
+            match self.searched.get(&path) {
+                Some(Some(_)) => return Ok(None),
+                Some(None) => continue,
+                None => {}
+            }
+            let bytes = read(&path).map_err(|error| {
+                let message = format!("the header {path:?} cannot be read: {error}");
+                Error::new(ErrorKind::Compile, message.clone()).with_log(message)
+            })?;
+            self.searched.insert(path.clone(), bytes.as_ref().map(digest));
+            if let Some(bytes) = bytes {
+                return Ok(Some((path, bytes)));
+            }
+        }
+        self.is_incomplete = true;
+        Ok(None)
+    }
+
+    /// Whether a build now would read the same text.
+    pub(crate) fn are_unchanged(&self) -> bool {
+        let is_same = |(path, before): (&PathBuf, &Option<u64>)| {
+            read(path).is_ok_and(|now| now.as_ref().map(digest) == *before)
+        };
+        !self.is_incomplete && self.searched.iter().all(is_same)
+    }
+
+    /// A line to end the source with, for drivers whose own cache looks only at the source's text.
+    pub(crate) fn stamp(&self) -> String {
+        if self.searched.is_empty() {
+            return String::new();
+        }
+        format!("\n// headers {:016x}\n", digest(&self.searched))
+    }
+}
+
+fn digest(value: &impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+/// The file's bytes, cut off just past the limit, or `None` if the compiler would look further.
+fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match std::fs::metadata(path) {
+        Ok(found) if found.is_file() => {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+            Ok(Some(bytes))
+        }
+        // A pipe or a device could keep the compiler reading for ever.
+        Ok(found) if !found.is_dir() => Err(io::Error::other("it is not a regular file")),
+        _ => Ok(None),
+    }
+}

@@ -1,0 +1,184 @@
+//! Measures OpenCL C before a driver sees it.
+//!
+//! A driver's compiler recurses on the syntax and has no limits, so deep source overflows its
+//! stack and a few macros can take all memory. The survey follows includes, expands macros and
+//! measures the result. It refuses what is past the limits, and says how much stack the rest needs.
+//!
+//! The driver still gets the author's text. The survey is only an estimate of what the driver will
+//! make of it: conditions depend on the driver's own macros, so every branch counts, and each
+//! header is read once.
+
+mod depth;
+mod headers;
+mod lexer;
+mod macros;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use hal_core::{Error, Result};
+
+use depth::Depth;
+pub(super) use headers::Headers;
+use lexer::Lexer;
+pub(super) use lexer::normalize;
+use macros::{Macros, Token};
+
+/// The bytes of the source and its headers.
+const MAX_BYTES: usize = 16 << 20;
+/// The tokens of the source and its headers, and those that expanding macros copies.
+const MAX_TOKENS: usize = 1 << 22;
+/// The depth of a statement, as [`Depth`] counts it.
+const MAX_DEPTH: usize = 1 << 17;
+/// The nesting of includes, and that of macro calls within each other's arguments.
+const MAX_NESTING: usize = 1024;
+
+/// The stack that the survey itself needs at the greatest nesting.
+pub(super) const SURVEY_STACK_BYTES: usize = 16 << 20;
+
+pub(super) struct Survey {
+    pub(super) headers: Headers,
+    depth: usize,
+    tokens: usize,
+}
+
+impl Survey {
+    /// Measures normalized text.
+    pub(super) fn of(text: &str) -> Result<Self> {
+        let mut reader = Reader::default();
+        reader.read(text, None, 0)?;
+        let depth = reader.depth.finish().max(reader.deepest_condition);
+        if depth > MAX_DEPTH {
+            let what = "the number of tokens in one statement";
+            return Err(Error::too_large(what, depth as u64, MAX_DEPTH as u64));
+        }
+        Ok(Self { headers: reader.headers, depth, tokens: reader.macros.handled })
+    }
+
+    /// The stack that a compiler needs. Only the part that it touches takes memory.
+    ///
+    /// Clang 15 was measured to take up to 6.2 KiB for each level of a statement (`sizeof sizeof`),
+    /// and 160 bytes for each token of declarations that build on each other (nested structs).
+    pub(super) fn compiler_stack_bytes(&self) -> usize {
+        (16 << 20) + self.depth * (8 << 10) + self.tokens * 256
+    }
+}
+
+pub(super) fn check_length(bytes: usize) -> Result<()> {
+    if bytes > MAX_BYTES {
+        let what = "the number of bytes in the source and its headers";
+        return Err(Error::too_large(what, bytes as u64, MAX_BYTES as u64));
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Reader {
+    macros: Macros,
+    headers: Headers,
+    /// The canonical paths of the headers that have been read.
+    seen: HashSet<PathBuf>,
+    bytes: usize,
+    depth: Depth,
+    deepest_condition: usize,
+}
+
+impl Reader {
+    /// Reads a file that lies in `folder`, within `nesting` others.
+    fn read(&mut self, text: &str, folder: Option<&Path>, nesting: usize) -> Result<()> {
+        self.bytes += text.len();
+        check_length(self.bytes)?;
+        if nesting > MAX_NESTING {
+            let what = "the nesting of includes";
+            return Err(Error::too_large(what, nesting as u64, MAX_NESTING as u64));
+        }
+        let text = lexer::splice(text);
+        let mut lexer = Lexer { rest: &text };
+        // The tokens since the last directive. A macro's call may span lines.
+        let mut code = Vec::new();
+        loop {
+            lexer.skip_space();
+            if let Some(rest) = lexer.rest.strip_prefix('#') {
+                lexer.rest = rest;
+                self.measure(&std::mem::take(&mut code))?;
+                self.directive(&mut lexer, folder, nesting)?;
+            } else {
+                code.append(&mut self.rest_of_line(&mut lexer)?);
+            }
+            if !lexer.next_line() {
+                return self.measure(&code);
+            }
+        }
+    }
+
+    fn rest_of_line(&mut self, lexer: &mut Lexer) -> Result<Vec<Token>> {
+        lexer.map(|text| self.macros.token(text)).collect()
+    }
+
+    fn measure(&mut self, code: &[Token]) -> Result<()> {
+        for token in self.macros.expand(code, 0)? {
+            self.depth.push(self.macros.text(token));
+        }
+        Ok(())
+    }
+
+    fn directive(
+        &mut self,
+        lexer: &mut Lexer,
+        folder: Option<&Path>,
+        nesting: usize,
+    ) -> Result<()> {
+        match lexer.next() {
+            Some("define") => {
+                let Some(name) = lexer.next() else { return Ok(()) };
+                let (name, is_function) = (self.macros.token(name)?, lexer.rest.starts_with('('));
+                let rest = self.rest_of_line(lexer)?;
+                self.macros.define(name, is_function, &rest);
+            }
+            Some("undef") => {
+                let names = self.rest_of_line(lexer)?;
+                names.into_iter().for_each(|name| self.macros.undefine(name));
+            }
+            Some("if" | "elif") => {
+                let (condition, mut depth) = (self.rest_of_line(lexer)?, Depth::default());
+                for token in self.macros.expand(&condition, 0)? {
+                    let text = self.macros.text(token);
+                    self.headers.is_incomplete |= text.starts_with("__has_include");
+                    depth.push(text);
+                }
+                self.deepest_condition = self.deepest_condition.max(depth.finish());
+            }
+            Some("include" | "import") => self.include(lexer, folder, nesting)?,
+            Some("include_next" | "embed") => self.headers.is_incomplete = true,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn include(&mut self, lexer: &mut Lexer, folder: Option<&Path>, nesting: usize) -> Result<()> {
+        lexer.skip_space();
+        let line = lexer.rest.lines().next().unwrap_or_default();
+        let between = |open, close| Some(line.strip_prefix(open)?.split_once(close)?.0);
+        let found = match (between('"', '"'), between('<', '>')) {
+            (Some(name), _) => self.headers.include(folder, name)?,
+            (_, Some(name)) => self.headers.include(None, name)?,
+            _ => {
+                // A macro gives the name, and a condition may have chosen another definition.
+                self.headers.is_incomplete = true;
+                let tokens = self.rest_of_line(lexer)?;
+                let tokens = self.macros.expand(&tokens, 0)?;
+                let name: String = tokens.iter().map(|&token| self.macros.text(token)).collect();
+                self.headers.include(folder, name.trim_matches(['"', '<', '>']))?
+            }
+        };
+        let Some((path, bytes)) = found else { return Ok(()) };
+        // Headers that include each other through `..` have ever longer paths.
+        if !self.seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
+            return Ok(());
+        }
+        check_length(self.bytes + bytes.len())?;
+        self.read(&normalize(&String::from_utf8_lossy(&bytes)), path.parent(), nesting + 1)
+    }
+}
