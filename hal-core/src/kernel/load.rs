@@ -39,7 +39,8 @@ fn load_unlabelled(device: &DeviceHandle, source: &ModuleSource) -> Result<Modul
     let built = if has_native_variables {
         build(device, source, code)?.into()
     } else {
-        cached_build(device, source, code)?
+        let key = source.narrowed_to(code.format());
+        device.0.modules.get_or_build(key, || build(device, source, code))?
     };
     let native = Some(&*built.native).filter(|_| has_native_variables);
     let variables = source
@@ -48,20 +49,6 @@ fn load_unlabelled(device: &DeviceHandle, source: &ModuleSource) -> Result<Modul
         .map(|variable| Ok((variable.name.clone(), place_variable(device, variable, native)?)));
     let variables = variables.collect::<Result<_>>()?;
     Ok(ModuleHandle::new(device, source.name(), built, variables))
-}
-
-/// The cache's build of the module, or a new one if that has missed a change to an included file.
-fn cached_build(
-    device: &DeviceHandle,
-    source: &ModuleSource,
-    code: &Code,
-) -> Result<Arc<BuiltModule>> {
-    let mut is_new = false;
-    let built = device.0.modules.get_or_build(source.narrowed_to(code.format()), || {
-        is_new = true;
-        build(device, source, code)
-    })?;
-    if is_new || built.native.is_current() { Ok(built) } else { build(device, source, code) }
 }
 
 fn build(device: &DeviceHandle, source: &ModuleSource, code: &Code) -> Result<Arc<BuiltModule>> {

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::native::{CompiledKernel, Module};
 use crate::schedule::DeviceState;
 use crate::source::ModuleSource;
-use crate::sync::{Mutex, rank, unranked};
+use crate::sync::{Mutex, ProcessLocal, rank, unranked};
 
 /// The most builds that are kept while no handle uses them.
 const MAX_UNUSED: usize = 1024;
@@ -57,7 +57,7 @@ impl Drop for BuiltModule {
 /// A loaded module's share of a build. The cache keeps the build at least as long as this lives.
 pub(crate) struct SharedBuild {
     built: Arc<BuiltModule>,
-    _lease: Option<Lease>,
+    _lease: Option<ProcessLocal<Lease>>,
 }
 
 /// For a build that is not in the cache.
@@ -154,6 +154,7 @@ pub(crate) struct ModuleCache {
 }
 
 impl ModuleCache {
+    /// Builds the source, unless the cache has a build that missed no change to an included file.
     pub(crate) fn get_or_build(
         &self,
         source: ModuleSource,
@@ -163,10 +164,13 @@ impl ModuleCache {
         let (lease, slot) = self.lease(source);
         let mut slot = slot.lock();
         let built = match &*slot {
-            Some(built) => built,
-            None => slot.insert(unranked(build)?),
+            Some(built) if unranked(|| built.native.is_current()) => Arc::clone(built),
+            _ => unranked(build)?,
         };
-        Ok(SharedBuild { built: Arc::clone(built), _lease: Some(lease) })
+        let outdated = slot.replace(Arc::clone(&built));
+        drop(slot);
+        drop(outdated);
+        Ok(SharedBuild { built, _lease: Some(ProcessLocal::new(lease)) })
     }
 
     fn lease(&self, source: ModuleSource) -> (Lease, BuildSlot) {

@@ -1,6 +1,7 @@
 //! Room under a pool's cap for memory that is not one of its blocks.
 
 use super::Pool;
+use super::inner::BUSY_ATTEMPTS;
 use crate::error::{Error, Result};
 
 impl Pool {
@@ -8,7 +9,7 @@ impl Pool {
     /// It never waits for work or calls a stream, so a backend can ask from within its own calls.
     pub(crate) fn take_room(&self, size: usize) -> Result<()> {
         let take = || {
-            let mut state = self.state.lock();
+            let mut state = self.inner.state.lock();
             if size > state.room() {
                 let cap = state.cap.unwrap_or(usize::MAX);
                 let error = Error::out_of_memory(size).with_limit(cap as u64);
@@ -18,13 +19,13 @@ impl Pool {
             Ok(())
         };
         take().or_else(|_| {
-            self.release(|block| block.is_ready_for(None));
+            self.inner.release_idle(BUSY_ATTEMPTS);
             take()
         })
     }
 
     /// Undoes [`Self::take_room`].
     pub(crate) fn return_room(&self, size: usize) {
-        self.state.lock().reserved -= size;
+        self.inner.state.lock().reserved -= size;
     }
 }
