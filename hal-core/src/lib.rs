@@ -11,6 +11,8 @@
 // Lowest layer first. A module uses only those above it here, which `tests/memory/layers.rs` checks.
 mod error;
 
+mod visits;
+
 mod sync;
 
 mod source;

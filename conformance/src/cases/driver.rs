@@ -3,9 +3,11 @@
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use hal_core::backend::{Fault, Status};
-use hal_core::{Arg, Error, ErrorKind, FaultScope, Grid, MemoryKind, Request};
+use hal_core::{
+    Arg, DeviceHandle, Error, ErrorKind, FaultScope, Grid, MemoryKind, Request, StreamHandle,
+};
 
 use crate::case::cases;
 use crate::support::{
@@ -16,6 +18,7 @@ cases! { "driver";
     work_starts_unasked: Progress;
     batched_work_is_flushed_unasked: Progress;
     timed_wait_gives_up: Timeout;
+    native_timed_wait_gives_up: Timeout;
     fault_is_blamed_on_its_command: Spread;
     every_native_call_reports_a_fault: Sticky;
     freed_memory_can_be_had_again: Release;
@@ -57,9 +60,37 @@ fn batched_work_is_flushed_unasked(cx: &Context) -> Result<()> {
     dst.check("copies that nobody asked about")
 }
 
+fn timed_wait_gives_up(cx: &Context) -> Result<()> {
+    check_timeout(cx, &cx.device, |stream| {
+        let event = stream.record()?;
+        Ok(move |timeout| match event.wait_timeout(timeout) {
+            Err(error) if error.kind() == ErrorKind::Timeout => Ok(false),
+            outcome => Ok(outcome.map(|()| true)?),
+        })
+    })
+}
+
+/// `hal-core` keeps its callers' timeouts whatever the backend does, so it would hide this fault.
+fn native_timed_wait_gives_up(cx: &Context) -> Result<()> {
+    check_timeout(cx, &Tap::open(cx.open_native()?)?, |stream| {
+        let event = Tap::record(stream, 1)?.pop().context("the driver has no room for an event")?;
+        Ok(move |timeout| match event.wait_timeout(timeout) {
+            Status::Pending => Ok(false),
+            Status::Succeeded => Ok(true),
+            Status::Failed(fault) => bail!("expected the copies to succeed, found {fault:?}"),
+        })
+    })
+}
+
+/// `record` gives a timed wait for a stream's work so far, which says whether that has ended.
+///
 /// A busy machine can keep the waiter away until short work has ended. So the work doubles until
 /// the waits give up, or one is later than a scheduler can make it.
-fn timed_wait_gives_up(cx: &Context) -> Result<()> {
+fn check_timeout<Wait: Fn(Duration) -> Result<bool>>(
+    cx: &Context,
+    device: &DeviceHandle,
+    record: impl Fn(&StreamHandle) -> Result<Wait>,
+) -> Result<()> {
     const TIMEOUT: Duration = Duration::from_micros(200);
     const ANY_WAIT: Duration = Duration::from_secs(1);
     // A fast device ends even the most work within a second. This is still above a timer's tick.
@@ -67,30 +98,25 @@ fn timed_wait_gives_up(cx: &Context) -> Result<()> {
     const LONG_CALLS: Duration = Duration::from_millis(250);
     const MOST_BYTES: u64 = 32 << 30;
 
-    let stream = cx.device.stream()?;
+    let stream = device.stream()?;
     // Few copies, since a full queue would make the calls do the waiting.
-    let largest = cx.scaled(256 << 20, 16 << 20).min(cx.device.limits().max_allocation / 4);
+    let largest = cx.scaled(256 << 20, 16 << 20).min(device.limits().max_allocation / 4);
     for bytes in (16..=MOST_BYTES.ilog2()).map(|bits| 1u64 << bits) {
         cx.progress();
         let (half, queuing) = (bytes.min(largest as u64) as usize, Instant::now());
         let data = stream.zeros::<u8>(2 * half)?;
         let (from, to) = (data.slice(..half)?, data.slice(half..)?);
         (0..bytes / half as u64).try_for_each(|_| stream.copy(&from, &to))?;
-        let event = stream.record()?;
-        if event.is_done()? {
-            if queuing.elapsed() > LONG_CALLS {
-                return skip("the work ends within the calls that queue it");
-            }
-            continue;
+        let wait = record(&stream)?;
+        if queuing.elapsed() > LONG_CALLS && stream.is_done()? {
+            return skip("the work ends within the calls that queue it");
         }
         // One timeout proves little: it may have passed before the backend was even asked.
-        let (wait, waiting) = (|| event.wait_timeout(TIMEOUT), Instant::now());
-        let again = |e: Error| if e.kind() == ErrorKind::Timeout { wait() } else { Err(e) };
-        let outcome = wait().or_else(again).or_else(again);
-        let waited = waiting.elapsed();
-        if outcome.is_err() {
-            return expect_error("a short wait", ErrorKind::Timeout, outcome).map(drop);
+        let waiting = Instant::now();
+        if !(wait(TIMEOUT)? || wait(TIMEOUT)? || wait(TIMEOUT)?) {
+            return Ok(());
         }
+        let waited = waiting.elapsed();
         ensure!(
             waited < if bytes == MOST_BYTES { LAST_WAIT } else { ANY_WAIT },
             "expected a timeout after {TIMEOUT:?}, found success after {waited:?}"

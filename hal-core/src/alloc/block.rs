@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::steps::count_step;
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::Segment;
 use crate::schedule::{Deadline, DeviceId, StreamId, Timepoint, Timepoints};
 use crate::sync::{Mutex, rank};
+use crate::visits;
 
 /// A segment, shared by the blocks cut from it.
 struct SharedSegment {
@@ -99,13 +99,13 @@ impl Block {
 
     /// The size in bytes.
     pub fn size(&self) -> usize {
-        count_step();
+        visits::count(1);
         self.size
     }
 
     /// The distance from the segment's start, in bytes.
     pub fn offset(&self) -> usize {
-        count_step();
+        visits::count(1);
         self.offset
     }
 
@@ -172,7 +172,7 @@ impl Block {
     /// already known. With `None`, whether no work is left on it at all.
     #[inline]
     pub fn is_ready_for(&self, stream: Option<StreamId>) -> bool {
-        count_step();
+        visits::count(1);
         self.pending.are_behind(stream)
     }
 

@@ -10,7 +10,6 @@ mod options;
 mod pool;
 mod recorder;
 mod returns;
-pub(crate) mod steps;
 #[cfg(all(test, not(hal_shuttle)))]
 pub(crate) mod testing;
 mod waiting;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::alloc::steps::count_step;
 use crate::alloc::{Allocator, DriverAllocator};
 use crate::error::Result;
 use crate::native::MemoryKind;
 use crate::resource::{ALLOCATED_KINDS, DeviceHandle};
 use crate::schedule::Deadline;
+use crate::visits;
 
 /// Wraps a backend's further allocator so that its segments count as the device's.
 ///
@@ -26,7 +26,7 @@ pub(crate) unsafe fn adopt(
 pub(super) fn release_staging(device: &DeviceHandle) -> bool {
     let streams = device.0.staging_streams.take();
     for stream in &streams {
-        count_step();
+        visits::count(1);
         let mut staging = stream.staging.lock();
         staging.is_listed = false;
         // A chunk may go back to the user's allocator, and so is dropped after the lock.

@@ -11,12 +11,12 @@ use super::allocation::Allocation;
 use super::device::DeviceHandle;
 use super::heaps::AllocatorUse;
 use super::memory_source::MemorySource;
-use crate::alloc::steps::count_step;
 use crate::alloc::{Block, ReclaimableCache, size_hash};
 use crate::error::Result;
 use crate::native::MemoryKind;
 use crate::schedule::StreamId;
 use crate::sync::{SpinMutex, rank};
+use crate::visits;
 
 const SLOTS: usize = 16;
 
@@ -185,7 +185,7 @@ impl ReuseCache {
 impl ReclaimableCache for MemorySource {
     fn reclaim(&self, take: &mut dyn FnMut(Block)) {
         let Some(reuse_cache) = &self.reuse_cache else { return };
-        count_step();
+        visits::count(1);
         let mut state = reuse_cache.state.lock();
         state.is_registered = false;
         let cached = std::mem::take(&mut state.cached);

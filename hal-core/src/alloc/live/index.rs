@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use crate::alloc::key_set::KeySet;
-use crate::alloc::steps::count_step;
+use crate::visits;
 
 /// After this many new slots the sets are updated without a query, so that the first query of a
 /// large program does not have to sort all of its buffers.
@@ -50,7 +50,7 @@ impl Index {
     /// Takes in the changed slots, whose contents `current` gives.
     pub(super) fn update(&mut self, current: impl Fn(usize) -> Option<Indexed>) {
         while let Some(slot) = self.changed.pop() {
-            count_step();
+            visits::count(1);
             if slot >= self.slots.len() {
                 self.slots.resize(slot + 1, None);
             }
@@ -80,7 +80,7 @@ impl Index {
             let lowest = address.saturating_sub(u64::MAX >> (u64::BITS - width));
             let near = set.range((width, lowest, 0)..=(width, address, usize::MAX));
             near.rev().map(|&(.., slot)| slot).find(|&slot| {
-                count_step();
+                visits::count(1);
                 self.slots[slot].is_some_and(|buffer| address - buffer.address < buffer.size as u64)
             })
         })

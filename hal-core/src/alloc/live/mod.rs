@@ -13,12 +13,12 @@ use slab::Slab;
 
 use self::index::{Index, Indexed};
 use super::recorder::Recorder;
-use super::steps::count_step;
 use crate::error::{Error, Result};
 use crate::sync::{
     AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering, Padded, SHARDS, SpinGuard, SpinMutex,
     rank, thread_shard,
 };
+use crate::visits;
 
 /// A buffer that is alive.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -150,7 +150,7 @@ impl Shard {
     }
 
     fn buffer(&self, key: usize) -> LiveBuffer {
-        count_step();
+        visits::count(1);
         self.entries[key].1.clone()
     }
 }

@@ -7,8 +7,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::history::overlap;
-use super::work;
 use crate::source::Access;
+use crate::visits;
 
 /// Every operation takes time in proportion to the logarithm of the number of guards at most.
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl Guards {
         range: &Range<usize>,
         access: Access,
     ) -> Option<Range<usize>> {
-        work::count(self.few.len());
+        visits::count(self.few.len());
         let mut few = self.few.iter().filter(|(_, held)| held.writes() || access.writes());
         few.find_map(|(guarded, _)| overlap(guarded, range).then(|| guarded.clone()))
             .or_else(|| self.more_writers.find_overlap(range))
@@ -103,7 +103,7 @@ impl RangeSet {
 
     /// The first tile of that length from `start` on, or else the first longer one.
     fn first_from(&self, len: usize, start: usize) -> Option<Tile> {
-        work::count(1);
+        visits::count(1);
         self.0.range(Tile { len, start, range: (0, 0) }..).next().map(|(tile, _)| *tile)
     }
 

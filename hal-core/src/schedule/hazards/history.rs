@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::work;
 use crate::schedule::timeline::{Timeline, Timepoint, Timepoints};
 use crate::source::Access;
+use crate::visits;
 
 /// The uses of one range that a new use may have to follow.
 #[derive(Clone, Default, PartialEq)]
@@ -89,7 +89,7 @@ pub(super) struct Search<'a> {
 impl Search<'_> {
     #[inline]
     fn is_foreign(&self, point: &Timepoint) -> bool {
-        work::count(1);
+        visits::count(1);
         self.own.is_none_or(|own| !point.is_on(own))
     }
 

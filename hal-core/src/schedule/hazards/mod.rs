@@ -33,7 +33,6 @@ mod history;
 mod pieces;
 #[cfg(all(test, not(hal_shuttle)))]
 mod tests;
-pub(super) mod work;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -45,6 +44,7 @@ use self::pieces::Pieces;
 use super::timeline::{Timeline, Timepoint, Timepoints};
 use crate::error::{Error, ErrorKind, Result};
 use crate::source::Access;
+use crate::visits;
 
 /// So many pieces may be made before a compaction, which spares a loop over fixed views from
 /// remaking its pieces.
@@ -79,7 +79,7 @@ impl HazardTracker {
     #[inline]
     pub(crate) fn is_clear(&self, access: Access, own: &Timeline) -> bool {
         let is_past = |point: &Timepoint| {
-            work::count(1);
+            visits::count(1);
             point.is_on(own) || point.has_ended()
         };
         let History { write, reads } = &self.whole;

@@ -20,8 +20,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::history::{History, Search, Writer, overlap};
-use super::work;
 use crate::schedule::timeline::{Timeline, Timepoint, Timepoints};
+use crate::visits;
 
 /// The most pieces in a leaf.
 const LEAF_CAPACITY: usize = 16;
@@ -129,7 +129,7 @@ impl Pieces {
     }
 
     pub(super) fn find_hazards(&self, search: &mut Search) {
-        work::count(1);
+        visits::count(1);
         match self {
             Self::Leaf(pieces) => {
                 let Range { start, end } = search.granules;
@@ -152,9 +152,9 @@ impl Pieces {
     }
 
     fn add_writes_to(&self, writes: &mut Timepoints) {
-        work::count(1);
+        visits::count(1);
         let add = |write: &Timepoint| {
-            work::count(1);
+            visits::count(1);
             if !write.has_succeeded() {
                 writes.keep(write);
             }
@@ -174,11 +174,11 @@ impl Pieces {
         timeline: &Arc<Timeline>,
         count: u64,
     ) -> usize {
-        work::count(1);
+        visits::count(1);
         match self {
             Self::Leaf(pieces) => {
                 let (covered, made) = isolate(pieces, range);
-                work::count(covered.len());
+                visits::count(covered.len());
                 for piece in &mut pieces[covered] {
                     piece.history.reads.add_at(timeline, count);
                 }
@@ -202,7 +202,7 @@ impl Pieces {
 
     /// Notes a write of `range`. Returns how many pieces that made.
     pub(super) fn overwrite(&mut self, range: &Range<usize>, writer: Writer) -> usize {
-        work::count(1);
+        visits::count(1);
         match self {
             Self::Leaf(pieces) => {
                 let (covered, made) = isolate(pieces, range);
@@ -243,7 +243,7 @@ impl Pieces {
 
     #[cold]
     fn branch_of(mut low: Vec<Piece>) -> Self {
-        work::count(low.len());
+        visits::count(low.len());
         let bytes = low[0].bytes.start..low[low.len() - 1].bytes.end;
         let middle = bytes.start.midpoint(bytes.end);
         let first_high = cut(&mut low, middle);
@@ -259,7 +259,7 @@ impl Pieces {
     pub(super) fn compact(&mut self) -> usize {
         match self {
             Self::Leaf(pieces) => {
-                work::count(pieces.len());
+                visits::count(pieces.len());
                 pieces.iter_mut().for_each(|piece| piece.history.forget_past());
                 pieces.dedup_by(|next, piece| {
                     let is_same = next.history == piece.history;

@@ -10,7 +10,7 @@ use super::timepoint::{StreamId, Timepoint};
 use super::wait::Until;
 use crate::error::Result;
 use crate::schedule::deadline::Deadline;
-use crate::schedule::hazards::work;
+use crate::visits;
 
 /// The latest point of each of some streams.
 ///
@@ -48,11 +48,11 @@ impl Spilled {
             self.followers = FxHashSet::default();
         }
         if self.points.len() <= Self::FEW {
-            work::count(self.points.len());
+            visits::count(self.points.len());
             return self.points.iter_mut().find(|point| point.is_on(timeline));
         }
         for position in self.index.len()..self.points.len() {
-            work::count(1);
+            visits::count(1);
             self.index.insert(self.points[position].stream(), position);
         }
         self.index.get(&timeline.id).map(|&position| &mut self.points[position])
@@ -66,7 +66,7 @@ impl Spilled {
 
     fn retain(&mut self, keep: impl Fn(&Timepoint) -> bool) {
         let before = self.points.len();
-        work::count(before);
+        visits::count(before);
         self.points.retain(|point| keep(point));
         self.survivors = self.points.len();
         if self.survivors < before {

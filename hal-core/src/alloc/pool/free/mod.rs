@@ -14,16 +14,17 @@
 //! of no use. The pool may then grow although a fit exists, which costs memory and nothing else.
 
 mod runs;
+mod search;
+mod settle;
 #[cfg(all(test, not(hal_shuttle)))]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
-use std::ops::{Bound, Range};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use slab::Slab;
-use smallvec::SmallVec;
 
 pub(super) use self::runs::Edge;
 use self::runs::{Run, Runs};
@@ -35,10 +36,6 @@ use crate::schedule::{StreamId, Timepoint};
 /// Unfinished blocks merge up to this size, since a merged block stays unfinished until its
 /// newest work has ended.
 const LARGEST_UNFINISHED_MERGE: usize = 4 << 20;
-/// How many blocks a search rejects or compares before it stops.
-const CANDIDATES: usize = 64;
-/// How many streams without progress [`FreeList::settle`] looks at before it stops.
-const STALLED_STREAMS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Lane(u64);
@@ -254,120 +251,6 @@ impl FreeList {
         larger.take_while(move |(place, _)| place.0 == lane).map(|(_, &key)| key)
     }
 
-    /// Orders the blocks that fit, by size. The one at the frontier comes last, so that placement
-    /// does not depend on how far the pool has grown, and a loop's second round repeats its first.
-    fn cost(&self, key: usize) -> usize {
-        let block = &self.entries[key].block;
-        if Some(end_of(block)) == self.frontier { usize::MAX } else { block.size() }
-    }
-
-    fn best_in(&self, lane: Lane, request: &Request) -> Option<usize> {
-        let mut frontier = None;
-        for key in self.at_least(lane, request.size).take(CANDIDATES) {
-            if fits(&self.entries[key].block, request) {
-                if self.cost(key) < usize::MAX {
-                    return Some(key);
-                }
-                frontier = Some(key);
-            }
-        }
-        frontier.or_else(|| self.at_least(lane, request.size.checked_add(request.align)?).next())
-    }
-
-    fn own_lane(&self, request: &Request) -> Option<Lane> {
-        request.stream.filter(|_| request.stream != self.favoured).map(Lane::of)
-    }
-
-    /// The best fit that needs no wait for another stream.
-    pub(super) fn take_best(&mut self, request: &Request) -> Option<Block> {
-        let own = self.own_lane(request).and_then(|lane| self.best_in(lane, request));
-        let key = match (own, self.best_in(Lane::READY, request)) {
-            (Some(own), Some(ready)) if self.cost(ready) < self.cost(own) => ready,
-            (own, ready) => own.or(ready)?,
-        };
-        let block = self.unlink(key);
-        Some(self.cut_for(block, request))
-    }
-
-    /// As [`Self::take_best`], for the place closest to `near`.
-    pub(super) fn take_near(&mut self, request: &Request, near: u64) -> Option<Block> {
-        let lanes = self.own_lane(request).into_iter().chain([Lane::READY]);
-        let keys = lanes.flat_map(|lane| self.at_least(lane, request.size).take(CANDIDATES));
-        let places = keys.filter(|&key| fits(&self.entries[key].block, request)).map(|key| {
-            let block = &self.entries[key].block;
-            let first = block.address() + padding(block.address(), request.align) as u64;
-            let last = block.address() + (block.size() - request.size) as u64;
-            (key, near.clamp(first, last) & !(request.align as u64 - 1))
-        });
-        let (key, address) = places.min_by_key(|(_, address)| address.abs_diff(near))?;
-        let block = self.unlink(key);
-        let skip = (address - block.address()) as usize;
-        Some(self.cut(block, skip, request.size))
-    }
-
-    /// Whether so many bytes in a row would be free if all work had ended, and are not yet.
-    pub(super) fn has_run(&self, size: usize) -> bool {
-        self.runs.at_least(size, true).chain(self.runs.at_least(size, false)).next().is_some()
-    }
-
-    /// Serves `request` from several `usable` neighbours, whatever their lanes.
-    pub(super) fn take_run(
-        &mut self,
-        request: &Request,
-        usable: impl Fn(&Block) -> bool,
-    ) -> Option<Block> {
-        self.take_from_runs(request, false, &usable)
-    }
-
-    /// Serves `request` from `usable` blocks, of which at least one may be another stream's.
-    pub(super) fn take_unfinished(
-        &mut self,
-        request: &Request,
-        usable: impl Fn(&Block) -> bool,
-    ) -> Option<Block> {
-        self.take_from_runs(request, true, &usable).or_else(|| self.take_run(request, usable))
-    }
-
-    fn take_from_runs(
-        &mut self,
-        request: &Request,
-        is_one_block: bool,
-        usable: &impl Fn(&Block) -> bool,
-    ) -> Option<Block> {
-        let runs = self.runs.at_least(request.size, is_one_block);
-        let first = self.find_in_runs(runs, request, usable)?;
-        let start = first.offset() + padding(first.address(), request.align);
-        Some(self.take_range(start_of(first), start..start + request.size))
-    }
-
-    /// The first of some `usable` neighbours that together fit `request`.
-    fn find_in_runs(
-        &self,
-        runs: impl Iterator<Item = Edge>,
-        request: &Request,
-        usable: &impl Fn(&Block) -> bool,
-    ) -> Option<&Block> {
-        let mut attempts = CANDIDATES;
-        for start in runs {
-            let (mut first, mut length) = (None, 0);
-            for block in self.blocks_from(start) {
-                length += 1;
-                if !usable(block) {
-                    attempts = attempts.checked_sub(length)?;
-                    (first, length) = (None, 0);
-                    continue;
-                }
-                let first = *first.get_or_insert(block);
-                let size = end_of(block).1 - first.offset();
-                if size.saturating_sub(padding(first.address(), request.align)) >= request.size {
-                    return Some(first);
-                }
-            }
-            attempts = attempts.checked_sub(length)?;
-        }
-        None
-    }
-
     /// The free block that ends where `next` starts.
     pub(super) fn before(&self, next: &Block) -> Option<&Block> {
         self.by_end.get(&start_of(next)).map(|&key| &self.entries[key].block)
@@ -435,94 +318,5 @@ impl FreeList {
 
     pub(super) fn set_frontier(&mut self, newest: &Block) {
         self.frontier = Some(end_of(newest));
-    }
-
-    /// The stream after `last` that has work on an unfinished block, going round in a circle.
-    fn stream_after(&self, last: Option<StreamId>) -> Option<StreamId> {
-        let from = last.map_or(Bound::Unbounded, |last| Bound::Excluded((last, u64::MAX, 0)));
-        let next = self.by_work.range((from, Bound::Unbounded)).next();
-        next.or(self.by_work.first()).map(|work| work.0)
-    }
-
-    /// The stream's oldest work on an unfinished block, and that block's key.
-    fn oldest_work(&self, stream: StreamId) -> Option<(&Timepoint, usize)> {
-        let &(.., key) = self.by_work.range((stream, 0, 0)..).next().filter(|w| w.0 == stream)?;
-        let point = self.entries[key].block.pending.iter().find(|point| point.stream() == stream);
-        Some((point?, key))
-    }
-
-    /// Moves the blocks on which the stream's work is known to have ended. Says whether there
-    /// were any.
-    pub(super) fn settle_stream(&mut self, stream: StreamId) -> bool {
-        let mut has_moved = false;
-        while let Some((point, key)) = self.oldest_work(stream)
-            && point.has_ended()
-        {
-            let block = self.unlink(key);
-            self.insert(block);
-            has_moved = true;
-        }
-        has_moved
-    }
-
-    /// Settles the streams in turn, from where the last call stopped.
-    pub(super) fn settle(&mut self) {
-        let mut stalled = SmallVec::<[StreamId; STALLED_STREAMS]>::new();
-        while stalled.len() < STALLED_STREAMS
-            && let Some(stream) = self.stream_after(self.settled_last)
-            && !stalled.contains(&stream)
-        {
-            self.settled_last = Some(stream);
-            if !self.settle_stream(stream) {
-                stalled.push(stream);
-            }
-        }
-    }
-
-    /// Settles every stream, however many are stalled.
-    pub(super) fn settle_all(&mut self) {
-        let mut last = None;
-        while let Some(stream) = self.stream_after(last).filter(|&next| Some(next) > last) {
-            self.settle_stream(stream);
-            last = Some(stream);
-        }
-    }
-
-    /// The oldest work of the next stream in turn, other than `own`.
-    pub(super) fn next_to_poll(&mut self, own: Option<StreamId>) -> Option<Timepoint> {
-        let next = self.stream_after(self.polled_last);
-        let next = if next == own { self.stream_after(own) } else { next };
-        let stream = next.filter(|_| next != own)?;
-        self.polled_last = Some(stream);
-        self.oldest_work(stream).map(|(point, _)| point.clone())
-    }
-
-    /// Empties `favoured_keys`, and returns those of them that still belong there.
-    fn take_favoured_keys(&mut self) -> Vec<usize> {
-        let is_busy =
-            |entry: &FreeBlock| entry.lane == Lane::READY && !entry.block.is_ready_for(None);
-        let keys = std::iter::from_fn(|| self.favoured_keys.pop());
-        keys.filter(|&key| self.entries.get(key).is_some_and(is_busy)).collect()
-    }
-
-    /// All work on free blocks that is not known to have ended.
-    pub(super) fn work(&mut self) -> Vec<Timepoint> {
-        let mut keys = self.take_favoured_keys();
-        keys.iter().for_each(|&key| _ = self.favoured_keys.insert(key));
-        keys.extend(self.by_size.range((Lane(1), 0, 0, 0)..).map(|(_, &key)| key));
-        let points = keys.into_iter().flat_map(|key| self.entries[key].block.pending.iter());
-        points.filter(|point| !point.has_ended()).cloned().collect()
-    }
-
-    /// Changes the favoured stream, and returns the number of blocks that changed lanes.
-    pub(super) fn favour(&mut self, stream: Option<StreamId>) -> usize {
-        if std::mem::replace(&mut self.favoured, stream) == stream {
-            return 0;
-        }
-        let mut keys = self.take_favoured_keys();
-        keys.extend(stream.into_iter().flat_map(|stream| self.at_least(Lane::of(stream), 0)));
-        let blocks: Vec<_> = keys.iter().map(|&key| self.unlink(key)).collect();
-        blocks.into_iter().for_each(|block| self.insert(block));
-        keys.len()
     }
 }

@@ -1,14 +1,14 @@
-//! Ten times the buffers, streams, segments or holes cost a call at most twice the steps.
+//! Ten times the buffers, streams, segments or holes cost a call at most twice the visits.
 
 use std::any::Any;
 
 use super::{MIB, open, touch};
-use crate::alloc::steps::steps_of;
 use crate::alloc::{AllocOptions, Allocator, Request};
 use crate::error::ErrorKind;
 use crate::memory::Buffer;
 use crate::native::MemoryKind;
 use crate::resource::{DeviceHandle, StreamHandle};
+use crate::visits;
 
 const DEVICE: MemoryKind = MemoryKind::Device;
 const CALLS: usize = 40;
@@ -129,14 +129,14 @@ const CALL_KINDS: [(&str, Call); 13] = [
     ("a workspace", |_, [stream, _], turn| Some(stream.workspace().alloc(turn * MIB + 1).unwrap())),
 ];
 
-/// The steps of some calls. As many before them are not counted, since they catch up once on what
+/// The visits of some calls. As many before them are not counted, since they catch up once on what
 /// the crowd has left, such as blocks in caches.
-fn cost(in_place: bool, crowd: Crowd, count: usize, call: Call) -> u64 {
+fn cost(in_place: bool, crowd: Crowd, count: usize, call: Call) -> usize {
     let device = open(in_place);
     let _crowd = crowd(&device, count);
     let streams = [(); 2].map(|()| device.stream().unwrap());
     let mut kept: Vec<_> = (0..CALLS).map(|turn| call(&device, &streams, turn)).collect();
-    steps_of(|| kept.extend((CALLS..2 * CALLS).map(|turn| call(&device, &streams, turn))))
+    visits::during(|| kept.extend((CALLS..2 * CALLS).map(|turn| call(&device, &streams, turn))))
 }
 
 fn check(in_place: bool) {
@@ -145,7 +145,8 @@ fn check(in_place: bool) {
         for (call_name, call) in CALL_KINDS {
             let [few, many] = [70, 700].map(|count| cost(in_place, crowd, count, call));
             if few == 0 || many > 2 * few {
-                failures.push(format!("{call_name} beside {crowd_name}: {few}, then {many} steps"));
+                failures
+                    .push(format!("{call_name} beside {crowd_name}: {few}, then {many} visits"));
             }
         }
     }

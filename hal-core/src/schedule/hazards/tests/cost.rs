@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::streams::{end, failing_stream, resolve, stream};
-use crate::schedule::hazards::{COMPACTION_INTERVAL, work};
+use crate::schedule::hazards::COMPACTION_INTERVAL;
 use crate::schedule::{HazardTracker, Hazards, Timeline, Timepoints};
 use crate::source::Access::{self, Read, ReadWrite, Write};
+use crate::visits;
 
 const ROW: usize = 18;
 
@@ -46,11 +47,8 @@ impl Rows {
 
 #[track_caller]
 fn assert_scales(small: usize, job: impl Fn(usize)) {
-    let [small, large] = [small, 10 * small].map(|size| {
-        work::DONE.set(0);
-        job(size);
-        work::DONE.get() as f64 / size as f64
-    });
+    let [small, large] =
+        [small, 10 * small].map(|size| visits::during(|| job(size)) as f64 / size as f64);
     assert!(small > 0.0 && large <= 2.0 * small, "the work of each grew from {small} to {large}");
 }
 
