@@ -72,7 +72,9 @@ pub fn with_stream<R>(
 /// # Safety
 /// `stream` is an `aclrtStream` that outlives the result and the work queued through it. It is
 /// not being captured, and has none of the flags that make synchronisation return early. The
-/// application's own work on it touches this layer's memory only as declared foreign work.
+/// application's own work on it touches this layer's memory only as declared foreign work. After a
+/// fault on a 310P, the application destroys the stream before it reads or drops the host memory,
+/// or another device's memory, that the stream's work uses.
 pub unsafe fn adopt_stream(device: &DeviceHandle, stream: NativeStream) -> Result<StreamHandle> {
     if stream.is_null() {
         return Err(Error::invalid("the stream to adopt is NULL"));

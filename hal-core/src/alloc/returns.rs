@@ -1,12 +1,13 @@
 //! Memory that has been freed, and goes back to the driver once its work has ended.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::block::Block;
 use super::waiting::{Throttle, cautious_deadline, wait_for_frees};
 use crate::schedule::{DeviceState, Timepoints};
-use crate::sync::{Mutex, rank};
+use crate::sync::{Mutex, rank, thread_local};
 
 #[derive(Default)]
 pub(crate) struct Returns {
@@ -22,8 +23,11 @@ struct State {
     next_number: u64,
     /// What `next_number` was when [`Returns::wait_after_refusal`] last waited.
     waited_until: u64,
-    /// The driver has refused a request since then.
-    was_refused: bool,
+}
+
+thread_local! {
+    /// The driver refused this thread's request while memory may have been on its way back.
+    static MAY_RETRY: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Returns {
@@ -66,17 +70,18 @@ impl Returns {
     }
 
     pub(super) fn note_refusal(&self) {
-        self.state.lock().was_refused = true;
+        let state = self.state.lock();
+        let has_returns = !state.blocks.is_empty() || state.waited_until < state.next_number;
+        MAY_RETRY.with(|may_retry| may_retry.set(has_returns));
     }
 
-    /// If the driver has refused a request, waits for all blocks. Says whether any memory may have
-    /// come back, so that it is worth asking again.
+    /// If the driver has refused this thread's request, waits for all blocks. Says whether any
+    /// memory may have come back, so that it is worth asking again.
     pub(crate) fn wait_after_refusal(&self) -> bool {
-        let mut state = self.state.lock();
-        let is_hopeless = state.blocks.is_empty() && state.waited_until == state.next_number;
-        if !std::mem::take(&mut state.was_refused) || is_hopeless {
+        if !MAY_RETRY.with(Cell::take) {
             return false;
         }
+        let mut state = self.state.lock();
         state.waited_until = state.next_number;
         let work: Vec<_> =
             state.blocks.values().flat_map(|(_, work)| work.iter().cloned()).collect();

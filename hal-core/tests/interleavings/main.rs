@@ -107,6 +107,19 @@ fn a_reused_block_of_a_full_pool_waits_for_another_stream() {
 }
 
 #[test]
+fn a_segment_that_another_thread_is_fetching_does_not_count_as_in_use() {
+    explore(|device| {
+        device.pool(MemoryKind::Device).unwrap().set_cap(Some(16 * SIZE));
+        // What is left is one segment, with room for both requests.
+        let _most = device.alloc::<u8>(14 * SIZE).unwrap();
+        let shared = device.clone();
+        let other = spawn(move || shared.alloc::<u8>(SIZE).unwrap());
+        let ours = device.alloc::<u8>(SIZE).unwrap();
+        assert_ne!(ours.address(), other.join().unwrap().address());
+    });
+}
+
+#[test]
 fn trimming_beside_allocation_frees_nothing_in_use_and_then_everything() {
     explore(|device| {
         let workers = [1, 2].map(|byte| {

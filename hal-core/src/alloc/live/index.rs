@@ -11,7 +11,7 @@ use crate::visits;
 
 /// After this many new slots the sets are updated without a query, so that the first query of a
 /// large program does not have to sort all of its buffers.
-const BATCH: usize = 256;
+const BATCH: usize = 64;
 
 /// What the sets know of one buffer.
 #[derive(Clone, Copy, PartialEq)]

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::arena::Arena;
 use super::free::fits;
 use super::inner::{BUSY_ATTEMPTS, PoolInner};
+use super::reservation::CapReservation;
 use super::state::{ARENA_CHUNK, Class, PoolState, Selection};
 use crate::alloc::allocator::Request;
 use crate::alloc::block::{Block, Owner};
@@ -23,16 +24,27 @@ const SHARED_SEGMENT: usize = 32 << 20;
 const POLLS: usize = 32;
 /// It is not asked further once this many streams have proved to be still at work.
 const BUSY_STREAMS: usize = 4;
+/// How often a refused request starts again because other threads grew the pool meanwhile.
+const RESTARTS: usize = 4;
 
 impl PoolInner {
     #[cold]
     pub(super) fn allocate_after_miss(&self, request: &Request) -> Result<Block> {
-        if let Some(block) = self.search(request) {
-            return Ok(block);
-        }
-        match self.grow(request) {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => self.make_room(request),
-            result => result,
+        let mut restarts = 0;
+        loop {
+            if let Some(block) = self.search(request) {
+                return Ok(block);
+            }
+            let seen = self.reservations.filled();
+            let result = match self.grow(request) {
+                Err(error) if error.kind() == ErrorKind::OutOfMemory => self.make_room(request),
+                result => return result,
+            };
+            let is_refused = result.as_ref().is_err_and(|it| it.kind() == ErrorKind::OutOfMemory);
+            if !is_refused || restarts == RESTARTS || !self.reservations.await_others(seen) {
+                return result;
+            }
+            restarts += 1;
         }
     }
 
@@ -140,28 +152,30 @@ impl PoolInner {
         let room = state.room();
         let (before, growth) = arena.plan_growth(state.list(Class::Large), request, room)?;
         let size = growth.size();
-        state.reserved += size;
+        let reservation = CapReservation::new(self, &mut state, size);
         drop(state);
 
         let committed = growth.commit();
         let mut state = self.state.lock();
-        match committed {
-            Ok(fresh) => state
-                .serve(request, |list| {
-                    list.set_frontier(&fresh);
-                    let block = match before {
-                        Some(before) => before.joined(fresh),
-                        None => fresh,
-                    };
-                    Some(list.cut_for(block, request))
-                })
-                .map(Ok),
+        let fresh = match committed {
+            Ok(fresh) => fresh,
             Err(error) => {
-                state.reserved -= size;
                 before.into_iter().for_each(|block| state.put(block));
-                Some(Err(error))
+                drop(state);
+                return Some(Err(error));
             }
-        }
+        };
+        reservation.fill(&mut state);
+        state.reserved += size;
+        let served = state.serve(request, |list| {
+            list.set_frontier(&fresh);
+            let block = match before {
+                Some(before) => before.joined(fresh),
+                None => fresh,
+            };
+            Some(list.cut_for(block, request))
+        });
+        served.map(Ok)
     }
 
     /// The arena, which is reserved on first use.
@@ -213,10 +227,9 @@ impl PoolInner {
         if size > state.room() {
             return Err(over_cap(&state, request));
         }
-        state.reserved += size;
+        let reservation = CapReservation::new(self, &mut state, size);
         drop(state);
 
-        let reservation = CapReservation { pool: self, size };
         let mut block = self.upstream.allocate(&request.with_size(size))?;
         if !fits(&block, request) {
             let message = format!("the allocator under the pool gave {block:?} for {request:?}");
@@ -224,29 +237,10 @@ impl PoolInner {
             return Err(Error::new(ErrorKind::Driver, message));
         }
         let mut state = self.state.lock();
-        state.reserved -= reservation.into_size();
+        reservation.fill(&mut state);
         state.adopt(&mut block, self.id, &self.dropped, Class::for_size(request.size));
         let served = state.serve(request, |list| Some(list.cut_for(block, request)));
         served.ok_or_else(|| Error::out_of_memory(request.size))
-    }
-}
-
-/// Room under the cap, held while the allocator below is asked, which may fail or panic.
-struct CapReservation<'a> {
-    pool: &'a PoolInner,
-    size: usize,
-}
-
-impl CapReservation<'_> {
-    /// Ends the reservation for a caller that holds the lock, and must subtract the size itself.
-    fn into_size(self) -> usize {
-        std::mem::ManuallyDrop::new(self).size
-    }
-}
-
-impl Drop for CapReservation<'_> {
-    fn drop(&mut self) {
-        self.pool.state.lock().reserved -= self.size;
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::reservation::Reservations;
 use super::state::{Class, PoolState, Selection};
 use super::thread_cache::ThreadCache;
 use crate::alloc::allocator::Allocator;
@@ -31,6 +32,7 @@ pub(super) struct PoolInner {
     pub(super) upper_caches: WeakList<dyn ReclaimableCache>,
     pub(super) dropped: Arc<DroppedBlocks>,
     pub(super) throttle: Throttle,
+    pub(super) reservations: Reservations,
     pub(super) state: Mutex<PoolState, rank::Pool>,
 }
 
@@ -45,6 +47,7 @@ impl PoolInner {
             upper_caches: WeakList::default(),
             dropped: Arc::default(),
             throttle: Throttle::default(),
+            reservations: Reservations::default(),
             state: Mutex::new(PoolState::new()),
         }
     }

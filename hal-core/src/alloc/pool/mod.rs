@@ -1,17 +1,18 @@
 //! The caching pool.
 //!
 //! Drivers allocate slowly, and many wait for the device when memory is freed. So the pool takes
-//! memory in large pieces, cuts [`Block`]s from them, and keeps the blocks that come back. Small
-//! and large blocks never share a piece, so a small, long-lived buffer cannot pin a large range.
-//! A piece is a *chunk*, which is one block from the allocator below and usually a whole segment.
-//! Where the device has virtual memory, large blocks come from an [`arena`] instead: one range of
-//! addresses, to which memory is committed as needed, and in which any two neighbours can merge.
+//! memory in large *chunks*, cuts [`Block`]s from them, and keeps the blocks that come back. A chunk
+//! is one block from the allocator below, and usually a whole *segment*: one allocation of the
+//! driver's. Small and large blocks never share a chunk, so a small, long-lived buffer cannot pin a
+//! large range. Where the device has virtual memory, large blocks come from an [`arena`] instead:
+//! one range of addresses, to which memory is committed as needed, and in which any two neighbours
+//! can merge.
 //!
-//! A block may be freed while queued work still uses it. It carries the timepoints of that work,
-//! and is *unfinished* until they have ended. Its next buffer is ordered behind them, so no choice
-//! that the pool makes can cause a race. A bad choice only makes one stream wait for another. The
-//! pool therefore gives a stream idle blocks and the stream's own unfinished ones, which need no
-//! wait because a stream runs in order.
+//! A block may be freed while queued work still uses it. It carries the *timepoints* of that work,
+//! each a position in one stream, and is *unfinished* until they have ended. Its next buffer is
+//! ordered behind them, so no choice that the pool makes can cause a race. A bad choice only makes
+//! one stream wait for another. The pool therefore gives a stream idle blocks and the stream's own
+//! unfinished ones, which need no wait because a stream runs in order.
 //!
 //! A request goes down these steps until one serves it:
 //!
@@ -20,12 +21,13 @@
 //! 3. After such a *miss*, the pool empties all caches into the lists, asks the driver which work
 //!    has ended, and looks again. This and the following steps are in [`grow`].
 //! 4. The pool grows, unless too much of its free memory is only waiting for other streams. It
-//!    first returns segments that have proved too small, and may wait for them to become idle.
+//!    first returns free segments too small for the request, and may wait for them to become idle.
 //! 5. If the cap or the driver refuses, the pool returns its idle memory and tries again. Then it
 //!    takes another stream's unfinished block, and at last it waits for the work on free blocks.
 //!
 //! One lock guards the state. It is never held while the allocator below or the driver is called.
-//! No step walks all blocks, chunks or streams, so a call's cost does not grow with their number.
+//! A call's cost does not grow with the number of blocks, chunks or streams, except where it has
+//! to wait for the device: only then does it go through all unfinished blocks or active streams.
 
 mod arena;
 mod external;
@@ -33,6 +35,7 @@ mod free;
 mod grow;
 mod holes;
 mod inner;
+mod reservation;
 mod state;
 mod thread_cache;
 

@@ -2,9 +2,11 @@
 //!
 //! Two uses of memory conflict if they overlap and at least one of them writes. An earlier use
 //! that conflicts with a new one is a *hazard*, and the new use has to wait for it. For each byte
-//! the tracker remembers the step that last wrote it and the steps that have read it since, each as
-//! a [`Timepoint`]. Older uses can be forgotten, because that last write already waited for them.
-//! A stream runs its steps in order, so only the latest step of each stream is kept.
+//! the tracker remembers the step that last wrote it and the steps that have read it since. A *step*
+//! is one entry in a stream's queue, or *timeline*, and a [`Timepoint`] names it. Older uses can be
+//! forgotten, because that last write already waited for them. A stream runs its steps in order, so
+//! only the latest step of each stream is kept. A large set of steps also remembers its *followers*:
+//! the streams that are already ordered behind all of it, which skip the set until it gains a step.
 //!
 //! Queueing a step takes two calls under one hold of the tracker's lock.
 //! [`HazardTracker::find_hazards`] says what the step depends on, and [`HazardTracker::note`]

@@ -51,13 +51,17 @@ impl FreeList {
     ) -> Option<Block> {
         let lanes = self.own_lane(request).into_iter().chain([Lane::READY]);
         let keys = lanes.flat_map(|lane| self.at_least(lane, request.size).take(CANDIDATES));
-        let places = keys.filter(|&key| fits(&self.entries[key].block, request)).map(|key| {
+        let places = keys.filter_map(|key| {
             let block = &self.entries[key].block;
-            let first = block.address() + padding(block.address(), request.align) as u64;
-            let last = block.address() + (block.size() - request.size) as u64;
-            (key, near.clamp(first, last) & !(request.align as u64 - 1))
+            let start = block.address();
+            let first = start + padding(start, request.align) as u64;
+            let last = start + block.size().checked_sub(request.size)? as u64;
+            (first <= last).then(|| (key, near.clamp(first, last) & !(request.align as u64 - 1)))
         });
-        let (key, address) = places.min_by_key(|(_, address)| address.abs_diff(near))?;
+        let Some((key, address)) = places.min_by_key(|(_, address)| address.abs_diff(near)) else {
+            // All candidates may have been misaligned, while a larger block fits.
+            return self.take_best(request);
+        };
         let block = self.unlink(key);
         let skip = (address - block.address()) as usize;
         Some(self.cut(block, skip, request.size))
