@@ -25,8 +25,8 @@ const PRIVATE_SQUARES: Limit = Limit {
 /// It is also quadratic in a kernel's loops and memory accesses, and takes about a minute for this
 /// many. Source that spells out more is accepted, but not a few lines that multiply into them.
 const MULTIPLIED: Limit = Limit {
-    what: "on lavapipe, the number of loops and memory accesses, with every call inlined, beyond \
-           one for each expression of the source,",
+    what: "on lavapipe, the number of barriers, loops and memory accesses, with every call \
+           inlined, beyond one for each expression of the source,",
     most: 4096,
 };
 

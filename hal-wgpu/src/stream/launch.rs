@@ -66,7 +66,9 @@ fn bind_in_place<'a>(
         let size = region.size.next_multiple_of(slot.stride.into());
         let padding = Region { offset: region.end(), size: size - region.size, ..region };
         let mut others = launch.buffers().iter().flatten().filter_map(|span| Region::of(span).ok());
-        if padding.end() > region.memory.size || others.any(|other| other.overlaps(&padding)) {
+        // The padding is cleared to the end of its last word.
+        let cleared = Region { size: padding.words().end() - padding.offset, ..padding };
+        if padding.end() > region.memory.size || others.any(|other| other.overlaps(&cleared)) {
             return None;
         }
         region.size = size;

@@ -11,7 +11,7 @@
 //! if is_open { C }
 //! ```
 //!
-//! Likewise, many branches that end a function store its result and share one `return`. Ordinary
+//! Likewise, many branches that return store the function's result and share one `return`. Ordinary
 //! functions are left as they are.
 
 use std::collections::HashSet;
@@ -172,9 +172,34 @@ impl Flattener<'_> {
     fn share_return(&mut self, body: &mut Block) {
         let ty = self.function.result.as_ref().map(|result| result.ty);
         let result = ty.map(|ty| self.variable(ty));
-        store_instead_of_returning(body, result);
+        let inner = 0..body.len().saturating_sub(1);
+        if let Some(at) = inner.into_iter().find(|&at| last_returns(&mut body[at]).len() > FEW) {
+            self.guard_rest(body, at, result);
+        }
+        for last in body.last_mut().into_iter().flat_map(last_returns) {
+            *last = store_for(last, result);
+        }
         let value = result.map(|result| self.load(result, body));
         push(body, Statement::Return { value });
+    }
+
+    /// Lets the branches of statement `at` clear a flag instead of returning, and runs what follows
+    /// it only if none of them did.
+    fn guard_rest(&mut self, body: &mut Block, at: usize, result: Option<Operand>) {
+        let is_open = self.variable(self.boolean);
+        let mut statements = take(body).span_into_iter();
+        push(body, self.set(is_open, true));
+        for (statement, span) in statements.by_ref().take(at + 1) {
+            body.push(statement, span);
+        }
+        for last in last_returns(&mut body[at + 1]) {
+            let both = vec![store_for(last, result), self.set(is_open, false)];
+            *last = Statement::Block(Block::from_vec(both));
+        }
+        let mut accept = Block::new();
+        statements.for_each(|(statement, span)| accept.push(statement, span));
+        let condition = self.load(is_open, body);
+        push(body, Statement::If { condition, accept, reject: Block::new() });
     }
 
     fn variable(&mut self, ty: Handle<Type>) -> Operand {
@@ -198,24 +223,33 @@ impl Flattener<'_> {
     }
 }
 
-/// Replaces the returns after which nothing of the function would have run anyway.
-fn store_instead_of_returning(block: &mut Block, result: Option<Operand>) {
-    let Some(last) = block.last_mut() else { return };
-    match last {
-        Statement::Return { value } => {
-            *last = match result.zip(*value) {
-                Some((pointer, value)) => Statement::Store { pointer, value },
-                None => Statement::Block(Block::new()),
-            };
+/// The returns after which nothing of `statement` would have run anyway.
+fn last_returns(statement: &mut Statement) -> Vec<&mut Statement> {
+    let (mut open, mut found) = (vec![statement], Vec::new());
+    while let Some(statement) = open.pop() {
+        match statement {
+            Statement::Return { .. } => found.push(statement),
+            Statement::Block(inner) => open.extend(inner.last_mut()),
+            Statement::If { accept, reject, .. } => {
+                open.extend(accept.last_mut().into_iter().chain(reject.last_mut()));
+            }
+            Statement::Switch { cases, .. } => {
+                let ends = cases.iter_mut().filter(|case| !case.fall_through);
+                open.extend(ends.filter_map(|case| case.body.last_mut()));
+            }
+            _ => {}
         }
-        Statement::Block(inner) => store_instead_of_returning(inner, result),
-        Statement::If { accept, reject, .. } => {
-            store_instead_of_returning(accept, result);
-            store_instead_of_returning(reject, result);
+    }
+    found
+}
+
+/// A statement that stores what `exit` returns.
+fn store_for(exit: &Statement, result: Option<Operand>) -> Statement {
+    match (exit, result) {
+        (&Statement::Return { value: Some(value) }, Some(pointer)) => {
+            Statement::Store { pointer, value }
         }
-        Statement::Switch { cases, .. } => (cases.iter_mut().filter(|case| !case.fall_through))
-            .for_each(|case| store_instead_of_returning(&mut case.body, result)),
-        _ => {}
+        _ => Statement::Block(Block::new()),
     }
 }
 

@@ -5,7 +5,9 @@ use std::collections::HashSet;
 
 use hal_core::Result;
 use naga::valid::{FunctionInfo, ModuleInfo};
-use naga::{AddressSpace, Block, Expression, Function, Module, Statement, TypeInner};
+use naga::{
+    AddressSpace, BinaryOperator, Block, Expression, Function, Module, Statement, TypeInner,
+};
 
 use super::limits::{INLINING, OPERATIONS, PRIVATE_BYTES};
 use super::remap::Operand;
@@ -22,7 +24,7 @@ pub(crate) struct Footprint {
     /// the exit would skip, so those count too.
     pub(crate) nesting: u64,
     pub(crate) has_loop: bool,
-    /// The loops, and the accesses to buffers and shared memory.
+    /// The loops, barriers and subgroup operations, and the accesses to buffers and shared memory.
     pub(crate) slow_operations: u64,
     /// The expressions of the kernel and its functions as they are written, before any inlining.
     pub(crate) written: u64,
@@ -129,6 +131,9 @@ impl<'a> Walk<'a> {
         for (handle, expression) in function.expressions.iter() {
             PRIVATE_BYTES.check(walk.bytes[handle.index()])?;
             walk.total.operations += 1 + walk.bytes[handle.index()] / 4;
+            if let Expression::Binary { op: BinaryOperator::Multiply, left, right } = *expression {
+                walk.total.operations += 2 * (walk.columns(left) * walk.columns(right) - 1);
+            }
             if let Expression::Load { pointer } = *expression {
                 walk.access(pointer, handle);
             }
@@ -136,11 +141,24 @@ impl<'a> Walk<'a> {
             if let Expression::Access { base, .. } = *expression
                 && indexed.insert(base)
             {
-                walk.total.add_variable(walk.bytes[base.index()]);
+                let bytes = walk.bytes[base.index()];
+                walk.total.add_variable(bytes);
+                // A GPU's compiler keeps one copy of a constant table, which all items share.
+                if matches!(function.expressions[base], Expression::Constant(_)) {
+                    walk.total.private_bytes -= bytes;
+                }
             }
         }
         walk.total.nesting = walk.block(&function.body).depth;
         walk.total.checked()
+    }
+
+    /// A product takes a multiplication and an addition of vectors for each pair of columns.
+    fn columns(&self, factor: Operand) -> u64 {
+        match *self.info[factor].ty.inner_with(&self.module.types) {
+            TypeInner::Matrix { columns, .. } => columns as u64,
+            _ => 1,
+        }
     }
 
     fn access(&mut self, pointer: Operand, value: Operand) {
@@ -171,11 +189,17 @@ impl<'a> Walk<'a> {
                 self.total.operations += self.bytes[value.index()] / 4;
                 self.access(*pointer, *value);
             }
+            Statement::ControlBarrier(_)
+            | Statement::WorkGroupUniformLoad { .. }
+            | Statement::SubgroupBallot { .. }
+            | Statement::SubgroupGather { .. }
+            | Statement::SubgroupCollectiveOperation { .. } => self.total.slow_operations += 1,
             Statement::Block(block) => flow = self.block(block),
             Statement::If { accept, reject, .. } => {
                 flow = self.block(accept).beside(self.block(reject)).deeper(1);
             }
             Statement::Switch { cases, .. } => {
+                self.total.operations += cases.len() as u64;
                 let mut levels = 1;
                 for case in cases {
                     let case = Flow { breaks: false, ..self.block(&case.body) };

@@ -7,7 +7,7 @@
 
 use std::collections::HashMap;
 
-use hal_core::{Error, Result};
+use hal_core::{Error, ErrorKind, Result};
 
 use super::limits::{
     BRACKETS, COPIED_PARTS, DECLARATIONS, ELSE_BRANCHES, MEMBERS, OPERATORS, TYPE_NESTING,
@@ -29,10 +29,26 @@ struct Extent {
     depth: u64,
     /// The value, for an array's length. It is NaN unless simple arithmetic gives it.
     number: f64,
+    length: Length,
+}
+
+/// Whether an array's length could be worked out. If not, [`Extent::expanded`] is no bound.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Length {
+    Known,
+    UnknownInType,
+    UnknownInValue,
 }
 
 impl Extent {
-    const SCALAR: Self = Self { parts: 1, expanded: 1, nesting: 0, depth: 0, number: f64::NAN };
+    const SCALAR: Self = Self {
+        parts: 1,
+        expanded: 1,
+        nesting: 0,
+        depth: 0,
+        number: f64::NAN,
+        length: Length::Known,
+    };
 
     /// The structure or array that consists of `members`.
     fn composed(members: &[Self]) -> Self {
@@ -44,7 +60,11 @@ impl Extent {
 
     /// A bound for any one member or element.
     fn member(self) -> Self {
-        if self.nesting > 1 { Self { nesting: self.nesting - 1, ..self } } else { Self::SCALAR }
+        if self.nesting > 1 {
+            Self { nesting: self.nesting - 1, length: Length::Known, ..self }
+        } else {
+            Self::SCALAR
+        }
     }
 
     /// A bound for both.
@@ -55,7 +75,17 @@ impl Extent {
             nesting: self.nesting.max(other.nesting),
             depth: self.depth.max(other.depth),
             number: self.number.max(other.number),
+            length: self.length.max(other.length),
         }
+    }
+
+    /// naga expands an operand to all its elements, and only then finds that it is an array.
+    fn check_operand(self) -> Result<Self> {
+        if self.length == Length::UnknownInValue {
+            let error = Error::new(ErrorKind::Compile, "the WGSL is not valid");
+            return Err(error.with_log("an array cannot be an operand"));
+        }
+        Ok(self)
     }
 
     fn largest(extents: &[Self]) -> Self {
@@ -125,6 +155,10 @@ impl<'a> Meter<'a> {
         while !self.rest.is_empty() {
             match self.peek() {
                 "struct" => self.structure()?,
+                "fn" => {
+                    self.advance();
+                    self.globals.insert(self.peek(), Extent::SCALAR);
+                }
                 "alias" | "const" | "let" | "override" | "var" => {
                     self.binding(blocks.is_empty())?
                 }
@@ -184,7 +218,8 @@ impl<'a> Meter<'a> {
         let mut extent = if self.accept("=") { self.expression(within)? } else { Extent::SCALAR };
         if !matches!(keyword, "alias" | "const") {
             // naga does not copy what it knows only at run time.
-            extent = Extent { nesting: extent.nesting, ..Extent::SCALAR };
+            let length = if keyword == "let" { extent.length } else { Length::Known };
+            extent = Extent { nesting: extent.nesting, length, ..Extent::SCALAR };
         }
         let extent = Extent { depth: 0, ..self.lookup(name).map_or(extent, |it| it.max(extent)) };
         (if is_global { &mut self.globals } else { &mut self.locals }).insert(name, extent);
@@ -218,9 +253,14 @@ impl<'a> Meter<'a> {
 
     fn expression(&mut self, within: Within) -> Result<Extent> {
         let mut extent = self.operand(within)?;
-        let (mut sum, mut term) = (0.0, extent.number);
+        let (mut sum, mut term, mut left) = (0.0, extent.number, extent);
         while let Some(operator) = self.operator(within) {
-            let Extent { number, depth, .. } = self.operand(within)?;
+            let right = self.operand(within)?;
+            if operator != "=" {
+                left.max(right).check_operand()?;
+            }
+            left = right;
+            let Extent { number, depth, .. } = right;
             (sum, term) = match operator {
                 "+" => (sum + term, number),
                 "-" => (sum + term, -number),
@@ -250,8 +290,11 @@ impl<'a> Meter<'a> {
             _ => return None,
         };
         let is_doubled = matches!(operator, "&" | "|" | ">") && self.accept(operator);
-        self.accept("=");
-        Some(if is_doubled && operator == ">" { ">>" } else { operator })
+        Some(match (operator, self.accept("=")) {
+            (">", _) if is_doubled => ">>",
+            ("=", true) => "==",
+            _ => operator,
+        })
     }
 
     fn operand(&mut self, within: Within) -> Result<Extent> {
@@ -273,6 +316,9 @@ impl<'a> Meter<'a> {
             extent = extent.member();
             suffixes += 1;
         }
+        if prefixes > 0 {
+            extent = Extent { number: f64::NAN, ..extent.check_operand()? };
+        }
         extent.depth = depth + prefixes + suffixes;
         OPERATORS.check(extent.depth).map(|()| extent)
     }
@@ -291,20 +337,32 @@ impl<'a> Meter<'a> {
         }
     }
 
+    /// Whether arguments or a template list follow, and not a comparison.
+    fn looks_like_type(&self) -> bool {
+        let third = self.rest.get(2).map(|token| token.text);
+        self.peek() == "(" || (self.peek() == "<" && matches!(third, Some("," | "<" | ">")))
+    }
+
     /// Reads a name with its template list and its arguments.
     fn name(&mut self, within: Within) -> Result<Extent> {
         let name = self.advance();
         let declared = self.lookup(name);
-        let built_in = built_in_type(name).filter(|_| declared.is_none());
-        let mut extent = declared.or(built_in).unwrap_or(Extent::SCALAR);
+        // A local that hid the type may have gone out of scope.
+        let is_hidden =
+            self.globals.contains_key(name) || (declared.is_some() && !self.looks_like_type());
+        let built_in = built_in_type(name).filter(|_| !is_hidden);
+        let mut extent = built_in.or(declared).unwrap_or(Extent::SCALAR);
         let mut depth = 0;
         if (within == Within::Type || built_in.is_some()) && self.accept("<") {
             let parameters = self.list(">", Within::Type)?;
             depth = Extent::largest(&parameters).depth + 1;
             if let ("array", [element, length @ ..]) = (name, parameters.as_slice()) {
                 extent = Extent::composed(&[*element]);
-                let length = Extent::largest(length).number.max(1.0) as u64;
-                extent.expanded = element.expanded.saturating_mul(length);
+                let length = length.first().map_or(1.0, |length| length.number);
+                extent.expanded = element.expanded.saturating_mul(length.max(1.0) as u64);
+                if length.is_nan() {
+                    extent.length = Length::UnknownInType;
+                }
             }
         }
         if declared.is_some() && extent.nesting > 0 {
@@ -316,11 +374,19 @@ impl<'a> Meter<'a> {
             let largest = Extent::largest(&arguments);
             depth = depth.max(largest.depth + 1);
             if extent.nesting == 0 {
-                // It is right for a conversion, and an upper bound for `min`, `max` and `select`.
-                extent.number = largest.number;
+                let is_own = declared.is_some();
+                if !is_own {
+                    largest.check_operand()?;
+                }
+                if is_own || matches!(name, "u32" | "i32" | "min" | "max" | "select") {
+                    // It is right for a conversion, and an upper bound for the others.
+                    extent.number = largest.number;
+                }
             } else {
                 if !arguments.is_empty() {
                     extent = Extent::composed(&arguments);
+                } else if extent.length == Length::UnknownInType {
+                    extent.length = Length::UnknownInValue;
                 }
                 VALUE_PARTS.check(extent.expanded)?;
             }

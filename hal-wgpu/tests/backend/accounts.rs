@@ -55,6 +55,22 @@ fn padding_hides_nothing_from_the_launchs_other_views() -> Result<()> {
 }
 
 #[test]
+fn padding_that_ends_within_a_word_leaves_the_rest_of_it_to_another_view() -> Result<()> {
+    let has_f16 = |device: &DeviceHandle| device.capabilities().has(hal_core::Feature::F16);
+    let Some(device) = open().filter(has_f16) else { return Ok(()) };
+    let halves =
+        format!("enable f16; {OUT} var<storage> a: array<f16>; var<storage> b: array<f16>;");
+    let signature = writing_out().read::<u8>("a").read::<u8>("b");
+    let both = kernel(&device, signature, [&halves, "", "out[0] = u32(a[0] + b[0]);"])?;
+    let stream = device.stream()?;
+    // 1.0 and 2.0.
+    let (out, x) = (stream.alloc::<u32>(1)?, stream.upload(&[0, 0x3C, 0, 0, 0, 9, 0, 0x40u8])?);
+    stream.launch(&both, Grid::items(1), (&out, &x.slice(..5)?, &x.slice(6..)?))?;
+    assert_eq!(stream.download(&out)?, [3]);
+    Ok(())
+}
+
+#[test]
 fn scratch_memory_is_counted_and_does_not_pile_up() -> Result<()> {
     let Some(device) = open() else { return Ok(()) };
     let (stream, last_word) = (device.stream()?, last_word(&device)?);

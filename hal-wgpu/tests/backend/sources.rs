@@ -52,6 +52,14 @@ fn long_and_deep_source_gives_its_result() -> Result<()> {
         (calls + "fn f0() -> u32 { return out[1]; }", "out[0] = f300();".into(), 301),
         (doubled + "const TABLE = array(0, 7); const s0 = TABLE[1];", "out[0] = s60;".into(), 7),
         (String::new(), "var p = array<u32, 4 * 16>(); p[out[5]] = 7; out[0] = p[5];".into(), 7),
+        (
+            "const N = vec2(8, 1 << 29); alias A = array<u32, N.x>;
+             fn same(a: A) -> A { return a; }"
+                .into(),
+            "var p = A(); p = same(A()); (*&p)[out[5]] = 7; out[0] = p[5] + A()[1];".into(),
+            7,
+        ),
+        (String::new(), "let array = out[7]; if array < 9 && 9 > 1 { out[0] = array; }".into(), 7),
     ] {
         assert_eq!(run(&device, &declarations, &body, 1)?, [expected], "{body:.80}");
     }
@@ -77,7 +85,15 @@ fn each_item_takes_its_own_branch_of_a_long_chain() -> Result<()> {
             format!("for (var v = id.x % 64; v <= id.x; v += 64) {{ {} }}", chain("out[id.x] =")),
         ),
         (pick(&chain("return")), call.clone()),
-        (pick(&format!("switch v {{ {cases} default {{ return 7; }} }}")), call),
+        (pick(&format!("switch v {{ {cases} default {{ return 7; }} }}")), call.clone()),
+        (pick(&(chain("return").replace("return 7u;", "") + "return 7u;")), call.clone()),
+        (
+            pick(&format!(
+                "let w = v; switch v {{ {cases} default {{ if w > 124 {{ break; }} return 7; }} }}
+                 if w < 120 {{ return 0; }} return w - v + 7;"
+            )),
+            call,
+        ),
     ] {
         assert_eq!(run(&device, &declarations, &body, 128)?, expected, "{body:.60}");
     }
@@ -108,6 +124,9 @@ fn source_past_a_limit_is_refused_with_the_limits_name() -> Result<()> {
     let table = format!("const T = array({});", "1u,".repeat(2000));
     let shadowed =
         format!("const a = 1; {} {}", "{ const a = array(a, a);".repeat(40), "}".repeat(40));
+    let products = lines(15, |i, last| {
+        format!("fn m{i}(v: mat4x4f) -> mat4x4f {{ return m{last}(m{last}(v)); }}")
+    }) + "fn m0(v: mat4x4f) -> mat4x4f { return v * v; }";
     let indexed = "p[out[1]] = 7; out[0] = p[out[2]];";
     let local = format!("fn f() {{ var p: array<u32, 4096>; {indexed} }}");
     for (declarations, body, cause) in [
@@ -131,6 +150,11 @@ fn source_past_a_limit_is_refused_with_the_limits_name() -> Result<()> {
         (&structures, "var s: S40;", "parts of a value"),
         ("", &shadowed, "parts of a value"),
         ("const N = 1 << 14;", "_ = array<u32, N * N / 2>() + 1;", "parts of a value"),
+        ("", &format!("{{ let array = 1; }} {shadowed}"), "parts of a value"),
+        ("const N = vec2(1 << 29);", "_ = array<i32, N.x>() + 1;", "cannot be an operand"),
+        ("const Z = array<i32, ~0u / 16>();", "_ = -Z;", "cannot be an operand"),
+        ("const Z = array<i32, u32(exp2(28.0))>();", "_ = abs(Z);", "cannot be an operand"),
+        (&products, "out[0] = u32(m15(mat4x4f())[0].x);", "with every call inlined"),
         (&table, &"out[0] = T[1];".repeat(5000), "counted at each use"),
         (&calls, "f40();", "with every call inlined"),
         (&chain, "f5000();", "operations of all functions"),
@@ -230,6 +254,14 @@ fn lavapipe_refuses_what_would_take_it_an_hour() {
     let load = |body: &str| kernel(&device, writing_out(), [&calls, "", body]);
     load("f6();").unwrap();
     assert_refused(load("f14();").unwrap_err(), "loops and memory accesses");
+    let barriers = calls.replace("out[0]++", "workgroupBarrier()");
+    let error = kernel(&device, writing_out(), [&barriers, "", "f14(); out[0] = 1;"]).unwrap_err();
+    assert_refused(error, "barriers");
+    // Only this driver copies a table for each use.
+    let table = format!("{OUT} const T = array<u32, 256>({});", "1,".repeat(256));
+    let lookups = "out[0] = T[out[0]];".repeat(300);
+    let error = kernel(&device, writing_out(), [&table, "", &lookups]).unwrap_err();
+    assert_refused(error, "one array of 8 KiB");
 }
 
 #[test]
