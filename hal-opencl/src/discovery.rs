@@ -51,8 +51,11 @@ unsafe impl Send for Platform {}
 
 fn discover() -> Result<Vec<Hardware>> {
     resources::require_descriptors()?;
-    // The drivers' threads inherit the name of the one that starts them.
-    let start = || workers::with_room(|| os::keep_signal_handlers(platforms));
+    // The drivers' threads inherit the name and the signal mask of the one that starts them.
+    let start = || {
+        os::unblock_division_faults();
+        workers::with_room(|| os::keep_signal_handlers(platforms))
+    };
     let platforms = gate::delegate(os::DRIVER_THREAD, STACK_BYTES, start)?;
     let (mut found, mut reasons) = (Vec::new(), Vec::new());
     for Platform { id, devices } in platforms {

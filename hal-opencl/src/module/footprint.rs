@@ -16,6 +16,9 @@ use super::llvm::{Bitcode, Function, Llvm, ValueId};
 /// The size of one `constant` or `local` variable.
 const MAX_VARIABLE_BYTES: u64 = 256 << 20;
 
+/// The instructions of a kernel that come from inlined calls, beyond one copy of each function.
+const MAX_COPIED_INSTRUCTIONS: u64 = 1 << 18;
+
 /// The bytes of private memory for one item, by the kernel's name.
 pub(super) type PrivateBytes = HashMap<String, u64>;
 
@@ -42,7 +45,13 @@ pub(super) fn measure(llvm: &Llvm, binary: &[u8], kernels: &[Signature]) -> Resu
     let mut frames = Frames::default();
     for name in kernels.iter().map(Signature::name) {
         if let Some(kernel) = CString::new(name).ok().and_then(|name| code.function(&name)) {
-            found.insert(name.to_owned(), frames.of(kernel)?.bytes);
+            let frame = frames.of(kernel)?;
+            let copied = frame.instructions.saturating_sub(frames.written);
+            if copied > MAX_COPIED_INSTRUCTIONS {
+                let what = format!("the number of instructions that inlining adds to `{name}`");
+                return Err(Error::too_large(what, copied, MAX_COPIED_INSTRUCTIONS));
+            }
+            found.insert(name.to_owned(), frame.bytes);
         }
     }
     Ok(found)
@@ -67,19 +76,24 @@ fn bitcode_in(binary: &[u8]) -> Option<&[u8]> {
 #[derive(Clone, Copy, Default)]
 struct Frame {
     bytes: u64,
+    instructions: u64,
     has_barrier: bool,
     /// PoCL inlines a function that has a barrier or asks about its item, so that each of its
     /// calls has memory of its own. Calls of other functions use the same memory in turn.
     is_inlined: bool,
 }
 
-/// The frames so far. One that is `None` is being worked out.
 #[derive(Default)]
-struct Frames(FxHashMap<ValueId, Option<Frame>>);
+struct Frames {
+    /// One that is `None` is being worked out.
+    known: FxHashMap<ValueId, Option<Frame>>,
+    /// The instructions of their functions, each counted once.
+    written: u64,
+}
 
 impl Frames {
     fn of(&mut self, function: Function) -> Result<Frame> {
-        match self.0.get(&function.id()) {
+        match self.known.get(&function.id()) {
             Some(Some(frame)) => return Ok(*frame),
             Some(None) => {
                 let name = function.name();
@@ -87,17 +101,18 @@ impl Frames {
                     "`{name}` calls itself, and OpenCL C has no recursion"
                 )));
             }
-            None => self.0.insert(function.id(), None),
+            None => self.known.insert(function.id(), None),
         };
         let frame = match function.instructions().next() {
             Some(_) => self.of_body(function)?,
             None => {
                 let name = function.name();
-                let has_barrier = name.contains("barrier");
-                Frame { bytes: 0, has_barrier, is_inlined: has_barrier || name.contains("get_") }
+                let has_barrier = name.contains("barrier") || name.contains("wait_group_events");
+                let is_inlined = has_barrier || name.contains("get_");
+                Frame { has_barrier, is_inlined, ..Frame::default() }
             }
         };
-        self.0.insert(function.id(), Some(frame));
+        self.known.insert(function.id(), Some(frame));
         Ok(frame)
     }
 
@@ -107,6 +122,8 @@ impl Frames {
         // Each value that is not counted yet, with its size and the barriers before it.
         let mut values = FxHashMap::<ValueId, (u64, usize)>::default();
         for instruction in function.instructions() {
+            self.written += 1;
+            let mut instructions = 1;
             let mut bytes = instruction.allocated_bytes().unwrap_or(0);
             for operand in instruction.operands() {
                 if values.get(&operand).is_some_and(|&(_, before)| before < barriers) {
@@ -115,14 +132,17 @@ impl Frames {
             }
             if let Some(callee) = instruction.callee() {
                 let call = self.of(callee)?;
-                match call.is_inlined {
-                    true => bytes = bytes.saturating_add(call.bytes),
-                    false => largest_call = largest_call.max(call.bytes),
+                if call.is_inlined {
+                    bytes = bytes.saturating_add(call.bytes);
+                    instructions = call.instructions.saturating_add(1);
+                } else {
+                    largest_call = largest_call.max(call.bytes);
                 }
                 barriers += usize::from(call.has_barrier);
                 frame.is_inlined |= call.is_inlined;
             }
             frame.bytes = frame.bytes.saturating_add(bytes);
+            frame.instructions = frame.instructions.saturating_add(instructions);
             values.insert(instruction.id(), (instruction.result_bytes(), barriers));
         }
         let bytes = frame.bytes.saturating_add(largest_call);

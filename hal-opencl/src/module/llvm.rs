@@ -58,6 +58,7 @@ functions! {
     IsAFunction(Ref) -> Nullable;
     GetCalledValue(Ref) -> Ref;
     GetAllocatedType(Ref) -> Ref;
+    GetAlignment(Ref) -> c_uint;
     GlobalGetValueType(Ref) -> Ref;
     TypeOf(Ref) -> Ref;
     TypeIsSized(Ref) -> c_int;
@@ -211,11 +212,15 @@ impl<'a> Instruction<'a> {
         ValueId(self.0.raw)
     }
 
-    /// The bytes that it reserves on the stack, if it is an `alloca`.
+    /// The bytes that it reserves on the stack with its padding, if it is an `alloca`.
     pub(super) fn allocated_bytes(self) -> Option<u64> {
         let Value { raw, code: code @ Bitcode { llvm, .. } } = self.0;
-        // SAFETY: only an `alloca` is asked for its type.
-        unsafe { (llvm.IsAAllocaInst)(raw).map(|_| code.size((llvm.GetAllocatedType)(raw))) }
+        // SAFETY: only an `alloca` is asked for its type and its alignment.
+        unsafe {
+            (llvm.IsAAllocaInst)(raw)?;
+            let alignment = (llvm.GetAlignment)(raw).max(1);
+            Some(code.size((llvm.GetAllocatedType)(raw)).next_multiple_of(alignment.into()))
+        }
     }
 
     pub(super) fn result_bytes(self) -> u64 {

@@ -63,8 +63,17 @@ fn what_the_driver_builds_but_cannot_run_is_refused() -> Result<()> {
     assert_refused(&device, "", &format!("local uint t[1 << 25]; {shared}"), TooLarge, "`local`");
     let fibonacci = "uint f(uint n) { return n < 2 ? n : f(n - 1) + f(n - 2); }";
     assert_refused(&device, fibonacci, "x[0] = f(x[0]);", Compile, "`f` calls itself");
-    // Oclgrind aborts within the build.
+    // Oclgrind has no need to inline, and aborts within the build at an undefined variable.
     if !device.info().name.starts_with("Oclgrind") {
+        let aligned = "uint a[4] __attribute__((aligned(32768))); uint i = get_local_id(0);
+            a[i % 4] = i; barrier(CLK_GLOBAL_MEM_FENCE); x[i] = a[(x[i] + i) % 4];";
+        let kernel = load_body(&device, "", aligned)?;
+        let items = kernel.max_group_items();
+        assert_eq!(run(&kernel, items, &vec![0; items as usize])?, Vec::from_iter(0..items));
+        let double = |n| format!("void f{}(global uint *x) {{ f{n}(x); f{n}(x); }}", n + 1);
+        let calls = (0..22).map(double).collect::<String>();
+        let calls = format!("void f0(global uint *x) {{ x[get_local_id(0)] += x[0]; }} {calls}");
+        assert_refused(&device, &calls, "f22(x);", TooLarge, "inlining");
         let undefined = "extern constant uint table[4];";
         assert_refused(&device, undefined, "x[0] = table[x[0]];", Compile, "`table`");
     }
@@ -118,6 +127,9 @@ fn source_past_a_limit_is_refused_before_the_driver_sees_it() -> Result<()> {
     refused(&doubling(&";".repeat(1 << 12), 60), "A60", "macro expansions");
     let twice = format!("{}a{}", "TWICE(".repeat(60), ")".repeat(60));
     refused("#define JOIN(a) a##a\n#define TWICE(a) JOIN(a)", &twice, "macro expansions");
+    let strings = format!("{}\"a\"{}", "QUOTE(".repeat(22), ")".repeat(22));
+    refused("#define TEXT(a) #a\n#define QUOTE(a) TEXT(a)", &strings, "string that a macro makes");
+    refused(&doubling(&format!("\"{}\"", "a".repeat(60_000)), 16), "A16", "macro expansions");
     let calls = format!("{}{}", "SAME(".repeat(1100), ")".repeat(1100));
     refused("#define SAME(a) a", &calls, "nesting of macro calls");
     refused(&" ".repeat(16 << 20), "", "bytes in the source");

@@ -74,12 +74,38 @@ fn only_kernels_survive_a_division_by_zero() -> Result<()> {
     if !is_child() {
         if has_device() {
             let output = run_child("surroundings::only_kernels_survive_a_division_by_zero", &[])?;
-            let has_run = String::from_utf8_lossy(&output.stdout).contains("the kernel gave 7");
+            let printed = String::from_utf8_lossy(&output.stdout);
+            let has_run = printed.contains("the kernel gave 7") && printed.contains("reported");
             assert!(has_run && output.status.signal() == Some(libc::SIGFPE), "{output:?}");
         }
         return Ok(());
     }
-    let result = run(&load_body(&open()?, "", DIVIDE)?, 1, &[0; 5])?;
+    // A crash reporter, which counts on the fault to end the process when it happens again.
+    extern "C" fn report(_: c_int) {
+        static CALLS: AtomicU32 = AtomicU32::new(0);
+        // SAFETY: both calls are safe in a signal.
+        unsafe {
+            if CALLS.fetch_add(1, SeqCst) > 0 {
+                libc::_exit(1);
+            }
+            libc::write(1, c"reported".as_ptr().cast(), 8);
+        }
+    }
+    // SAFETY: the action and the sets are plain data, and the handler is safe in a signal.
+    let device = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = report as extern "C" fn(c_int) as usize;
+        action.sa_flags = libc::SA_RESETHAND;
+        libc::sigaction(libc::SIGFPE, &raw const action, std::ptr::null_mut());
+        // The driver starts while all signals are blocked, as they are in a server.
+        let (mut all, mut before) = std::mem::zeroed();
+        libc::sigfillset(&raw mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const all, &raw mut before);
+        let device = open();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
+        device?
+    };
+    let result = run(&load_body(&device, "", DIVIDE)?, 1, &[0; 5])?;
     println!("the kernel gave {}", result[4]);
     set_limit(libc::RLIMIT_CORE as c_int, 0);
     // SAFETY: the instruction touches only the named registers, and ends the process.

@@ -10,6 +10,8 @@ pub(crate) fn keep_signal_handlers<R>(work: impl FnOnce() -> R) -> R {
 
 pub(crate) fn survive_division_by_zero(_only_on_driver_threads: bool) {}
 
+pub(crate) fn unblock_division_faults() {}
+
 pub(crate) fn loaded_library(_prefix: &str) -> Option<Library> {
     None
 }

@@ -39,7 +39,7 @@ impl Depth {
         let first = token.bytes().next().unwrap_or_default();
         let starts_statement = match self.previous {
             b';' => token != "else",
-            b'}' => token != "else" && (first == b'{' || is_word(first.into())),
+            b'}' => !matches!(token, "else" | "while") && (first == b'{' || is_word(first.into())),
             b',' => self.current.is_initializer,
             _ => false,
         };

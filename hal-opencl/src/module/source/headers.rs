@@ -20,15 +20,15 @@ pub(crate) struct Headers {
 
 impl Headers {
     /// Looks for `name` in the including file's `folder` and then in the working directory, as the
-    /// drivers do. It gives the file's path and bytes, unless the file was found before.
+    /// drivers do. It gives the file's path, with its bytes unless it was found there before.
     pub(super) fn include(
         &mut self,
         folder: Option<&Path>,
         name: &str,
-    ) -> Result<Option<(PathBuf, Vec<u8>)>> {
+    ) -> Result<Option<(PathBuf, Option<Vec<u8>>)>> {
         for path in folder.map(|folder| folder.join(name)).into_iter().chain([name.into()]) {
             match self.searched.get(&path) {
-                Some(Some(_)) => return Ok(None),
+                Some(Some(_)) => return Ok(Some((path, None))),
                 Some(None) => continue,
                 None => {}
             }
@@ -37,7 +37,7 @@ impl Headers {
                 Error::new(ErrorKind::Compile, message.clone()).with_log(message)
             })?;
             self.searched.insert(path.clone(), bytes.as_ref().map(digest));
-            if let Some(bytes) = bytes {
+            if bytes.is_some() {
                 return Ok(Some((path, bytes)));
             }
         }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use hal_core::{Error, Result};
 
-use super::{MAX_NESTING, MAX_TOKENS};
+use super::{MAX_NESTING, MAX_STRING_BYTES, MAX_TOKENS};
 
 /// A token's text, as an index into the table of spellings.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,12 +31,16 @@ struct Macro {
     /// The number of parameters, if it is called like a function.
     parameters: Option<usize>,
     body: Vec<Part>,
+    /// The tokens of the body, with those of the macros that it named when it was defined.
+    weight: usize,
 }
 
 #[derive(Clone, Copy)]
 enum Part {
     Token(Token),
     Parameter(usize),
+    /// `#parameter`
+    String(usize),
     /// `##`
     Paste,
 }
@@ -102,17 +106,25 @@ impl Macros {
         while let Some(token) = rest.next() {
             body.push(match self.text(token) {
                 "##" => Part::Paste,
-                // With the parameter after it, this gives one string.
-                "#" if is_function && rest.next().is_some() => Part::Token(token),
+                "#" if is_function => {
+                    let at = rest.next().and_then(|name| parameters.get(self.text(name)));
+                    at.map_or(Part::Token(token), |&at| Part::String(at))
+                }
                 text => parameters.get(text).map_or(Part::Token(token), |&at| Part::Parameter(at)),
             });
         }
-        let new = Macro { parameters: is_function.then_some(parameters.len()), body };
+        let weight = body.iter().map(|part| self.weight(part)).fold(0, usize::saturating_add);
+        let new = Macro { parameters: is_function.then_some(parameters.len()), body, weight };
         // Conditions are not evaluated, so of two alternatives the longer one is measured.
         let old = &mut self.spelling(name.symbol).definition;
-        if old.as_ref().is_none_or(|old| old.body.len() <= new.body.len()) {
+        if old.as_ref().is_none_or(|old| old.weight <= new.weight) {
             *old = Some(Rc::new(new));
         }
+    }
+
+    fn weight(&self, part: &Part) -> usize {
+        let Part::Token(token) = part else { return 1 };
+        self.spellings[token.symbol.0 as usize].definition.as_ref().map_or(1, |it| it.weight.max(1))
     }
 
     pub(super) fn undefine(&mut self, name: Token) {
@@ -189,6 +201,20 @@ impl Macros {
         Ok(Some(arguments))
     }
 
+    /// The string that `#` makes of an argument. Its escapes double each time that this is repeated.
+    fn stringify(&mut self, argument: &[Token]) -> Result<Token> {
+        let mut text = String::from('"');
+        for &token in argument {
+            text += &self.text(token).replace('\\', "\\\\").replace('"', "\\\"");
+            if text.len() > MAX_STRING_BYTES {
+                let what = "the number of bytes in a string that a macro makes";
+                return Err(Error::too_large(what, text.len() as u64, MAX_STRING_BYTES as u64));
+            }
+        }
+        self.charge(argument.len() + text.len() / 8)?;
+        self.token(&(text + "\""))
+    }
+
     fn substitute(
         &mut self,
         body: &[Part],
@@ -203,8 +229,13 @@ impl Macros {
         let mut has_left = false;
         for (at, part) in body.iter().enumerate() {
             let follows_paste = is_paste(at.wrapping_sub(1));
+            let string;
             let mut tokens = match part {
                 Part::Paste => continue,
+                &Part::String(index) => {
+                    string = self.stringify(arguments.get(index).map_or(&[], Vec::as_slice))?;
+                    std::slice::from_ref(&string)
+                }
                 Part::Token(token) => std::slice::from_ref(token),
                 &Part::Parameter(index) if index >= arguments.len() => &[],
                 &Part::Parameter(index) if follows_paste || is_paste(at + 1) => &arguments[index],
@@ -213,7 +244,9 @@ impl Macros {
                     empty => empty.insert(self.expand(&arguments[index], nesting + 1)?),
                 },
             };
-            self.charge(tokens.len().saturating_sub(1))?;
+            // The copy of a long literal costs as much as many short tokens.
+            let bytes: usize = tokens.iter().map(|&token| self.text(token).len()).sum();
+            self.charge(tokens.len().saturating_sub(1) + bytes / 64)?;
             let joins = follows_paste && has_left;
             has_left = joins || !tokens.is_empty();
             if let (true, Some(left), [right, rest @ ..]) = (joins, output.last_mut(), tokens)

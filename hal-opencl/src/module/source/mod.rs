@@ -5,8 +5,8 @@
 //! measures the result. It refuses what is past the limits, and says how much stack the rest needs.
 //!
 //! The driver still gets the author's text. The survey is only an estimate of what the driver will
-//! make of it: conditions depend on the driver's own macros, so every branch counts, and each
-//! header is read once.
+//! make of it: conditions depend on the driver's own macros, so every branch counts, and a
+//! header that has an include guard is read once.
 
 mod depth;
 mod headers;
@@ -15,8 +15,9 @@ mod macros;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use hal_core::{Error, Result};
 
@@ -34,6 +35,9 @@ const MAX_TOKENS: usize = 1 << 22;
 const MAX_DEPTH: usize = 1 << 17;
 /// The nesting of includes, and that of macro calls within each other's arguments.
 const MAX_NESTING: usize = 1024;
+
+/// The bytes of a string that `#` makes. A compiler's time grows faster than their number.
+const MAX_STRING_BYTES: usize = 64 << 10;
 
 /// The stack that the survey itself needs at the greatest nesting.
 pub(super) const SURVEY_STACK_BYTES: usize = 16 << 20;
@@ -80,6 +84,10 @@ struct Reader {
     headers: Headers,
     /// The canonical paths of the headers that have been read.
     seen: HashSet<PathBuf>,
+    /// The text of those that count at each inclusion, apart from those that are being read.
+    unguarded: HashMap<PathBuf, Rc<str>>,
+    /// The number of open `#if`s.
+    conditions: usize,
     bytes: usize,
     depth: Depth,
     deepest_condition: usize,
@@ -130,14 +138,21 @@ impl Reader {
         folder: Option<&Path>,
         nesting: usize,
     ) -> Result<()> {
-        match lexer.next() {
+        let directive = lexer.next();
+        match directive {
+            Some("if" | "ifdef" | "ifndef") => self.conditions += 1,
+            Some("endif") => self.conditions = self.conditions.saturating_sub(1),
+            _ => {}
+        }
+        match directive {
             Some("define") => {
                 let Some(name) = lexer.next() else { return Ok(()) };
                 let (name, is_function) = (self.macros.token(name)?, lexer.rest.starts_with('('));
                 let rest = self.rest_of_line(lexer)?;
                 self.macros.define(name, is_function, &rest);
             }
-            Some("undef") => {
+            // The driver may skip a branch, and then the macro stays.
+            Some("undef") if self.conditions == 0 => {
                 let names = self.rest_of_line(lexer)?;
                 names.into_iter().for_each(|name| self.macros.undefine(name));
             }
@@ -175,10 +190,30 @@ impl Reader {
         };
         let Some((path, bytes)) = found else { return Ok(()) };
         // Headers that include each other through `..` have ever longer paths.
-        if !self.seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
-            return Ok(());
+        let canonical = path.canonicalize().unwrap_or_else(|_| path.clone());
+        let text = match bytes.filter(|_| self.seen.insert(canonical.clone())) {
+            Some(bytes) => {
+                check_length(self.bytes + bytes.len())?;
+                Some(normalize(&String::from_utf8_lossy(&bytes)).into())
+            }
+            None => self.unguarded.remove(&canonical),
+        };
+        let Some(text) = text else { return Ok(()) };
+        self.read(&text, path.parent(), nesting + 1)?;
+        if !has_guard(&text) {
+            self.unguarded.insert(canonical, text);
         }
-        check_length(self.bytes + bytes.len())?;
-        self.read(&normalize(&String::from_utf8_lossy(&bytes)), path.parent(), nesting + 1)
+        Ok(())
+    }
+}
+
+/// Whether a header starts with a condition or with `#pragma once`.
+fn has_guard(text: &str) -> bool {
+    let mut lexer = Lexer { rest: text };
+    loop {
+        let words: Vec<_> = lexer.by_ref().take(3).collect();
+        if !words.is_empty() || !lexer.next_line() {
+            return matches!(words[..], ["#", "if" | "ifndef", ..] | ["#", "pragma", "once"]);
+        }
     }
 }

@@ -14,7 +14,7 @@ fn only_what_nests_adds_to_the_depth() {
     let table = |rows| format!("int t[][2] = {{ {} }};", "{ 1, -2 }, ".repeat(rows));
     assert_eq!(depth(&table(100)), depth(&table(2)));
     let nesting = ["a + ", "~", "(int)", "a, ", "if (a) b; else ", "if (a) {} else ", "{", "l:"];
-    for text in nesting {
+    for text in nesting.into_iter().chain(["if (a) do {} while (0); else "]) {
         assert!(depth(&text.repeat(100)) >= 100, "{text}");
     }
 }
@@ -33,10 +33,29 @@ fn macros_count_as_what_they_stand_for() {
         ("#define A 1 + \\  \n 2 /*\n*/ + 3\nA", "1 + 2 + 3"),
         ("#define A 1 + 2\n#undef A\nA", "A"),
         ("#ifdef X\n#define A 1 + 2\n#else\n#define A 1\n#endif\nA", "1 + 2"),
+        ("#define A 1 + 2\n#ifdef X\n#undef A\n#endif\nA", "1 + 2"),
+        ("#define B !!!!1\n#if X\n#define A B\n#else\n#define A (0)\n#endif\nA", "!!!!1"),
         ("#define A !!!1\n#if A\n#endif", "!!!1"),
     ] {
         assert_eq!(depth(text), depth(expanded), "{text}");
     }
+}
+
+#[test]
+fn a_header_counts_at_each_inclusion_unless_it_has_a_guard() {
+    let path = std::env::temp_dir().join(format!("hal-survey-{}.h", std::process::id()));
+    let include = format!("#include \"{}\"\n", path.display());
+    for (header, expected) in [
+        ("X(1)", "!1 !1 !1"),
+        (&format!("X(1)\n{include}"), "!1 !1 !1"),
+        ("// A table.\n\n#ifndef G\n#define G\nX(1)\n#endif", "!1"),
+        ("#pragma once\nX(1)", "!1"),
+    ] {
+        std::fs::write(&path, header).unwrap();
+        let text = format!("#define X(a) !a\n{}", include.repeat(3));
+        assert_eq!(depth(&text), depth(expected), "{header}");
+    }
+    std::fs::remove_file(path).unwrap();
 }
 
 #[test]

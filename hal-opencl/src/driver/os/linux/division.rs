@@ -17,6 +17,8 @@ use super::{signals, threads};
 static IS_NEEDED: AtomicBool = AtomicBool::new(false);
 /// Whether some device runs kernels on threads that cannot be told from the program's.
 static COVERS_ALL_THREADS: AtomicBool = AtomicBool::new(false);
+/// Whether the program's handler was for one signal only, and has had it.
+static IS_SPENT: AtomicBool = AtomicBool::new(false);
 static PROGRAMS_ACTION: OnceLock<libc::sigaction> = OnceLock::new();
 
 type Handler = unsafe extern "C" fn(c_int);
@@ -24,6 +26,18 @@ type InfoHandler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void
 
 pub(super) fn take_over() {
     IS_NEEDED.store(true, SeqCst);
+}
+
+/// Unblocks `SIGFPE` for this thread and those that it starts. A program that collects its signals
+/// with `sigwait` blocks them all, and a fault whose signal is blocked ends the process.
+pub(crate) fn unblock_division_faults() {
+    // SAFETY: the set is plain data, which is emptied before it is used.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&raw mut set);
+        libc::sigaddset(&raw mut set, libc::SIGFPE);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const set, std::ptr::null_mut());
+    }
 }
 
 /// Installs the handler, if it is needed and this is the first call.
@@ -54,9 +68,10 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
         return;
     }
     let Some(action) = PROGRAMS_ACTION.get() else { return };
+    let is_spent = action.sa_flags & libc::SA_RESETHAND != 0 && IS_SPENT.swap(true, SeqCst);
     // SAFETY: a handler is called with the type that its flags say.
     unsafe {
-        match action.sa_sigaction {
+        match if is_spent { libc::SIG_DFL } else { action.sa_sigaction } {
             // Only a signal that was sent can be ignored, and not a fault.
             libc::SIG_IGN if cause <= 0 => {}
             libc::SIG_IGN | libc::SIG_DFL => {

@@ -5,7 +5,7 @@ mod libraries;
 mod signals;
 mod threads;
 
-pub(crate) use division::survive_division_by_zero;
+pub(crate) use division::{survive_division_by_zero, unblock_division_faults};
 pub(crate) use libraries::loaded_library;
 pub(crate) use signals::keep_signal_handlers;
 pub(crate) use threads::{
