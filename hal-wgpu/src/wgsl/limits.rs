@@ -22,6 +22,7 @@ pub(super) const OPERATORS: Limit = limit("the number of operators in a row", 1 
 /// naga's parser stops a little earlier, but not for every kind of bracket.
 pub(super) const BRACKETS: Limit = limit("the nesting of brackets", 256);
 pub(super) const ELSE_BRANCHES: Limit = limit("the number of `else` branches in a row", 1 << 13);
+pub(super) const CALL_NESTING: Limit = limit("the nesting of calls", 1 << 12);
 pub(super) const MEMBERS: Limit = limit("the number of members or arguments", 1 << 12);
 pub(super) const TYPE_NESTING: Limit = limit("the nesting of arrays and structures", 64);
 pub(super) const VALUE_PARTS: Limit = limit("the number of parts of a value or type", 1 << 18);

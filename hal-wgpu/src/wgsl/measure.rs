@@ -10,8 +10,8 @@ use std::collections::HashMap;
 use hal_core::{Error, ErrorKind, Result};
 
 use super::limits::{
-    BRACKETS, COPIED_PARTS, DECLARATIONS, ELSE_BRANCHES, MEMBERS, OPERATORS, TYPE_NESTING,
-    VALUE_PARTS,
+    BRACKETS, CALL_NESTING, COPIED_PARTS, DECLARATIONS, ELSE_BRANCHES, MEMBERS, OPERATORS,
+    TYPE_NESTING, VALUE_PARTS,
 };
 use super::outline::Outline;
 use super::tokens::Token;
@@ -126,6 +126,10 @@ struct Meter<'a> {
     globals: HashMap<&'a str, Extent>,
     /// Scopes are ignored: a name stands for the largest thing that it has named in the function.
     locals: HashMap<&'a str, Extent>,
+    /// For each function, the length of the longest chain of calls that starts with it.
+    call_chains: HashMap<&'a str, u64>,
+    /// The function being read, and the longest chain that it calls.
+    function: Option<(&'a str, u64)>,
     open_brackets: u64,
     copied: u64,
 }
@@ -158,6 +162,7 @@ impl<'a> Meter<'a> {
                 "fn" => {
                     self.advance();
                     self.globals.insert(self.peek(), Extent::SCALAR);
+                    self.function = Some((self.peek(), 0));
                 }
                 "alias" | "const" | "let" | "override" | "var" => {
                     self.binding(blocks.is_empty())?
@@ -165,6 +170,10 @@ impl<'a> Meter<'a> {
                 "{" | "}" | "if" | "else" | "for" => self.control(&mut blocks)?,
                 _ => _ = self.expression_or_skip(Within::Value)?,
             }
+        }
+        if let Some((name, called)) = self.function.take() {
+            CALL_NESTING.check(called + 1)?;
+            self.call_chains.insert(name, called + 1);
         }
         Ok(())
     }
@@ -370,6 +379,11 @@ impl<'a> Meter<'a> {
             COPIED_PARTS.check(self.copied)?;
         }
         if self.accept("(") {
+            if let (Some((_, called)), Some(&chain)) =
+                (&mut self.function, self.call_chains.get(name))
+            {
+                *called = chain.max(*called);
+            }
             let arguments = self.list(")", Within::Value)?;
             let largest = Extent::largest(&arguments);
             depth = depth.max(largest.depth + 1);

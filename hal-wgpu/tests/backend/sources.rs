@@ -120,7 +120,8 @@ fn source_past_a_limit_is_refused_with_the_limits_name() -> Result<()> {
     });
     let aliases =
         lines(3000, |i, last| format!("alias T{i} = array<T{last}, 1>;")) + "alias T0 = u32;";
-    let chain = lines(5000, |i, last| format!("fn f{i}() {{ f{last}(); }}")) + "fn f0() {}";
+    let chain =
+        |calls| lines(calls, |i, last| format!("fn f{i}() {{ f{last}(); }}")) + "fn f0() {}";
     let table = format!("const T = array({});", "1u,".repeat(2000));
     let shadowed =
         format!("const a = 1; {} {}", "{ const a = array(a, a);".repeat(40), "}".repeat(40));
@@ -157,7 +158,8 @@ fn source_past_a_limit_is_refused_with_the_limits_name() -> Result<()> {
         (&products, "out[0] = u32(m15(mat4x4f())[0].x);", "with every call inlined"),
         (&table, &"out[0] = T[1];".repeat(5000), "counted at each use"),
         (&calls, "f40();", "with every call inlined"),
-        (&chain, "f5000();", "operations of all functions"),
+        (&chain(3000), "f3000();", "operations of all functions"),
+        (&chain(20_000), "f20000();", "nesting of calls"),
         ("", &format!("var p: array<u32, 10000000>; {indexed}"), "an item's arrays"),
         ("const N = 10000; var<private> p: array<u32, N * N>;", indexed, "an item's arrays"),
         (&local, &"f();".repeat(100), "an item's arrays"),
