@@ -79,7 +79,7 @@ mod vulkan {
 /// wgpu only logs why Vulkan failed, so this asks again.
 #[cfg(target_os = "linux")]
 mod vulkan {
-    use std::env::{split_paths, var_os};
+    use std::env;
     use std::error::Error;
     use std::path::PathBuf;
 
@@ -87,11 +87,12 @@ mod vulkan {
 
     pub(super) fn findings() -> Option<String> {
         let answer = answer();
-        let chosen = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"]
-            .into_iter()
-            .find_map(|variable| Some((variable, var_os(variable)?)));
+        let setting = |variable| Some((variable, env::var_os(variable)?));
+        let chosen = setting("VK_DRIVER_FILES").or_else(|| setting("VK_ICD_FILENAMES"));
         let (origin, places) = match &chosen {
-            Some((variable, list)) => (format!("{variable}={list:?}"), split_paths(list).collect()),
+            Some((variable, list)) => {
+                (format!("{variable}={list:?}"), env::split_paths(list).collect())
+            }
             None => ("the system".to_owned(), usual_folders()),
         };
         let drivers: Vec<_> = places.into_iter().flat_map(manifests).collect();
@@ -136,15 +137,15 @@ mod vulkan {
 
     /// Where the loader looks for drivers.
     fn usual_folders() -> Vec<PathBuf> {
-        let home = PathBuf::from(var_os("HOME").unwrap_or_default());
+        let home = PathBuf::from(env::var_os("HOME").unwrap_or_default());
+        let or_usual = |variable, usual: PathBuf| env::var_os(variable).unwrap_or(usual.into());
         let lists = [
-            ("XDG_CONFIG_HOME", home.join(".config")),
-            ("XDG_CONFIG_DIRS", "/etc/xdg".into()),
-            ("XDG_DATA_HOME", home.join(".local/share")),
-            ("XDG_DATA_DIRS", "/usr/local/share:/usr/share".into()),
+            or_usual("XDG_CONFIG_HOME", home.join(".config")),
+            or_usual("XDG_CONFIG_DIRS", "/etc/xdg".into()),
+            or_usual("XDG_DATA_HOME", home.join(".local/share")),
+            or_usual("XDG_DATA_DIRS", "/usr/local/share:/usr/share".into()),
         ];
-        let lists = lists.map(|(variable, usual)| var_os(variable).unwrap_or(usual.into()));
-        let roots = lists.iter().flat_map(split_paths).chain(["/etc".into()]);
+        let roots = lists.iter().flat_map(env::split_paths).chain(["/etc".into()]);
         roots.map(|root| root.join("vulkan/icd.d")).collect()
     }
 

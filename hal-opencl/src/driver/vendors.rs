@@ -1,6 +1,6 @@
 //! The drivers that are registered with the ICD loader, which itself never says why it skips one.
 
-use std::env::var_os;
+use std::env;
 use std::path::{Path, PathBuf};
 
 use libloading::Library;
@@ -39,7 +39,7 @@ impl Vendor {
 
 /// The drivers, by the conventions that the loaders of Khronos and of ocl-icd follow on Unix.
 fn registered() -> Vec<Vendor> {
-    let setting = |name| var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let setting = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let named = |origin: &str, library| Vendor { origin: origin.into(), library: Ok(library) };
     let folder = setting("OPENCL_VENDOR_PATH").unwrap_or_else(|| "/etc/OpenCL/vendors".into());
     let is_icd = |path: &Path| path.extension().is_some_and(|extension| extension == "icd");
@@ -58,7 +58,7 @@ fn registered() -> Vec<Vendor> {
     files.sort();
     vendors.extend(files.iter().map(|path| Vendor::in_file(path)));
     for list in setting("OCL_ICD_FILENAMES").iter() {
-        vendors.extend(std::env::split_paths(list).map(|path| named("OCL_ICD_FILENAMES", path)));
+        vendors.extend(env::split_paths(list).map(|path| named("OCL_ICD_FILENAMES", path)));
     }
     vendors
 }

@@ -39,6 +39,7 @@ pub(crate) fn run_child(test: &str, environment: &[(&str, &str)]) -> std::io::Re
 
 /// In the parent, runs `test` in a child with that environment and requires it to pass. Says whether
 /// this is the child, which goes on with the test.
+#[cfg(all(target_os = "linux", not(feature = "link")))]
 pub(crate) fn in_child(test: &str, environment: &[(&str, &str)]) -> std::io::Result<bool> {
     if !is_child() {
         let output = run_child(test, environment)?;
