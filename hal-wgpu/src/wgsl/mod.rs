@@ -11,6 +11,7 @@
 //! 4. For each pipeline, [`confine`](mod@confine) adds the bindings and the bounds checks.
 
 mod confine;
+mod extent;
 mod flatten;
 mod footprint;
 mod interface;
