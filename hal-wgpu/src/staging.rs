@@ -28,7 +28,8 @@ const SIZES: usize = (MAX_CHUNK / MIN_CHUNK).ilog2() as usize + 1;
 const SMALL_BUDGET: u64 = 16 << 20;
 const BULK_BUDGET: u64 = 112 << 20;
 /// A software device copies no faster than the host, which gains nothing by running far ahead.
-const SOFTWARE_BULK_BUDGET: u64 = 16 << 20;
+/// Two chunks in turn stay in the processor's cache better than more would.
+const SOFTWARE_BULK_BUDGET: u64 = 8 << 20;
 /// How long an unused chunk is kept, at least.
 pub(crate) const LINGER: Duration = Duration::from_secs(1);
 
