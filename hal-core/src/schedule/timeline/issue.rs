@@ -180,8 +180,7 @@ impl Timeline {
 
     /// Has the backend wait for a fence of the other stream, or else turns to waiting on the host.
     fn issue_wait(&self, queue: &mut Locked<'_>, point: &Timepoint) -> Progress {
-        let other = &point.timeline;
-        let fence = queue.unlocked(|| other.fence_covering(&mut other.queue.lock(), point.count));
+        let fence = queue.unlocked(|| point.timeline.fence_for_peer(point.count));
         let Some(Fence { event, count }) = fence else {
             return if point.has_ended() { Progress::Done } else { Progress::Blocked };
         };

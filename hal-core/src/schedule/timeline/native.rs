@@ -7,11 +7,13 @@ use super::Timeline;
 use super::queue::{Fence, Locked, Native};
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Event, Fault, Stream, Timing};
-use crate::schedule::deadline::Stall;
+use crate::schedule::deadline::{Deadline, Stall};
 use crate::sync::{Worker, catch_panic, log};
 
 /// Long enough for a batching backend to gather hundreds of launches.
 const FLUSH_DELAY: Duration = Duration::from_millis(2);
+/// How long a stream that wants another's fence waits for a call into that one's backend.
+const PATIENCE_WITH_PEERS: Duration = Duration::from_millis(1);
 
 /// Makes a call into a backend, and turns its panic into an error.
 #[inline(always)]
@@ -73,6 +75,20 @@ impl Timeline {
         }
         let first = queue.fences.partition_point(|fence| fence.count < count);
         queue.fences.get(first).filter(|_| count > self.ended()).cloned()
+    }
+
+    /// As [`Self::fence_covering`], but sits out a short call such as the timer's flush. Giving up
+    /// hands both streams to their workers, which then wake each other at every dependency.
+    pub(super) fn fence_for_peer(&self, count: u64) -> Option<Fence> {
+        let (mut queue, mut patience) = (self.queue.lock(), None);
+        while self.ended() < count && count <= self.issued() && !self.can_fence(&mut queue, count) {
+            let patience =
+                patience.get_or_insert_with(|| Deadline::after(Some(PATIENCE_WITH_PEERS)));
+            if patience.sleep(&self.changed, &mut queue).is_err() {
+                break;
+            }
+        }
+        self.fence_covering(&mut queue, count)
     }
 
     /// Whether step `count` has a fence or can get one now. If only the native stream is missing,
