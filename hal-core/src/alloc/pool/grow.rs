@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 use super::arena::Arena;
 use super::free::fits;
 use super::inner::{BUSY_ATTEMPTS, PoolInner};
-use super::reservation::CapReservation;
 use super::state::{ARENA_CHUNK, Class, PoolState, Selection};
 use crate::alloc::allocator::Request;
 use crate::alloc::block::{Block, Owner};
@@ -152,7 +151,7 @@ impl PoolInner {
         let room = state.room();
         let (before, growth) = arena.plan_growth(state.list(Class::Large), request, room)?;
         let size = growth.size();
-        let reservation = CapReservation::new(self, &mut state, size);
+        let reservation = self.hold_room(&mut state, size);
         drop(state);
 
         let committed = growth.commit();
@@ -227,7 +226,7 @@ impl PoolInner {
         if size > state.room() {
             return Err(over_cap(&state, request));
         }
-        let reservation = CapReservation::new(self, &mut state, size);
+        let reservation = self.hold_room(&mut state, size);
         drop(state);
 
         let mut block = self.upstream.allocate(&request.with_size(size))?;

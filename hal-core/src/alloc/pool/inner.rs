@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::reservation::Reservations;
+use super::reservation::{CapReservation, Reservations};
 use super::state::{Class, PoolState, Selection};
 use super::thread_cache::ThreadCache;
 use crate::alloc::allocator::Allocator;
@@ -55,6 +55,11 @@ impl PoolInner {
     #[inline]
     pub(super) fn thread_cache(&self) -> &SpinMutex<ThreadCache, rank::ThreadCache> {
         &self.thread_caches[thread_shard()].0
+    }
+
+    /// Holds room under the cap for a caller that has locked `state`.
+    pub(super) fn hold_room(&self, state: &mut PoolState, size: usize) -> CapReservation<'_> {
+        CapReservation::new(&self.reservations, &self.state, state, size)
     }
 
     /// Moves the blocks that are cached or were dropped into the free lists.

@@ -5,9 +5,8 @@
 
 use std::time::Duration;
 
-use super::inner::PoolInner;
 use super::state::PoolState;
-use crate::sync::{Condvar, SpinMutex, rank};
+use crate::sync::{Condvar, Mutex, SpinMutex, rank};
 
 /// How long a refused thread waits for another, whose call to the driver may have stalled.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -50,28 +49,35 @@ impl Reservations {
 
 /// It gives its room back when dropped, since the allocator below may fail or panic.
 pub(super) struct CapReservation<'a> {
-    pool: &'a PoolInner,
+    reservations: &'a Reservations,
+    pool: &'a Mutex<PoolState, rank::Pool>,
     size: usize,
 }
 
 impl<'a> CapReservation<'a> {
-    pub(super) fn new(pool: &'a PoolInner, state: &mut PoolState, size: usize) -> Self {
+    /// The caller has locked `pool`, and `state` is what it holds.
+    pub(super) fn new(
+        reservations: &'a Reservations,
+        pool: &'a Mutex<PoolState, rank::Pool>,
+        state: &mut PoolState,
+        size: usize,
+    ) -> Self {
         state.reserved += size;
-        pool.reservations.counts.lock().open += 1;
-        Self { pool, size }
+        reservations.counts.lock().open += 1;
+        Self { reservations, pool, size }
     }
 
     /// Gives the room back to a caller that has the memory, and adds it before it unlocks `state`.
     pub(super) fn fill(self, state: &mut PoolState) {
         let this = std::mem::ManuallyDrop::new(self);
         state.reserved -= this.size;
-        this.pool.reservations.end(true);
+        this.reservations.end(true);
     }
 }
 
 impl Drop for CapReservation<'_> {
     fn drop(&mut self) {
-        self.pool.state.lock().reserved -= self.size;
-        self.pool.reservations.end(false);
+        self.pool.lock().reserved -= self.size;
+        self.reservations.end(false);
     }
 }
