@@ -21,8 +21,8 @@ static JUDGED_PROCESS: OnceLock<u32> = OnceLock::new();
 fn live_resources() -> [(&'static str, usize); 12] {
     let descriptors = allocator::DESCRIPTORS.table().len()
         + binary::IMAGES.table().len()
-        + aclnn::TENSORS.table().len()
-        + aclnn::SCALARS.table().len()
+        + aclnn::tensor::TENSORS.table().len()
+        + aclnn::tensor::SCALARS.table().len()
         + aclnn::EXECUTORS.table().len();
     let binaries = binary::MODULES.table().len();
     let allocators = allocator::REGISTERED.table().len();

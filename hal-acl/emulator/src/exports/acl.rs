@@ -3,15 +3,14 @@
 use std::ffi::c_char;
 
 use crate::abi::*;
+use crate::api::aclnn::{self, Plan, add, product, tensor};
 use crate::api::alloc::{self, Call};
 use crate::api::allocator::{self, AddressOf, Advise, Alloc, Free};
 use crate::api::batch::{self, Batch, Runs};
 use crate::api::copy::When::{Now, On};
 use crate::api::copy::{self, Side};
 use crate::api::launch::{self, Target};
-use crate::api::{
-    aclnn, binary, callback, context, event, registration, runtime, stream, virtual_memory,
-};
+use crate::api::{binary, callback, context, event, registration, runtime, stream, virtual_memory};
 use crate::config::CONFIG;
 use crate::entry;
 use crate::machine::EventKind;
@@ -290,19 +289,33 @@ exports! {
     [] aclCreateTensor(
         view: In<i64>, rank: usize, data_type: u32, strides: In<i64>, offset: i64, format: u32,
         storage: In<i64>, storage_rank: usize, data: Address
-    ) -> Handle = aclnn::create_tensor(aclnn::Description {
+    ) -> Handle = tensor::create_tensor(tensor::Description {
         view: view.slice(rank)?, storage: storage.slice(storage_rank)?,
         data_type, strides, offset, format, data,
     });
-    [] aclDestroyTensor(handle: Handle) = aclnn::destroy_tensor(handle);
+    [] aclDestroyTensor(handle: Handle) = tensor::destroy_tensor(handle);
     [] aclCreateScalar(value: In<f32>, data_type: u32) -> Handle
-        = aclnn::create_scalar(value, data_type);
-    [] aclDestroyScalar(handle: Handle) = aclnn::destroy_scalar(handle);
+        = tensor::create_scalar(value, data_type);
+    [] aclDestroyScalar(handle: Handle) = tensor::destroy_scalar(handle);
     [] aclDestroyAclOpExecutor(handle: Handle) = aclnn::destroy_executor(handle);
     [] aclnnAddGetWorkspaceSize(
         left: Handle, right: Handle, alpha: Handle, out: Handle,
         size: Out<u64>, executor: Out<Handle>
-    ) = aclnn::plan_add([left, right, alpha, out], size, executor);
+    ) = add::plan([left, right, alpha, out], Plan { size, executor });
     [] aclnnAdd(workspace: Address, size: usize, executor: Handle, stream: Handle)
-        = aclnn::run_add(Span::new(workspace, size), executor, stream);
+        = aclnn::run("aclnnAdd", Span::new(workspace, size), executor, stream);
+    [] aclnnMatmulGetWorkspaceSize(
+        left: Handle, right: Handle, out: Handle, cube_math_type: i8,
+        size: Out<u64>, executor: Out<Handle>
+    ) = product::plan_matmul([left, right, out], cube_math_type, Plan { size, executor });
+    [] aclnnMatmul(workspace: Address, size: usize, executor: Handle, stream: Handle)
+        = aclnn::run("aclnnMatmul", Span::new(workspace, size), executor, stream);
+    [] aclnnAddmmGetWorkspaceSize(
+        bias: Handle, left: Handle, right: Handle, beta: Handle, alpha: Handle, out: Handle,
+        cube_math_type: i8, size: Out<u64>, executor: Out<Handle>
+    ) = product::plan_addmm(
+        [bias, left, right, beta, alpha, out], cube_math_type, Plan { size, executor },
+    );
+    [] aclnnAddmm(workspace: Address, size: usize, executor: Handle, stream: Handle)
+        = aclnn::run("aclnnAddmm", Span::new(workspace, size), executor, stream);
 }

@@ -9,12 +9,23 @@ fn rows(kind: &str) -> impl Iterator<Item = Vec<&'static str>> {
 
 fn is_left_out(row: &[&str]) -> bool {
     let is_operator = !row[4].contains("libacl_rt");
-    let kept = ["Tensor", "eScalar", "yScalar", "aclnnAdd", "DestroyAclOp"];
+    let kept = ["Tensor", "eScalar", "yScalar", "aclnnAdd", "aclnnMatmul", "DestroyAclOp"];
     ["aclmdlRI", "Symbol", "HardwareSyncAddr"].iter().any(|part| row[1].contains(part))
         || (is_operator && !kept.iter().any(|part| row[1].contains(part)))
 }
 
+fn rust_width(kind: &str) -> usize {
+    match kind {
+        "i8" => 1,
+        "i32" | "u32" => 4,
+        _ => 8,
+    }
+}
+
 fn c_width(kind: &str) -> usize {
+    if kind == "int8_t" {
+        return 1;
+    }
     let is_pointer = |row: Vec<&str>| row[1] == kind && row[2].contains('*');
     let wide = ["size_t", "int64_t", "uint64_t", "aclrtMemManagedLocation"].contains(&kind);
     if wide || kind.ends_with('*') || rows("type").any(is_pointer) { 8 } else { 4 }
@@ -29,7 +40,7 @@ fn signatures_and_rules_match_the_table() {
         assert_eq!(rules.starts_with("New"), row[5] == "no", "{}", row[1]);
         assert_eq!(rules.contains("Not310P"), row[6].contains("310P"), "{}", row[1]);
         let ours = after.split(')').next().unwrap().split(',').filter_map(|p| p.split_once(": "));
-        let ours = ours.map(|(_, kind)| if ["i32", "u32"].contains(&kind.trim()) { 4 } else { 8 });
+        let ours = ours.map(|(_, kind)| rust_width(kind.trim()));
         let theirs = row[2].split(['(', ')']).nth(1).unwrap().split(", ");
         let theirs: Vec<_> = theirs.filter(|kind| *kind != "void").map(c_width).collect();
         assert_eq!(ours.collect::<Vec<_>>(), theirs, "{}", row[1]);

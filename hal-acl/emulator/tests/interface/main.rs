@@ -11,4 +11,5 @@ mod kernels;
 mod memory;
 mod operators;
 mod process;
+mod products;
 mod streams;
