@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// An argument makes no sense for this call.
     InvalidArgument,
-    /// A range reaches outside its buffer.
+    /// A range reaches outside its buffer, or an index did in a checked kernel.
     OutOfBounds,
     /// An offset or a length does not suit the element type.
     Misaligned,
@@ -117,6 +117,8 @@ struct Details {
     limit: Option<u64>,
     index: Option<usize>,
     log: Option<String>,
+    /// The name of a missing feature, whose type belongs to a higher layer.
+    feature: Option<&'static str>,
     driver: Option<(i64, String)>,
     memory: Option<MemoryStats>,
     /// The labels and sizes of the largest live buffers, largest first.
@@ -136,6 +138,7 @@ impl Error {
             limit: None,
             index: None,
             log: None,
+            feature: None,
             driver: None,
             memory: None,
             largest: Vec::new(),
@@ -237,6 +240,14 @@ impl Error {
     /// Sets the driver's own code and text.
     pub fn with_driver(self, code: i64, text: impl Into<String>) -> Self {
         self.edit(|details| details.driver = Some((code, text.into())))
+    }
+
+    pub(crate) fn with_feature_name(self, name: &'static str) -> Self {
+        self.edit(|details| details.feature = Some(name))
+    }
+
+    pub(crate) fn feature_name(&self) -> Option<&'static str> {
+        self.0.feature
     }
 
     pub(crate) fn with_memory(

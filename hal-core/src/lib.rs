@@ -13,6 +13,8 @@ mod error;
 
 mod visits;
 
+mod switch;
+
 mod sync;
 
 mod source;
@@ -35,9 +37,9 @@ mod memory;
 
 mod ops;
 
-mod kernel;
-
 mod interop;
+
+mod kernel;
 
 mod handle;
 
@@ -51,7 +53,7 @@ pub use backend::{Backend, Device, GrantedTimeout, TimeoutScope};
 pub use bytemuck::{self, Pod, Zeroable};
 pub use error::{Error, ErrorKind, MemoryStats, Result};
 pub use interop::{ForeignWork, HostAllocateFn, HostCallbacks, HostFreeFn};
-pub use kernel::{Arg, Args, AsArg, KernelHandle, ModuleHandle, Value};
+pub use kernel::{Arg, Args, AsArg, KernelHandle, LibraryCall, ModuleHandle, Value};
 pub use memory::{
     Buffer, BufferUse, External, Pinning, Place, PointerInfo, ReadGuard, Refused, Registered,
     Storage, Workspace, WriteGuard,
@@ -65,6 +67,7 @@ pub use properties::{
 };
 pub use resource::{DeviceHandle, StreamHandle, WeakDevice};
 pub use schedule::StreamId;
-pub use source::{Access, Code, Constant, Element, Format, Grid, ModuleSource, Signature};
+pub use source::{Access, Code, Constant, Element, Format, Grid, ModuleSource, Signature, Way};
 #[cfg(not(hal_shuttle))]
 pub use sync::wait_for_background_work;
+pub use trace::SlowPath;

@@ -56,11 +56,15 @@ impl<'a> Call<'a> {
 
     /// The next argument, a value.
     pub fn value<T: Pod>(&mut self) -> Result<T> {
-        let (param, _) = self.next_param::<T>()?;
+        let (param, _) = self.next_param()?;
         match param.kind {
             ParamKind::Value { offset } => {
                 let bytes = self.launch.values().get(offset..offset + param.element.size());
-                bytemuck::try_pod_read_unaligned(bytes.unwrap_or_default()).map_err(misfit::<T>)
+                let bytes = bytes.unwrap_or_default();
+                if Element::of::<T>().is::<u8>() {
+                    return bytemuck::try_pod_read_unaligned(bytes).map_err(misfit::<T>);
+                }
+                param.element.decode(bytes).ok_or_else(|| other_type::<T>(param))
             }
             ParamKind::Buffer(_) => Err(Error::invalid(format!("`{}` is not a value", param.name))),
         }
@@ -97,7 +101,7 @@ impl<'a> Call<'a> {
 
     /// The next parameter, with its span if it is a buffer. Both are consumed before anything can
     /// fail, so a kernel that ignores an error never gets a span under another's access.
-    fn next_param<T: Pod>(&mut self) -> Result<(&'a Param, Option<Span>)> {
+    fn next_param(&mut self) -> Result<(&'a Param, Option<Span>)> {
         let next = self.params.next();
         let param =
             next.ok_or_else(|| Error::invalid("the kernel took more arguments than it has"))?;
@@ -105,15 +109,15 @@ impl<'a> Call<'a> {
             ParamKind::Buffer(_) => self.buffers.next().copied().flatten(),
             ParamKind::Value { .. } => None,
         };
-        let (asked, declared) = (Element::of::<T>(), &param.element);
-        if !asked.is::<u8>() && !asked.fits(declared) {
-            return Err(Error::invalid(format!("`{}` holds {declared}, not {asked}", param.name)));
-        }
         Ok((param, span))
     }
 
     fn next_buffer<T: Pod>(&mut self, writes: bool) -> Result<Option<Span>> {
-        match self.next_param::<T>()? {
+        let asked = Element::of::<T>();
+        match self.next_param()? {
+            (param, _) if !asked.is::<u8>() && !asked.fits(&param.element) => {
+                Err(other_type::<T>(param))
+            }
             (Param { kind: ParamKind::Buffer(buffer), .. }, span)
                 if buffer.access.writes() == writes =>
             {
@@ -125,6 +129,10 @@ impl<'a> Call<'a> {
             }
         }
     }
+}
+
+fn other_type<T>(param: &Param) -> Error {
+    Error::invalid(format!("`{}` holds {}, not {}", param.name, param.element, type_name::<T>()))
 }
 
 fn misfit<T>(cause: bytemuck::PodCastError) -> Error {

@@ -38,7 +38,8 @@ impl Kernels {
 
 impl From<Kernels> for Code {
     fn from(kernels: Kernels) -> Self {
-        Self::from_object(Format::RUST, kernels)
+        Self::from_object(Format::RUST, kernels.clone())
+            .holding(kernels.0.keys().map(|name| &**name))
     }
 }
 

@@ -1,7 +1,8 @@
 //! One safe interface to Ascend, OpenCL, wgpu and the host, chosen at run time.
 //!
 //! This is the crate that a framework depends on. It re-exports all of `hal-core`, and each
-//! backend is a cargo feature: `host`, `opencl`, `wgpu` and `acl`.
+//! backend is a cargo feature: `host`, `opencl`, `wgpu` and `acl`. The feature `wgsl` adds
+//! standard WGSL and its compiler for the host.
 //!
 //! ```
 //! let device = hal_runtime::open("acl, host")?;
@@ -38,11 +39,12 @@ pub use hal_core::{
     BufferUse, Capabilities, Code, Constant, Device, DeviceHandle, DeviceInfo, DeviceKind,
     DeviceMemory, Element, Error, ErrorKind, Event, EventFuture, EventHandle, External, FaultScope,
     Feature, ForeignWork, Format, GrantedTimeout, Grid, HostAllocateFn, HostCallbacks, HostFreeFn,
-    KernelHandle, Limits, LiveBuffer, MemoryKind, MemoryScope, MemoryStats, ModuleHandle,
-    ModuleSource, PagePolicy, Pinning, Place, Pod, PointerInfo, Pool, Priority, ReadGuard,
-    Recording, Refused, Registered, Request, Result, Rows, ScopeReport, Segment, Side, Signature,
-    Storage, Stream, StreamHandle, StreamId, StreamOptions, Support, TimeoutScope, Timing, Value,
-    WeakDevice, Workspace, WriteGuard, Zeroable, backend, bytemuck, fault,
+    KernelHandle, LibraryCall, Limits, LiveBuffer, MemoryKind, MemoryScope, MemoryStats,
+    ModuleHandle, ModuleSource, PagePolicy, Pinning, Place, Pod, PointerInfo, Pool, Priority,
+    ReadGuard, Recording, Refused, Registered, Request, Result, Rows, ScopeReport, Segment, Side,
+    Signature, SlowPath, Storage, Stream, StreamHandle, StreamId, StreamOptions, Support,
+    TimeoutScope, Timing, Value, Way, WeakDevice, Workspace, WriteGuard, Zeroable, backend,
+    bytemuck, fault,
 };
 #[cfg(feature = "host")]
 pub use hal_host as host;

@@ -1,4 +1,4 @@
-//! Counting the memory that a backend takes for its own use.
+//! Counting the memory that a backend takes for its own use, and the slow paths that it takes.
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -7,6 +7,7 @@ use crate::alloc::{Pool, ReservedBytes, ReservedStats};
 use crate::error::Result;
 use crate::native::MemoryKind;
 use crate::sync::unranked;
+use crate::trace::{SlowPath, SlowPaths};
 
 /// A device's accounts, in which a backend enters the memory that it takes from its driver for its
 /// own use, such as staging and scratch buffers. [`Device::attach`](super::Device::attach) provides
@@ -14,7 +15,10 @@ use crate::sync::unranked;
 ///
 /// No method waits for the device or calls a stream, so all can be used within a backend's calls.
 #[derive(Clone, Default)]
-pub struct Accounts(Vec<Account>);
+pub struct Accounts {
+    memory: Vec<Account>,
+    slow_paths: Option<Arc<SlowPaths>>,
+}
 
 #[derive(Clone)]
 struct Account {
@@ -34,17 +38,25 @@ pub struct Charge {
 }
 
 impl Accounts {
+    pub(crate) fn new(slow_paths: &Arc<SlowPaths>) -> Self {
+        Self { memory: Vec::new(), slow_paths: Some(Arc::clone(slow_paths)) }
+    }
+
     pub(crate) fn add(
         &mut self,
         kind: MemoryKind,
         reserved: &Arc<ReservedStats>,
         pool: &Arc<Pool>,
     ) {
-        self.0.push(Account { kind, reserved: Arc::clone(reserved), pool: Arc::downgrade(pool) });
+        self.memory.push(Account {
+            kind,
+            reserved: Arc::clone(reserved),
+            pool: Arc::downgrade(pool),
+        });
     }
 
     fn of(&self, kind: MemoryKind) -> Option<&Account> {
-        self.0.iter().find(|account| account.kind == kind)
+        self.memory.iter().find(|account| account.kind == kind)
     }
 
     fn pool(&self, kind: MemoryKind) -> Option<Arc<Pool>> {
@@ -72,6 +84,13 @@ impl Accounts {
     pub fn room(&self, kind: MemoryKind) -> Option<usize> {
         let pool = self.pool(kind)?;
         unranked(|| Some(pool.cap()?.saturating_sub(pool.reserved())))
+    }
+
+    /// Counts and traces a slow path that a launch is about to take, such as building a pipeline.
+    /// `what` names the kernel and the cause. In [strict mode](crate::DeviceHandle::set_strict) the
+    /// answer is an error, with which the backend refuses the launch.
+    pub fn report(&self, path: SlowPath, what: impl fmt::Display) -> Result<()> {
+        self.slow_paths.as_ref().map_or(Ok(()), |paths| unranked(|| paths.report(path, &what)))
     }
 }
 

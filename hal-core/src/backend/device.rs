@@ -61,7 +61,8 @@ pub unsafe trait Device: Any + Send + Sync {
     fn create_stream(&self, options: &StreamOptions) -> Result<Box<dyn Stream>>;
 
     /// Builds `code`, which is the part of `source` in one of the device's formats. A failure is
-    /// a [`Compile`](crate::ErrorKind::Compile) error with the log.
+    /// a [`Compile`](crate::ErrorKind::Compile) error with the log. The source has only the
+    /// signatures for which this code was chosen, so the code may hold further kernels.
     fn load(&self, source: &ModuleSource, code: &Code) -> Result<Box<dyn Module>>;
 
     /// The driver's figures for the device's memory.

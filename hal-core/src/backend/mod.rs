@@ -9,9 +9,10 @@ pub use crate::alloc::{
     AddressSpace, Allocator, Bandwidth, Block, HeapAllocator, PagePolicy, Request, Reservation,
 };
 pub use crate::native::{
-    Argument, Command, CopyBatch, Direction, Event, Fault, Fill, Kernel, Launch, Lender, Loan,
-    MemoryKind, Module, Operation, PitchedCopy, Prefetch, Priority, Segment, Side, Span, Status,
-    Stream, StreamOptions, Ticket, Timing, Transfer,
+    AccessSite, Argument, Command, CopyBatch, Direction, Event, Fault, Fill, Kernel, Launch,
+    Lender, Loan, MemoryKind, Module, Operation, PitchedCopy, Prefetch, Priority, Segment, Side,
+    Span, Status, Stream, StreamOptions, Ticket, Timing, Transfer, ViewShape,
 };
 pub use crate::properties::{Constraints, Properties};
-pub use crate::source::{BufferParam, Param, ParamKind, Variable};
+pub use crate::source::{BufferParam, Param, ParamKind, Scalar, Variable};
+pub use crate::trace::SlowPath;

@@ -18,7 +18,8 @@ use crate::ops::{Rows, synchronize};
 use crate::properties::DeviceMemory;
 use crate::resource::{DeviceHandle, StreamHandle};
 use crate::schedule::Deadline;
-use crate::source::ModuleSource;
+use crate::source::{ModuleSource, Way};
+use crate::trace::SlowPath;
 
 /// # Streams and waiting
 impl DeviceHandle {
@@ -237,14 +238,41 @@ impl DeviceHandle {
 
 /// # Modules
 impl DeviceHandle {
-    /// Loads the first of the device's [formats](Self::formats) that `source` has. The same source
-    /// is built only once.
+    /// Loads a module, and chooses the best [`Way`] for each kernel. Among formats of one way it
+    /// takes the first of the device's [formats](Self::formats). The same code is built only once.
+    ///
+    /// A kernel that has no way is an error when it is asked for, or now if none has one.
     pub fn load(&self, source: &ModuleSource) -> Result<ModuleHandle> {
         kernel::load(self, source)
+    }
+
+    /// The ways that `source` has and allows for that kernel here, best first. It builds nothing,
+    /// so it also lists a way whose code would not build.
+    pub fn ways(&self, source: &ModuleSource, kernel: &str) -> Vec<Way> {
+        kernel::ways(self, source, kernel)
     }
 
     /// Drops the builds that no module or kernel handle uses.
     pub fn clear_module_cache(&self) {
         self.0.modules.evict_unused();
+        self.0.fallback_hosts.all().iter().for_each(Self::clear_module_cache);
+    }
+
+    /// How often launches on this device have taken that path. The trace shows each time.
+    pub fn slow_path_count(&self, path: SlowPath) -> u64 {
+        self.0.slow_paths.count(path)
+    }
+
+    /// The sizes of the arguments that this layer has staged, added up. Each counts once for a
+    /// launch, even if it is copied both ways. A backend's own staging is left out.
+    pub fn staged_bytes(&self) -> u64 {
+        self.0.slow_paths.staged_bytes()
+    }
+
+    /// In strict mode, a launch that would take a [`SlowPath`] gives an
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) error that names the cause. `HAL_STRICT=1`
+    /// opens every device in that mode.
+    pub fn set_strict(&self, is_strict: bool) {
+        self.0.slow_paths.set_strict(is_strict);
     }
 }

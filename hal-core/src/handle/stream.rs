@@ -168,7 +168,7 @@ impl StreamHandle {
         unsafe { self.launch_unchecked(kernel, grid, args) }
     }
 
-    /// As [`Self::launch`], for a kernel whose signature is [unchecked](crate::Signature::unchecked).
+    /// As [`Self::launch`], for a kernel that [is unchecked](KernelHandle::is_unchecked).
     ///
     /// # Safety
     /// With this grid and these arguments, the kernel touches only its arguments, in bounds and

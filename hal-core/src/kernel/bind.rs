@@ -3,11 +3,12 @@
 use smallvec::SmallVec;
 
 use super::args::{Arg, Passed};
-use super::module::KernelHandle;
+use super::module::ModuleHandle;
+use super::runner::Runner;
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Launch, MemoryKind};
 use crate::resource::{DeviceHandle, View};
-use crate::source::{BufferParam, Param, ParamKind};
+use crate::source::{BufferParam, Element, Param, ParamKind, Signature};
 
 /// A non-empty view bound to a parameter.
 #[derive(Clone, Copy)]
@@ -22,19 +23,25 @@ pub(super) struct Binding<'a> {
 
 pub(super) type Bindings<'a> = SmallVec<[Binding<'a>; 8]>;
 
+/// The views among `bindings` that the kernel writes.
+pub(super) fn outputs<'a>(bindings: &[Binding<'a>]) -> impl Iterator<Item = &'a View> {
+    bindings.iter().filter(|binding| binding.buffer.access.writes()).map(|binding| binding.view)
+}
+
 /// Puts `args` into `launch`, and lists the buffers among them that are not empty.
 #[inline]
 pub(super) fn bind<'a>(
     device: &DeviceHandle,
-    kernel: &'a KernelHandle,
+    module: &'a ModuleHandle,
+    runner: &'a Runner,
     args: &[Arg<'a>],
     launch: &mut Launch,
     bindings: &mut Bindings<'a>,
 ) -> Result<()> {
-    if kernel.module().device() != device {
-        return Err(other_device("it is loaded", kernel.module().device(), device));
+    if module.device() != device {
+        return Err(other_device("it is loaded", module.device(), device));
     }
-    let signature = kernel.signature();
+    let signature = &runner.signature;
     if signature.value_bytes() > 0 {
         launch.values.resize(signature.value_bytes(), 0);
     }
@@ -43,45 +50,46 @@ pub(super) fn bind<'a>(
         let variable;
         let (index, arg) = match &param.kind {
             ParamKind::Buffer(BufferParam { variable: true, .. }) => {
-                variable = Arg::buffer(kernel.module().variable_bytes(&param.name)?);
+                variable = Arg::buffer(module.variable_bytes(&param.name)?);
                 (None, &variable)
             }
             _ => given
                 .next()
                 .map(|(index, arg)| (Some(index), arg))
-                .ok_or_else(|| wrong_count(kernel, args))?,
+                .ok_or_else(|| wrong_count(signature, args))?,
         };
-        bind_one(device, position, signature.params(), arg, launch, bindings).map_err(|error| {
+        bind_one(device, runner, position, arg, launch, bindings).map_err(|error| {
             let error = error.context(format_args!("argument `{}`", param.name));
             index.into_iter().fold(error, Error::with_index)
         })?;
     }
-    if given.next().is_some() { Err(wrong_count(kernel, args)) } else { Ok(()) }
+    if given.next().is_some() { Err(wrong_count(signature, args)) } else { Ok(()) }
 }
 
 #[inline]
 fn bind_one<'a>(
     device: &DeviceHandle,
+    runner: &'a Runner,
     position: usize,
-    params: &'a [Param],
     arg: &Arg<'a>,
     launch: &mut Launch,
     bindings: &mut Bindings<'a>,
 ) -> Result<()> {
-    let param = &params[position];
+    let param = &runner.signature.params()[position];
     let declared = &param.element;
     match (&param.kind, arg.0) {
         (ParamKind::Value { offset }, Passed::Value(bytes, element))
-            if bytes.len() == declared.size()
-                && element.is_none_or(|given| given.fits(declared)) =>
+            if declared.takes_value(bytes.len(), element) =>
         {
-            launch.values[*offset..][..bytes.len()].copy_from_slice(bytes);
+            let size = bytes.len().min(declared.size());
+            launch.values[*offset..][..size].copy_from_slice(&bytes[..size]);
         }
         (ParamKind::Buffer(buffer), Passed::Buffer(view, element))
             if element.is_none_or(|given| given.fits(declared)) =>
         {
             let binding = Binding { view, buffer, param: position, slot: launch.buffers.len() };
-            check_binding(device, binding, params, element.is_some(), bindings)?;
+            let is_whole = element.is_some_and(|given| given.size() == declared.size());
+            check_binding(device, runner, binding, is_whole, bindings)?;
             launch.buffers.push(view.span());
             if view.size > 0 {
                 bindings.push(binding);
@@ -91,9 +99,7 @@ fn bind_one<'a>(
         (ParamKind::Buffer(_), _) => {
             return Err(Error::invalid(format!("expected a buffer of {declared}, found {arg:?}")));
         }
-        (ParamKind::Value { .. }, _) => {
-            return Err(Error::invalid(format!("expected a value of {declared}, found {arg:?}")));
-        }
+        (ParamKind::Value { .. }, _) => return Err(wrong_value(declared, arg)),
     }
     Ok(())
 }
@@ -102,21 +108,25 @@ fn bind_one<'a>(
 #[inline(always)]
 fn check_binding(
     device: &DeviceHandle,
+    runner: &Runner,
     binding: Binding,
-    params: &[Param],
-    is_typed: bool,
+    is_known_whole: bool,
     earlier: &[Binding],
 ) -> Result<()> {
+    let params = runner.signature.params();
     let (Binding { view, buffer, .. }, element) = (binding, &params[binding.param].element);
     view.check_writable(buffer.access)?;
     if view.kind() == MemoryKind::Device && view.device() != device {
         return Err(other_device(&format!("{view} is"), view.device(), device));
     }
-    let limit = device.limits().max_binding;
+    let limit = runner.limits.max_binding;
     if view.size > limit {
         return Err(Error::too_large("the bound size", view.size as u64, limit as u64));
     }
-    let is_whole = is_typed || view.size.is_multiple_of(element.size());
+    if view.size < buffer.min_size {
+        return Err(too_small(view, buffer.min_size));
+    }
+    let is_whole = is_known_whole || view.size.is_multiple_of(element.size());
     if !is_whole || view.address() & (element.align() as u64 - 1) != 0 {
         let message =
             format!("{view} at offset {} is not whole, aligned elements of {element}", view.offset);
@@ -149,6 +159,23 @@ fn other_device(subject: &str, theirs: &DeviceHandle, ours: &DeviceHandle) -> Er
 }
 
 #[cold]
+pub(super) fn wrong_value(declared: &Element, arg: &Arg) -> Error {
+    let mut message = format!("expected a value of {declared}, found {arg:?}");
+    if let Passed::Value(bytes, Some(_)) = arg.0
+        && bytes.len() != declared.size()
+    {
+        message += &format!(", which has {} bytes", bytes.len());
+    }
+    Error::invalid(message)
+}
+
+#[cold]
+fn too_small(view: &View, least: usize) -> Error {
+    let message = format!("it has {} bytes, and the kernel needs at least {least}", view.size);
+    Error::invalid(message).with_requested(view.size as u64).with_limit(least as u64)
+}
+
+#[cold]
 fn overlap(earlier: &Param) -> Error {
     Error::invalid(format!(
         "it overlaps `{}`, and one of them is written; \
@@ -158,8 +185,7 @@ fn overlap(earlier: &Param) -> Error {
 }
 
 #[cold]
-fn wrong_count(kernel: &KernelHandle, args: &[Arg]) -> Error {
-    let signature = kernel.signature();
+fn wrong_count(signature: &Signature, args: &[Arg]) -> Error {
     let variables = signature.buffers().filter(|(.., buffer)| buffer.variable).count();
     let expected = signature.params().len() - variables;
     Error::invalid(format!("it takes {expected} arguments, and got {}", args.len()))

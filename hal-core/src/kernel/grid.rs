@@ -1,28 +1,22 @@
 //! Cutting a launch's grid into groups.
 
-use super::module::KernelHandle;
+use super::runner::Runner;
 use crate::error::{Error, Result};
 use crate::native::Launch;
-use crate::properties::Limits;
 use crate::source::Grid;
 
 /// Cuts `grid` into groups, checks them against the limits, and puts them into `launch`.
 #[inline]
-pub(super) fn set_grid(
-    kernel: &KernelHandle,
-    grid: &Grid,
-    limits: &Limits,
-    launch: &mut Launch,
-) -> Result<()> {
-    let signature = kernel.signature();
+pub(super) fn set_grid(runner: &Runner, grid: &Grid, launch: &mut Launch) -> Result<()> {
+    let Runner { signature, limits, .. } = runner;
     let is_flat = grid.extent[1] <= 1 && grid.extent[2] <= 1;
-    let size = match (grid.group_size, signature.fixed_group_size()) {
+    let size = match (grid.group_size, runner.group_size) {
         (Some(asked), Some(fixed)) if asked != fixed => {
             return Err(Error::invalid(format!("its group size is {fixed:?}, not {asked:?}")));
         }
         (Some(size), _) | (None, Some(size)) => size,
-        (None, None) if is_flat || kernel.max_group_items < 64 || limits.max_group_size[1] < 8 => {
-            [64.min(kernel.max_group_items).min(limits.max_group_size[0]), 1, 1]
+        (None, None) if is_flat || limits.max_group_items < 64 || limits.max_group_size[1] < 8 => {
+            [64.min(limits.max_group_items).min(limits.max_group_size[0]), 1, 1]
         }
         (None, None) => [8, 8, 1],
     };
@@ -45,7 +39,7 @@ pub(super) fn set_grid(
     }
     let group_items =
         size.iter().fold(1u64, |product, side| product.saturating_mul((*side).into()));
-    within("the number of items in a group", group_items, kernel.max_group_items.into())?;
+    within("the number of items in a group", group_items, limits.max_group_items.into())?;
     if !is_flat {
         let mut axes = launch.groups.iter().zip(limits.max_groups);
         axes.try_for_each(|(groups, limit)| {
@@ -59,7 +53,7 @@ pub(super) fn set_grid(
         }
         (bytes, _) => bytes.unwrap_or(0),
     };
-    within("the number of shared bytes", shared_bytes as u64, kernel.max_shared_bytes as u64)?;
+    within("the number of shared bytes", shared_bytes as u64, limits.max_shared_bytes as u64)?;
     (launch.group_size, launch.shared_bytes) = (size, shared_bytes);
     Ok(())
 }

@@ -1,25 +1,35 @@
-//! Lowering a launch to commands: a long grid is split, and unreachable memory is staged.
+//! Lowering a launch to commands.
+//!
+//! Most launches are checked and become one command, with no allocation. The others go through
+//! these steps, each of which wraps the next:
+//!
+//! 1. [`uniform`] finds the variant of the kernel that takes the uniforms as they were passed.
+//! 2. [`fallback`] moves the launch to a helper stream on the host.
+//! 3. [`checked`] adds the report buffer, and reads it afterwards.
+//! 4. [`staging`] replaces the views that the kernel cannot bind with copies.
+//! 5. A [`library`](super::library) is called, or the grid is queued in parts.
 
 use std::ptr::NonNull;
 
 use smallvec::SmallVec;
 
 use super::args::Arg;
-use super::bind::{Binding, Bindings, bind};
+use super::bind::{Binding, Bindings, bind, outputs};
 use super::grid::set_grid;
-use super::module::KernelHandle;
+use super::library::Library;
+use super::module::{KernelHandle, ModuleHandle};
+use super::runner::Runner;
+use super::{checked, fallback, staging, uniform};
 use crate::error::{Error, Result};
-use crate::native::{Command, Launch, MemoryKind};
+use crate::native::{Command, Launch};
 use crate::ops::Encoder;
-use crate::ops::copy::copy_checked;
-use crate::resource::{DeviceHandle, View};
 use crate::schedule::Use;
-use crate::source::Grid;
+use crate::source::{Grid, Way};
 
-/// Fails unless whoever added the kernel's code promised that it is sound for any launch.
+/// Fails unless the kernel's code is sound for any launch.
 #[inline]
 pub(crate) fn check_is_safe(kernel: &KernelHandle) -> Result<()> {
-    if kernel.signature().is_unchecked() {
+    if kernel.is_unchecked() {
         let name = kernel.signature().name();
         return Err(Error::invalid(format!("kernel `{name}` needs `launch_unchecked`")));
     }
@@ -38,33 +48,79 @@ pub(crate) unsafe fn launch(
     grid: &Grid,
     args: &[Arg],
 ) -> Result<()> {
-    let device = encoder.device();
-    let context =
-        |error: Error| error.context(format_args!("kernel `{}`", kernel.signature().name()));
+    let (module, runner) = (kernel.module(), &*kernel.runner);
+    // SAFETY: the caller vouches for the kernel, and its variants are WGSL, which needs no promise.
+    let run =
+        |runner: &Runner, args: &[Arg]| unsafe { launch_on(encoder, module, runner, grid, args) };
+    if runner.uniforms.iter().all(|uniform| uniform.is_as_declared(args)) {
+        run(runner, args)
+    } else {
+        uniform::adapt(encoder, kernel, args, run)
+    }
+}
+
+/// # Safety
+/// As for [`launch`].
+#[inline(always)]
+unsafe fn launch_on(
+    encoder: &impl Encoder,
+    module: &ModuleHandle,
+    runner: &Runner,
+    grid: &Grid,
+    args: &[Arg],
+) -> Result<()> {
+    let (device, context) = (encoder.device(), |error: Error| runner.name_in(error));
     // Filled in place, because a launch is too large to move for free.
-    let mut command = Command::Launch(Launch::of(NonNull::from(&*kernel.compiled)));
+    let mut command = Command::Launch(Launch::of(NonNull::from(&*runner.compiled)));
     let Command::Launch(launch) = &mut command else { return Ok(()) };
     let mut bindings = Bindings::new();
-    bind(device, kernel, args, launch, &mut bindings).map_err(context)?;
-    set_grid(kernel, grid, device.limits(), launch).map_err(context)?;
+    bind(device, module, runner, args, launch, &mut bindings).map_err(context)?;
+    set_grid(runner, grid, launch).map_err(context)?;
     if launch.items.contains(&0) {
         return encoder.check();
     }
     // SAFETY: the arguments fit the signature, and the caller vouches for the kernel.
     unsafe {
-        if bindings.iter().all(|binding| can_bind(device, binding.view)) {
+        if runner.is_plain && bindings.iter().all(|binding| runner.can_bind(binding)) {
             queue_in_parts(encoder, &mut command, &bindings)
         } else {
-            launch_staged(encoder, &mut command, &bindings)
+            launch_in_steps(encoder, runner, &mut command, &bindings)
         }
     }
 }
 
-#[inline]
-fn can_bind(device: &DeviceHandle, view: &View) -> bool {
-    view.kind() == MemoryKind::Device
-        || device.constraints().host_bindings
-        || (view.device() == device && view.place().is_some_and(|place| place.0.is_bindable()))
+/// # Safety
+/// As for [`queue_in_parts`].
+#[cold]
+unsafe fn launch_in_steps<E: Encoder>(
+    encoder: &E,
+    runner: &Runner,
+    command: &mut Command,
+    bindings: &[Binding],
+) -> Result<()> {
+    // Whatever can refuse the launch is asked before any part of it is queued.
+    encoder.check()?;
+    bindings.iter().try_for_each(|binding| binding.view.check_usable(binding.buffer.access))?;
+    let on_device = |encoder: &E, command: &mut Command, bindings: &[Binding]| {
+        checked::around(encoder, runner, command, bindings, |command, bindings| {
+            staging::for_device(encoder, runner, command, bindings, |command, bindings| {
+                match (Library::of(runner), &*command) {
+                    (Some(library), Command::Launch(launch)) => library
+                        .call(encoder, launch, bindings)
+                        .map_err(|error| runner.name_in(error)),
+                    // SAFETY: each step keeps the launch and its bindings in step, and puts copies
+                    // of at least the same size in place of views. `encoder` is of the runner's
+                    // device, which can bind them all.
+                    _ => unsafe { queue_in_parts(encoder, command, bindings) },
+                }
+            })
+        })
+    };
+    if runner.way == Way::Host {
+        fallback::around(encoder, runner, command, bindings, on_device)
+    } else {
+        on_device(encoder, command, bindings)
+    }
 }
 
 /// Queues the launch, in parts if its grid has too many groups for one.
@@ -103,45 +159,4 @@ unsafe fn queue_in_parts(
         }
     }
     Ok(())
-}
-
-/// Launches on device copies of the buffers that kernels cannot reach.
-///
-/// # Safety
-/// As for [`queue_in_parts`].
-#[cold]
-unsafe fn launch_staged(
-    encoder: &impl Encoder,
-    command: &mut Command,
-    bindings: &[Binding],
-) -> Result<()> {
-    bindings.iter().try_for_each(|binding| binding.view.check_usable(binding.buffer.access))?;
-    let mut views: Vec<View> = Vec::new();
-    for (index, binding) in bindings.iter().enumerate() {
-        let same = bindings[..index].iter().position(|other| other.view.is_same(binding.view));
-        views.push(match same {
-            Some(same) => views[same].clone(),
-            None if can_bind(encoder.device(), binding.view) => binding.view.clone(),
-            None => encoder.scratch(binding.view.size)?,
-        });
-    }
-    let mut staged = Bindings::new();
-    for (binding, view) in bindings.iter().zip(&views) {
-        // Outputs are copied too, so that elements which the kernel skips keep their contents.
-        let ignores_failure = !binding.buffer.access.reads();
-        copy_checked(encoder, &View { ignores_failure, ..binding.view.clone() }, view)?;
-        if let Command::Launch(launch) = command {
-            launch.buffers[binding.slot] = view.span();
-        }
-        staged.push(Binding { view, ..*binding });
-    }
-    // SAFETY: the copies have the originals' sizes, and overlap only where those are the same.
-    unsafe { queue_in_parts(encoder, command, &staged)? };
-    (outputs(&staged).zip(outputs(bindings)))
-        .try_for_each(|(copy, original)| copy_checked(encoder, copy, original))
-        .map_err(|refusal| encoder.poison(outputs(bindings), refusal))
-}
-
-fn outputs<'a>(bindings: &[Binding<'a>]) -> impl Iterator<Item = &'a View> {
-    bindings.iter().filter(|binding| binding.buffer.access.writes()).map(|binding| binding.view)
 }

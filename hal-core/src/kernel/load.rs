@@ -1,99 +1,102 @@
-//! Choosing a module's code for a device, building it, and placing its variables.
+//! Loading a module: its kernels get their code, and its variables their memory.
 
 use std::sync::Arc;
 
-use super::module::ModuleHandle;
+use super::build::{check_constants, check_limits};
+use super::choose::{Found, Purpose, Search};
+use super::module::{ModuleHandle, Runners};
 use crate::alloc::AllocOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Buffer, allocate};
-use crate::native::{CompiledKernel, Module};
 use crate::ops::host_transfer::write;
 use crate::ops::synchronize::blocking;
-use crate::properties::{Feature, Limits};
-use crate::resource::{BuiltModule, DeviceHandle};
-use crate::source::{Code, ModuleSource, Signature, Variable};
+use crate::resource::{DeviceHandle, SharedBuild};
+use crate::source::{ModuleSource, Variable, Way};
+use crate::switch::is_switched_on;
 
 pub(crate) fn load(device: &DeviceHandle, source: &ModuleSource) -> Result<ModuleHandle> {
-    let context = |error: Error| error.context(format_args!("module {:?}", source.name()));
-    load_unlabelled(device, source).map_err(|error| device.state().observe(context(error)))
+    load_unlabelled(device, source).map_err(|error| device.state().observe(name_in(source, error)))
+}
+
+pub(crate) fn ways(device: &DeviceHandle, source: &ModuleSource, kernel: &str) -> Vec<Way> {
+    let exists = source.signatures().iter().any(|signature| signature.name() == kernel);
+    if exists { Search::new(source, Purpose::Load).ways(device, kernel) } else { Vec::new() }
 }
 
 fn load_unlabelled(device: &DeviceHandle, source: &ModuleSource) -> Result<ModuleHandle> {
     device.state().check()?;
     source.validate()?;
-    source
-        .signatures()
-        .iter()
-        .try_for_each(|signature| check_limits(signature, device.limits()))?;
-    if source.constants().next().is_some() && !device.capabilities().has(Feature::Constants) {
-        return Err(Error::unsupported("the device cannot specialise modules"));
+    let is_checked = source.choices.checked.unwrap_or_else(|| is_switched_on("HAL_CHECKED"));
+    let source = source.clone().checked(is_checked);
+    let (search, signatures) = (Search::new(&source, Purpose::Load), source.signatures());
+    if !source.chooses_by_kernel() && search.all_candidates(device).is_empty() {
+        signatures.iter().try_for_each(|signature| check_limits(signature, device.limits()))?;
+        return Err(no_way(device, &source));
     }
-    let code = device.formats().iter().find_map(|format| source.code_in(*format));
-    let code = code.ok_or_else(|| {
-        let formats: Vec<_> = device.formats().iter().map(|format| format.name()).collect();
-        Error::unsupported(format!("it has no code in the device's formats {formats:?}"))
-    })?;
-    // Variables that live in the code would be shared along with it.
-    let has_native_variables =
-        !source.variables().is_empty() && device.capabilities().is_native(Feature::DeviceVariables);
-    let built = if has_native_variables {
-        build(device, source, code)?.into()
-    } else {
-        let key = source.narrowed_to(code.format());
-        device.0.modules.get_or_build(key, || build(device, source, code))?
-    };
-    let native = Some(&*built.native).filter(|_| has_native_variables);
-    let variables = source
-        .variables()
-        .iter()
-        .map(|variable| Ok((variable.name.clone(), place_variable(device, variable, native)?)));
+    let Found { runners, variable_owners } = search.run(device, signatures)?;
+    if runners.is_empty() && !signatures.is_empty() {
+        return Err(no_way(device, &source));
+    }
+    let mut runners: Runners = (runners.into_iter())
+        .map(|runner| (runner.signature.name().to_owned(), Ok(Arc::new(runner))))
+        .collect();
+    for name in signatures.iter().map(|signature| signature.name()) {
+        if !runners.contains_key(name) {
+            let error = no_way(device, &source).context(format_args!("kernel `{name}`"));
+            runners.insert(name.to_owned(), Err(name_in(&source, error)));
+        }
+    }
+    let variables = source.variables().iter().map(|variable| {
+        Ok((variable.name.clone(), place_variable(device, variable, &variable_owners)?))
+    });
     let variables = variables.collect::<Result<_>>()?;
-    Ok(ModuleHandle::new(device, source.name(), built, variables))
+    Ok(ModuleHandle::new(device, source, runners, variables))
 }
 
-fn build(device: &DeviceHandle, source: &ModuleSource, code: &Code) -> Result<Arc<BuiltModule>> {
-    tracing::debug!(module = source.name(), format = code.format().name(), "building");
-    let native: Arc<dyn Module> = device.0.native.load(source, code)?.into();
-    let kernels = source.signatures().iter().map(|signature| {
-        Ok(Arc::new(CompiledKernel {
-            native: native.kernel(signature)?,
-            signature: signature.clone(),
-        }))
-    });
-    let kernels = kernels.collect::<Result<_>>()?;
-    Ok(Arc::new(BuiltModule::new(kernels, native, Arc::clone(device.state()))))
+fn name_in(source: &ModuleSource, error: Error) -> Error {
+    error.context(format_args!("module {:?}", source.name()))
+}
+
+/// Why a kernel got no code.
+#[cold]
+fn no_way(device: &DeviceHandle, source: &ModuleSource) -> Error {
+    if let Err(error) = check_constants(device, source) {
+        return error;
+    }
+    let formats: Vec<_> = device.formats().iter().map(|format| format.name()).collect();
+    let (choices, mut message) =
+        (&source.choices, format!("it has no code in the device's formats {formats:?}"));
+    if let Some(only) = choices.only {
+        message = format!("it has no code for the {only} way, which it forces");
+    } else if !choices.refused.is_empty() {
+        let refused: Vec<_> = choices.refused.iter().map(|way| way.name()).collect();
+        message += &format!(" or elsewhere, but for the ways {refused:?} that it refuses");
+    } else if choices.fallback.is_some() {
+        message += ", and none that its fallback host runs";
+    }
+    if choices.fallback.is_none() && source.all_code().iter().any(|code| code.format().is_wgsl()) {
+        message += "; `ModuleSource::fallback` lets the host run its WGSL";
+    }
+    Error::unsupported(message)
 }
 
 fn place_variable(
     device: &DeviceHandle,
     variable: &Variable,
-    native: Option<&dyn Module>,
+    owners: &[Arc<SharedBuild>],
 ) -> Result<Buffer<u8>> {
     let Variable { name, initial } = variable;
-    let buffer = match native.map(|module| module.variable(name)).transpose()?.flatten() {
-        Some(segment) if segment.size() != initial.len() => {
-            let (found, declared) = (segment.size(), initial.len());
-            let message = format!("variable `{name}` has {found} bytes, not {declared}");
-            return Err(Error::new(ErrorKind::Compile, message));
+    let mismatch = |message| Error::new(ErrorKind::Compile, format!("variable `{name}` {message}"));
+    let mut segments = owners.iter().filter_map(|built| built.native.variable(name).transpose());
+    let buffer = match (segments.next().transpose()?, segments.next().transpose()?) {
+        (Some(_), Some(_)) => return Err(mismatch("lives in two pieces of code".into())),
+        (Some(segment), _) if segment.size() != initial.len() => {
+            return Err(mismatch(format!("has {} bytes, not {}", segment.size(), initial.len())));
         }
         // SAFETY: the segment is from one of this device's modules.
-        Some(segment) => unsafe { allocate::wrap_segment(device, segment)? },
-        None => allocate::on_device(device, initial.len(), &AllocOptions::new())?,
+        (Some(segment), _) => unsafe { allocate::wrap_segment(device, segment)? },
+        (None, _) => allocate::on_device(device, initial.len(), &AllocOptions::new())?,
     };
     blocking(device, |stream| write(stream, initial, &buffer.view))?;
     Ok(buffer.with_label(name.as_str()))
-}
-
-fn check_limits(signature: &Signature, limits: &Limits) -> Result<()> {
-    let figures = [
-        ("buffers", signature.buffers().count(), limits.max_buffers),
-        ("by-value bytes", signature.value_bytes(), limits.max_value_bytes),
-    ];
-    match figures.into_iter().find(|(_, count, limit)| count > limit) {
-        Some((what, count, limit)) => {
-            let what = format_args!("the number of {what} of kernel `{}`", signature.name());
-            Err(Error::too_large(what, count as u64, limit as u64))
-        }
-        None => Ok(()),
-    }
 }

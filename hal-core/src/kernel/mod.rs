@@ -2,12 +2,21 @@
 
 mod args;
 mod bind;
+mod build;
+mod checked;
+mod choose;
+mod fallback;
 mod grid;
 mod launch;
+mod library;
 mod load;
 mod module;
+mod runner;
+mod staging;
+mod uniform;
 
 pub use args::{Arg, Args, AsArg, Value};
 pub(crate) use launch::{check_is_safe, launch};
-pub(crate) use load::load;
+pub use library::LibraryCall;
+pub(crate) use load::{load, ways};
 pub use module::{KernelHandle, ModuleHandle};

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use rustc_hash::FxHashMap;
 
+use super::runner::Runner;
+use super::uniform;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Buffer;
-use crate::native::CompiledKernel;
-use crate::resource::{DeviceHandle, SharedBuild};
-use crate::source::Signature;
+use crate::resource::DeviceHandle;
+use crate::source::{ModuleSource, Signature, Way};
 
 /// A module on one device. Its variables are its own, and its code is shared with other loads.
 #[derive(Clone)]
@@ -19,29 +20,33 @@ pub struct ModuleHandle(Arc<LoadedModule>);
 /// A kernel of a loaded module. Arguments come with each launch, so any threads can use it at once.
 #[derive(Clone)]
 pub struct KernelHandle {
-    pub(super) compiled: Arc<CompiledKernel>,
-    // Declared after `compiled`, so that the backend's module is dropped after its kernel.
+    pub(super) runner: Arc<Runner>,
     module: ModuleHandle,
-    pub(super) max_group_items: u32,
-    pub(super) max_shared_bytes: usize,
 }
 
+/// A module's kernels by name. One that the device has no way to run has the reason instead.
+pub(super) type Runners = FxHashMap<String, Result<Arc<Runner>>>;
+
 struct LoadedModule {
-    name: String,
+    /// Kept for variants of the kernels. It says whether they are checked.
+    source: ModuleSource,
     variables: FxHashMap<String, Buffer<u8>>,
-    built: SharedBuild,
+    runners: Runners,
     device: DeviceHandle,
 }
 
 impl ModuleHandle {
     pub(super) fn new(
         device: &DeviceHandle,
-        name: &str,
-        built: SharedBuild,
+        source: ModuleSource,
+        runners: Runners,
         variables: FxHashMap<String, Buffer<u8>>,
     ) -> Self {
-        let (name, device) = (name.to_owned(), device.clone());
-        Self(Arc::new(LoadedModule { name, variables, built, device }))
+        Self(Arc::new(LoadedModule { source, variables, runners, device: device.clone() }))
+    }
+
+    pub(super) fn source(&self) -> &ModuleSource {
+        &self.0.source
     }
 
     /// The device that it is loaded on.
@@ -51,20 +56,9 @@ impl ModuleHandle {
 
     /// The kernel of that name.
     pub fn kernel(&self, name: &str) -> Result<KernelHandle> {
-        let (built, limits) = (&self.0.built, self.device().limits());
-        let names = built.kernels.iter().map(|kernel| kernel.signature.name());
-        let compiled = built.kernel(name).ok_or_else(|| self.not_found("kernel", name, names))?;
-        let native = &compiled.native;
-        Ok(KernelHandle {
-            module: self.clone(),
-            compiled: Arc::clone(compiled),
-            max_group_items: limits
-                .max_group_items
-                .min(native.max_group_items().unwrap_or(u32::MAX)),
-            max_shared_bytes: limits
-                .max_shared_bytes
-                .min(native.max_shared_bytes().unwrap_or(usize::MAX)),
-        })
+        let names = self.source().signatures().iter().map(Signature::name);
+        let runner = self.0.runners.get(name).ok_or_else(|| self.not_found("kernel", name, names));
+        Ok(KernelHandle { runner: runner?.clone()?, module: self.clone() })
     }
 
     /// A buffer over the variable of that name, for its size and for copies to and from any part.
@@ -90,7 +84,7 @@ impl ModuleHandle {
         let mut listed: Vec<_> = known.by_ref().take(LISTED).collect();
         listed.sort_unstable();
         let mut message =
-            format!("module {:?} has no {what} {name:?}, only {listed:?}", self.0.name);
+            format!("module {:?} has no {what} {name:?}, only {listed:?}", self.source().name());
         if known.len() > 0 {
             message += &format!(" and {} more", known.len());
         }
@@ -102,7 +96,7 @@ impl KernelHandle {
     /// The kernel's name and parameters.
     #[inline]
     pub fn signature(&self) -> &Signature {
-        &self.compiled.signature
+        &self.runner.signature
     }
 
     /// The loaded module that it belongs to.
@@ -111,20 +105,53 @@ impl KernelHandle {
         &self.module
     }
 
+    /// Where its code comes from.
+    pub fn way(&self) -> Way {
+        self.runner.way
+    }
+
+    /// Whether launching it is `unsafe`: its signature is [marked](Signature::unchecked) so, and
+    /// the code that was chosen is not WGSL.
+    #[inline]
+    pub fn is_unchecked(&self) -> bool {
+        self.runner.is_unchecked
+    }
+
+    /// The only group size that it works with, if its signature or its code fixes one.
+    pub fn fixed_group_size(&self) -> Option<[u32; 3]> {
+        self.runner.group_size
+    }
+
     /// The most items in a group of this kernel.
     pub fn max_group_items(&self) -> u32 {
-        self.max_group_items
+        self.runner.limits.max_group_items
     }
 
     /// The most shared bytes that a launch of this kernel can ask for.
     pub fn max_shared_bytes(&self) -> usize {
-        self.max_shared_bytes
+        self.runner.limits.max_shared_bytes
+    }
+
+    /// The most items on each axis of this kernel's grid.
+    pub fn max_items(&self) -> u64 {
+        self.runner.limits.max_items
+    }
+
+    /// The most bytes in a view that is bound to this kernel.
+    pub fn max_binding(&self) -> usize {
+        self.runner.limits.max_binding
+    }
+
+    /// Builds the code for launches that pass buffers for exactly these
+    /// [uniforms](Signature::uniform). The first such launch would otherwise build it.
+    pub fn prepare_uniform_buffers(&self, names: &[&str]) -> Result<()> {
+        uniform::prepare(self, names).map_err(|error| self.runner.name_in(error))
     }
 }
 
 impl fmt::Debug for ModuleHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Module({:?} on {})", self.0.name, self.device().info().id())
+        write!(f, "Module({:?} on {})", self.source().name(), self.device().info().id())
     }
 }
 

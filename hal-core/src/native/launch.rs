@@ -84,7 +84,8 @@ impl Launch {
     }
 
     /// One entry for each buffer or variable of the signature: `None` if absent or empty. Each
-    /// span holds whole elements and is aligned for them, and no more than that.
+    /// span holds whole elements and is aligned for them, and no more than that, unless the kernel
+    /// asks for a [shape](Kernel::view_shape).
     #[inline]
     pub fn buffers(&self) -> &[Option<Span>] {
         &self.buffers

@@ -45,4 +45,71 @@ pub trait Kernel: Any + Send + Sync {
     fn max_shared_bytes(&self) -> Option<usize> {
         None
     }
+
+    /// The group size that the code fixes, such as through an override. It then counts as the
+    /// signature's fixed size.
+    fn group_size(&self) -> Option<[u32; 3]> {
+        None
+    }
+
+    /// The items on each axis of a grid, where this kernel allows fewer than the device.
+    fn max_items(&self) -> Option<u64> {
+        None
+    }
+
+    /// The bytes of one view, where this kernel allows fewer than the device.
+    fn max_binding(&self) -> Option<usize> {
+        None
+    }
+
+    /// What the view at that position among the buffers must look like, if whole, aligned elements
+    /// are not enough.
+    fn view_shape(&self, buffer: usize) -> Option<ViewShape> {
+        let _ = buffer;
+        None
+    }
+
+    /// The access that a number in the [report buffer](Signature::report_buffer) stands for.
+    fn access_site(&self, site: u32) -> Option<AccessSite> {
+        let _ = site;
+        None
+    }
+}
+
+/// The views that a [`Kernel`] can bind in place. For any other, `hal-core` gives it a copy that
+/// is padded with zeros, in a span that includes the padding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ViewShape {
+    /// The view starts at a multiple of this many bytes.
+    pub align: usize,
+    /// Its size is a multiple of this many bytes.
+    pub multiple: usize,
+}
+
+impl ViewShape {
+    /// Both figures are rounded up to a power of two, and can be at most 64.
+    pub fn new(align: usize, multiple: usize) -> Self {
+        let [align, multiple] = [align, multiple].map(|bytes| bytes.min(64).next_power_of_two());
+        Self { align, multiple }
+    }
+}
+
+/// The place in a kernel's source at which it indexes a variable.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct AccessSite {
+    /// The variable's name.
+    pub variable: String,
+    /// The source's name.
+    pub file: String,
+    /// The line, counted from 1.
+    pub line: u32,
+}
+
+impl AccessSite {
+    /// The three facts.
+    pub fn new(variable: &str, file: &str, line: u32) -> Self {
+        Self { variable: variable.to_owned(), file: file.to_owned(), line }
+    }
 }

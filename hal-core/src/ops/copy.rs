@@ -41,7 +41,7 @@ pub(crate) fn copy_checked(encoder: &impl Encoder, src: &View, dst: &View) -> Re
             let uses = copy_uses(device, src, dst, Direction::HostToHost);
             // SAFETY: the uses cover both spans, and so keep them alive and the task's alone when
             // it runs. They are host memory of one size, and do not overlap.
-            unsafe { encoder.host_task(&uses, move || memcpy(from, to)) }
+            unsafe { encoder.host_task("host copy", &uses, move || memcpy(from, to)) }
         }
     }
 }
@@ -96,7 +96,7 @@ fn copy_across_devices<E: Encoder>(encoder: &E, src: &View, dst: &View) -> Resul
     }
 
     let encoder_for = |view: &View, reach| match reach {
-        Reach::Remote => encoder.peer(view.device()).map(Some),
+        Reach::Remote => encoder.peer(view.device(), "copies").map(Some),
         Reach::Local => Ok(Some(encoder.clone())),
         Reach::Host | Reach::Unpinned => Ok(None),
     };
@@ -138,9 +138,10 @@ fn relay<E: Encoder>(
 
 /// # Safety
 /// The spans are alive, have one size and do not overlap, and nothing conflicts with the copy.
-unsafe fn memcpy(src: Span, dst: Span) {
+unsafe fn memcpy(src: Span, dst: Span) -> Result<()> {
     if let (Some(from), Some(to)) = (src.host_ptr(), dst.host_ptr()) {
         // SAFETY: the caller's promise.
         unsafe { std::ptr::copy_nonoverlapping(from, to, src.size()) }
     }
+    Ok(())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::native::{Command, Stream, Transfer};
-use crate::resource::{DeviceHandle, View};
+use crate::resource::{DeviceHandle, StreamHandle, View};
 use crate::schedule::{TimedEvent, Timepoint, Use};
 
 /// Takes validated, lowered work, in order. Operations are written once against this trait, and
@@ -39,11 +39,17 @@ pub(crate) trait Encoder: Clone + PartialEq {
     unsafe fn blocking_copy(&self, uses: &[Use], copy: Transfer) -> Result<()>;
 
     /// Adds a task that runs on the host once earlier work and its conflicts have ended. It is
-    /// skipped if that work, or anything that it reads, has failed.
+    /// skipped if that work, or anything that it reads, has failed. Its own error fails it as a
+    /// command's would. A trace shows it as `name`.
     ///
     /// # Safety
     /// `uses` covers all the tracked memory that the task touches.
-    unsafe fn host_task(&self, uses: &[Use], task: impl FnOnce() + Send + 'static) -> Result<()>;
+    unsafe fn host_task(
+        &self,
+        name: &'static str,
+        uses: &[Use],
+        task: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Result<()>;
 
     /// Whether [`Self::command_and_wait`] may be called now.
     fn can_wait(&self) -> bool;
@@ -83,8 +89,12 @@ pub(crate) trait Encoder: Clone + PartialEq {
     /// The place of the last piece of work so far.
     fn tail(&self) -> Timepoint;
 
-    /// This encoder's helper on another device, for the part of a copy that runs there.
-    fn peer(&self, device: &DeviceHandle) -> Result<Self>;
+    /// This encoder's helper on another device, for the part of an operation that runs there.
+    /// `purpose` labels a new one.
+    fn peer(&self, device: &DeviceHandle, purpose: &str) -> Result<Self>;
+
+    /// The stream on which the user's own code can queue work in this encoder's order.
+    fn stream(&self) -> Result<&StreamHandle>;
 
     /// Makes `written` failed results, after an operation was refused with some of its commands
     /// already added. Nobody then reads a mix of old and new bytes as good. Returns `refusal`.

@@ -44,8 +44,13 @@ impl Encoder for StreamHandle {
         unsafe { enqueue::step(self.timeline(), uses, Step::BlockingCopy(copy)) }.map(drop)
     }
 
-    unsafe fn host_task(&self, uses: &[Use], task: impl FnOnce() + Send + 'static) -> Result<()> {
-        let step = Step::Host(Box::new(move |before| before.map(|()| task())));
+    unsafe fn host_task(
+        &self,
+        name: &'static str,
+        uses: &[Use],
+        task: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let step = Step::Host(name, Box::new(move |before| before.and_then(|()| task())));
         // SAFETY: the caller's promise.
         unsafe { enqueue::step(self.timeline(), uses, step) }.map(drop)
     }
@@ -76,7 +81,7 @@ impl Encoder for StreamHandle {
         &self,
         callback: impl FnOnce(Result<()>) -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        self.timeline().enqueue_observer(Step::Host(Box::new(callback))).map(drop)
+        self.timeline().enqueue_observer(Step::Host("callback", Box::new(callback))).map(drop)
     }
 
     fn add_event(&self, timed: Option<Arc<TimedEvent>>) -> Result<Timepoint> {
@@ -91,16 +96,20 @@ impl Encoder for StreamHandle {
         self.timeline().tail()
     }
 
-    fn peer(&self, device: &DeviceHandle) -> Result<Self> {
+    fn peer(&self, device: &DeviceHandle, purpose: &str) -> Result<Self> {
         let mut peers = self.0.peers.lock();
         if let Some(known) = peers.iter().find(|stream| stream.device() == device) {
             return Ok(known.clone());
         }
-        let label = format!("copies for {}", self.device().info().id());
+        let label = format!("{purpose} for {}", self.device().info().id());
         let peer = Self::create(device, &StreamOptions::new().label(label))?;
         peer.timeline().hide();
         peers.push(peer.clone());
         Ok(peer)
+    }
+
+    fn stream(&self) -> Result<&StreamHandle> {
+        Ok(self)
     }
 
     /// A timeline of its own takes the failure, which leaves this stream free to try again.

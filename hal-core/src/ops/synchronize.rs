@@ -52,11 +52,13 @@ pub(crate) fn limit_launches(
     }
     let state = device.state();
     state.check()?;
-    match device.0.native.set_operation_timeout(limit) {
+    let granted = match device.0.native.set_operation_timeout(limit) {
         Err(error) if error.kind() == ErrorKind::Unsupported => {
             state.set_launch_limit(limit);
-            Ok(GrantedTimeout::new(state.launch_limit(), TimeoutScope::Device))
+            GrantedTimeout::new(state.launch_limit(), TimeoutScope::Device)
         }
-        granted => granted,
-    }
+        granted => granted?,
+    };
+    device.0.fallback_hosts.set_launch_limit(granted.limit);
+    Ok(granted)
 }

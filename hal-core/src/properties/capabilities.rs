@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::error::Error;
+
 /// How a device provides a [`Feature`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Support {
@@ -108,6 +110,27 @@ features! {
     NonFiniteFloats = "non_finite_floats", emulable: false;
     /// Kernels keep subnormal `f32` values rather than flush them to zero.
     Subnormals = "subnormals", emulable: false;
+    /// WGSL's subgroup functions.
+    Subgroups = "subgroups", emulable: false;
+    /// Atomic operations on `f32` in WGSL.
+    FloatAtomics = "float_atomics", emulable: false;
+    /// Atomic operations on 64-bit integers in WGSL.
+    I64Atomics = "i64_atomics", emulable: false;
+}
+
+impl Error {
+    /// Sets [`Self::feature`].
+    pub fn with_feature(self, feature: Feature) -> Self {
+        self.with_feature_name(feature.name())
+    }
+
+    /// The feature that a kernel needs and the device lacks. A kernel that lacks only
+    /// [`Feature::F16`] runs on its module's [fallback](crate::ModuleSource::fallback) instead, so
+    /// a backend reports any other missing feature first.
+    pub fn feature(&self) -> Option<Feature> {
+        let name = self.feature_name()?;
+        Feature::ALL.iter().copied().find(|feature| feature.name() == name)
+    }
 }
 
 /// What a fault in queued work takes with it.

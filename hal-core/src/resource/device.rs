@@ -5,6 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Weak};
 
+use super::fallback_hosts::FallbackHosts;
 use super::heaps::{ALLOCATED_KINDS, DeviceHeaps};
 use super::module_cache::ModuleCache;
 use super::stream::StreamInner;
@@ -15,6 +16,7 @@ use crate::properties::{Capabilities, Constraints, DeviceInfo, Limits, Propertie
 use crate::schedule::{DeviceState, Timeline};
 use crate::source::Format;
 use crate::sync::{Mutex, ProcessLocal, WeakList, rank};
+use crate::trace::SlowPaths;
 
 /// An open device. Clones are equal and share everything. The device closes once they, its
 /// streams, its buffers and its modules are all dropped.
@@ -37,6 +39,8 @@ pub(crate) struct DeviceInner {
     state: Arc<DeviceState>,
     heaps: ProcessLocal<DeviceHeaps>,
     pub(crate) modules: ProcessLocal<ModuleCache>,
+    pub(crate) fallback_hosts: ProcessLocal<FallbackHosts>,
+    pub(crate) slow_paths: Arc<SlowPaths>,
     /// The streams that hold a staging chunk.
     pub(crate) staging_streams: WeakList<StreamInner>,
     /// Idle streams for blocking calls. Handles would keep the device open forever.
@@ -54,6 +58,11 @@ impl Drop for DeviceInner {
 impl DeviceHandle {
     /// Puts the safe layer over a backend's device.
     pub fn new(native: Arc<dyn Device>) -> Result<Self> {
+        Self::open(native, None)
+    }
+
+    /// The slow paths of a fallback host count as those of its `owner`.
+    pub(super) fn open(native: Arc<dyn Device>, owner: Option<&Self>) -> Result<Self> {
         let mut properties = native.properties().clone();
         let Properties { limits, constraints, .. } = &properties;
         let alignments = [limits.alignment, constraints.granule, constraints.copy_alignment];
@@ -63,7 +72,12 @@ impl DeviceHandle {
         properties.capabilities.add_emulations();
         let state = DeviceState::new(&properties);
         tracing::debug!(device = properties.info.id(), name = properties.info.name, "opened");
-        let (heaps, mut accounts) = (DeviceHeaps::new(&native, &state)?, Accounts::default());
+        let slow_paths = match owner {
+            Some(owner) => Arc::clone(&owner.0.slow_paths),
+            None => Arc::new(SlowPaths::new(state.trace.map(|trace| (trace, state.id.0)))),
+        };
+        let (heaps, mut accounts) =
+            (DeviceHeaps::new(&native, &state)?, Accounts::new(&slow_paths));
         for kind in ALLOCATED_KINDS {
             accounts.add(kind, &heaps.driver(kind)?.reserved, heaps.pool(kind)?);
         }
@@ -72,6 +86,8 @@ impl DeviceHandle {
         Ok(Self(Arc::new(DeviceInner {
             heaps: ProcessLocal::new(heaps),
             modules: ProcessLocal::new(ModuleCache::default()),
+            fallback_hosts: ProcessLocal::new(FallbackHosts::default()),
+            slow_paths,
             staging_streams: WeakList::default(),
             idle_streams: Mutex::default(),
             properties,

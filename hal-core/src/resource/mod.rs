@@ -7,6 +7,7 @@
 
 mod allocation;
 mod device;
+mod fallback_hosts;
 mod heaps;
 mod memory_source;
 mod module_cache;
@@ -16,6 +17,7 @@ mod view;
 
 pub(crate) use allocation::Allocation;
 pub use device::{DeviceHandle, WeakDevice};
+pub(crate) use fallback_hosts::Fallback;
 pub(crate) use heaps::{ALL_KINDS, ALLOCATED_KINDS, DeviceHeaps};
 pub(crate) use memory_source::MemorySource;
 pub(crate) use module_cache::{BuiltModule, SharedBuild};

@@ -9,9 +9,7 @@ use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::native::{CompiledKernel, Module};
 use crate::schedule::DeviceState;
 use crate::source::ModuleSource;
@@ -23,26 +21,10 @@ const MAX_UNUSED: usize = 1024;
 /// A backend's module and its kernels.
 pub(crate) struct BuiltModule {
     pub(crate) kernels: Vec<Arc<CompiledKernel>>,
+    /// The kernels that need 16-bit floats, which the device lacks, as the backend refused them.
+    pub(crate) refused: Vec<Error>,
     pub(crate) native: Arc<dyn Module>,
     pub(crate) device_state: Arc<DeviceState>,
-    /// Where each name is among the kernels.
-    positions: FxHashMap<Box<str>, usize>,
-}
-
-impl BuiltModule {
-    pub(crate) fn new(
-        kernels: Vec<Arc<CompiledKernel>>,
-        native: Arc<dyn Module>,
-        device_state: Arc<DeviceState>,
-    ) -> Self {
-        let positions =
-            kernels.iter().map(|kernel| kernel.signature.name().into()).zip(0..).collect();
-        Self { kernels, native, device_state, positions }
-    }
-
-    pub(crate) fn kernel(&self, name: &str) -> Option<&Arc<CompiledKernel>> {
-        self.positions.get(name).map(|&position| &self.kernels[position])
-    }
 }
 
 impl Drop for BuiltModule {

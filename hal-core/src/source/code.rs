@@ -1,6 +1,7 @@
 //! A module's kernels in one format.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -14,8 +15,11 @@ impl Format {
     pub const RUST: Self = Self("rust");
     /// OpenCL C source.
     pub const OPENCL_C: Self = Self("opencl-c");
-    /// WGSL source.
+    /// Source in this layer's dialect of WGSL, whose signatures are written by hand.
     pub const WGSL: Self = Self("wgsl");
+    /// WGSL as written for wgpu or a browser. A device that lists it must also support
+    /// [checked mode](crate::Signature::report_buffer), for both forms of WGSL.
+    pub const STANDARD_WGSL: Self = Self("standard-wgsl");
     /// An object compiled for one Ascend product.
     pub const ASCEND_BINARY: Self = Self("ascend-binary");
 
@@ -27,6 +31,10 @@ impl Format {
     /// The format's name.
     pub fn name(self) -> &'static str {
         self.0
+    }
+
+    pub(crate) fn is_wgsl(self) -> bool {
+        self == Self::WGSL || self == Self::STANDARD_WGSL
     }
 }
 
@@ -41,6 +49,8 @@ impl fmt::Display for Format {
 pub struct Code {
     format: Format,
     payload: Payload,
+    /// The kernels that it holds, if that is known.
+    kernels: Option<Arc<BTreeSet<String>>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -49,8 +59,19 @@ enum Payload {
     Object(ByIdentity),
 }
 
-#[derive(Clone)]
-struct ByIdentity(Arc<dyn Any + Send + Sync>);
+/// An object that equals only its own clones.
+#[derive(Clone, Debug)]
+pub(crate) struct ByIdentity(Arc<dyn Any + Send + Sync>);
+
+impl ByIdentity {
+    pub(crate) fn new(object: impl Any + Send + Sync) -> Self {
+        Self(Arc::new(object))
+    }
+
+    pub(crate) fn get<T: Any>(&self) -> Option<&T> {
+        self.0.downcast_ref()
+    }
+}
 
 impl PartialEq for ByIdentity {
     fn eq(&self, other: &Self) -> bool {
@@ -68,13 +89,31 @@ impl Hash for ByIdentity {
 
 impl Code {
     pub(super) fn from_bytes(format: Format, bytes: &[u8]) -> Self {
-        Self { format, payload: Payload::Bytes(bytes.into()) }
+        Self { format, payload: Payload::Bytes(bytes.into()), kernels: None }
     }
 
     /// Kernels held as a Rust value. This is safe, because the backend that accepts the value's
     /// type answers for what it does.
     pub fn from_object(format: Format, object: impl Any + Send + Sync) -> Self {
-        Self { format, payload: Payload::Object(ByIdentity(Arc::new(object))) }
+        Self { format, payload: Payload::Object(ByIdentity::new(object)), kernels: None }
+    }
+
+    /// Says which kernels it holds, so that a module's others can take their code from elsewhere.
+    pub fn holding<'a>(self, kernels: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { kernels: Some(Arc::new(kernels.into_iter().map(str::to_owned).collect())), ..self }
+    }
+
+    pub(crate) fn kernels(&self) -> Option<&BTreeSet<String>> {
+        self.kernels.as_deref()
+    }
+
+    pub(crate) fn holds(&self, kernel: &str) -> bool {
+        self.kernels().is_none_or(|kernels| kernels.contains(kernel))
+    }
+
+    /// Whether only its author's promise makes it sound.
+    pub(super) fn is_unchecked(&self) -> bool {
+        self.bytes().is_some() && !self.format.is_wgsl()
     }
 
     /// The format.
@@ -99,7 +138,7 @@ impl Code {
     pub fn object<T: Any>(&self) -> Option<&T> {
         match &self.payload {
             Payload::Bytes(_) => None,
-            Payload::Object(object) => object.0.downcast_ref(),
+            Payload::Object(object) => object.get(),
         }
     }
 }

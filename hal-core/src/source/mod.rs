@@ -1,11 +1,23 @@
 //! Kernels as their author describes them, before any device is involved.
 
 mod code;
+mod constant;
+mod element;
 mod grid;
 mod module;
+mod name;
+mod param;
+mod scalar;
 mod signature;
+mod way;
 
+pub(crate) use code::ByIdentity;
 pub use code::{Code, Format};
+pub use constant::Constant;
+pub use element::Element;
 pub use grid::Grid;
-pub use module::{Constant, ModuleSource, Variable};
-pub use signature::{Access, BufferParam, Element, Param, ParamKind, Signature};
+pub use module::{ModuleSource, Variable};
+pub use param::{Access, BufferParam, Param, ParamKind};
+pub use scalar::Scalar;
+pub use signature::Signature;
+pub use way::Way;

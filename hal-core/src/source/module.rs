@@ -1,80 +1,16 @@
 //! The same kernels in one or more formats, with their constants and variables.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
 use super::code::{Code, Format};
-use super::signature::{Signature, is_identifier};
+use super::constant::Constant;
+use super::name::{check_names, is_identifier, is_override_name, is_wgsl_identifier};
+use super::signature::Signature;
+use super::way::Choices;
 use crate::error::{Error, Result};
-
-/// A value that is fixed when a module is built.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Constant {
-    /// A truth value.
-    Bool(bool),
-    /// An unsigned integer.
-    U32(u32),
-    /// A signed integer.
-    I32(i32),
-    /// A finite float.
-    F32(f32),
-}
-
-impl Constant {
-    /// The value's bits, with `true` as 1.
-    pub fn to_bits(self) -> u64 {
-        u64::from(match self {
-            Self::Bool(value) => value.into(),
-            Self::U32(value) => value,
-            Self::I32(value) => value.cast_unsigned(),
-            Self::F32(value) => value.to_bits(),
-        })
-    }
-
-    fn identity(&self) -> (std::mem::Discriminant<Self>, u64) {
-        (std::mem::discriminant(self), self.to_bits())
-    }
-}
-
-impl PartialEq for Constant {
-    fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
-    }
-}
-
-impl Eq for Constant {}
-
-impl Hash for Constant {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
-    }
-}
-
-macro_rules! constant_from {
-    ($($type:ty => $variant:ident),*) => {$(
-        impl From<$type> for Constant {
-            fn from(value: $type) -> Self {
-                Self::$variant(value)
-            }
-        }
-
-        impl TryFrom<Constant> for $type {
-            type Error = Error;
-
-            fn try_from(constant: Constant) -> Result<Self> {
-                match constant {
-                    Constant::$variant(value) => Ok(value),
-                    other => Err(Error::invalid(format!("{other:?} is no {}", stringify!($type)))),
-                }
-            }
-        }
-    )*};
-}
-constant_from!(bool => Bool, u32 => U32, i32 => I32, f32 => F32);
 
 /// Named device memory that belongs to one load of a module.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -86,7 +22,8 @@ pub struct Variable {
     pub initial: Arc<[u8]>,
 }
 
-/// Named kernels in one or more formats. A device loads the format that it runs.
+/// Named kernels in one or more formats. A device chooses the code for each, in the
+/// order of the [`Way`](crate::Way)s.
 ///
 /// ```
 /// use hal_core::{Format, ModuleSource, Signature};
@@ -103,7 +40,10 @@ pub struct ModuleSource {
     code: Vec<Code>,
     constants: BTreeMap<String, Constant>,
     variables: Vec<Variable>,
-    has_borrowed_code: bool,
+    pub(crate) choices: Choices,
+    /// It is a part of a module that has further code.
+    is_one_of_several: bool,
+    mistake: Option<String>,
 }
 
 impl ModuleSource {
@@ -115,7 +55,9 @@ impl ModuleSource {
             code: Vec::new(),
             constants: BTreeMap::new(),
             variables: Vec::new(),
-            has_borrowed_code: false,
+            choices: Choices::default(),
+            is_one_of_several: false,
+            mistake: None,
         }
     }
 
@@ -123,12 +65,20 @@ impl ModuleSource {
     pub fn code(mut self, code: impl Into<Code>) -> Self {
         let code = code.into();
         // Bytes can only have come from another module, whose author vouched for other signatures.
-        self.has_borrowed_code |= code.bytes().is_some() && code.format() != Format::WGSL;
+        if code.is_unchecked() {
+            self = self.mistaken("another module's unchecked code needs `unchecked_code`".into());
+        }
         self.put(code);
         self
     }
 
-    /// Adds WGSL source, whose accesses are bounds-checked when it runs.
+    /// Adds standard WGSL, as written for wgpu or a browser. `hal_runtime::wgsl` does this and
+    /// derives the signatures too.
+    pub fn standard_wgsl(self, source: &str) -> Self {
+        self.code(Code::from_bytes(Format::STANDARD_WGSL, source.as_bytes()))
+    }
+
+    /// Adds source in this layer's dialect of WGSL, whose accesses are bounds-checked when it runs.
     pub fn wgsl(self, source: &str) -> Self {
         self.code(Code::from_bytes(Format::WGSL, source.as_bytes()))
     }
@@ -151,6 +101,63 @@ impl ModuleSource {
     /// variables contain, since safe code can declare any of them and write to it.
     pub unsafe fn unchecked_code(mut self, format: Format, bytes: &[u8]) -> Self {
         self.put(Code::from_bytes(format, bytes));
+        self
+    }
+
+    /// Adds OpenCL C source that holds only the named kernels.
+    ///
+    /// # Safety
+    /// As for [`Self::unchecked_code`].
+    pub unsafe fn opencl_c_for(self, kernels: &[&str], source: &str) -> Self {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.unchecked_code_for(kernels, Format::OPENCL_C, source.as_bytes()) }
+    }
+
+    /// As [`Self::unchecked_code`], for code that holds only the named kernels. It takes the place
+    /// of earlier code in that format for those kernels alone.
+    ///
+    /// # Safety
+    /// As for [`Self::unchecked_code`].
+    pub unsafe fn unchecked_code_for(
+        mut self,
+        kernels: &[&str],
+        format: Format,
+        bytes: &[u8],
+    ) -> Self {
+        self.code.push(Code::from_bytes(format, bytes).holding(kernels.iter().copied()));
+        self
+    }
+
+    /// Changes one kernel's signature, to say what WGSL cannot. It must come before any unchecked
+    /// code or library for that kernel, whose author vouched for the signature as it was.
+    ///
+    /// ```
+    /// # use hal_core::{ModuleSource, Signature};
+    /// # let add = Signature::new("add").read_write::<f32>("out").read::<f32>("x").read::<f32>("bias");
+    /// # let derived = ModuleSource::new("sums", [add]);
+    /// let source = derived
+    ///     .refine("add", |add| add.write_only("out").in_place("out", "x").optional_named("bias"));
+    /// ```
+    pub fn refine(mut self, kernel: &str, change: impl FnOnce(Signature) -> Signature) -> Self {
+        let Some(index) = self.signatures.iter().position(|known| known.name() == kernel) else {
+            return self.mistaken(format!("it has no kernel {kernel:?} to refine"));
+        };
+        let is_vouched_for = self.choices.libraries.contains_key(kernel)
+            || self.code.iter().any(|code| code.is_unchecked() && code.holds(kernel));
+        if is_vouched_for {
+            let mistake = format!("kernel `{kernel}` must be refined before it gets tuned code");
+            return self.mistaken(mistake);
+        }
+        let refined = change(self.signatures[index].clone());
+        if refined.name() != kernel {
+            return self.mistaken(format!("refining kernel `{kernel}` must keep its name"));
+        }
+        Arc::make_mut(&mut self.signatures)[index] = refined;
+        self
+    }
+
+    fn mistaken(mut self, mistake: String) -> Self {
+        self.mistake.get_or_insert(mistake);
         self
     }
 
@@ -187,6 +194,12 @@ impl ModuleSource {
         self.code.iter().find(|code| code.format() == format)
     }
 
+    /// Whether the module has more than one piece of code, counting libraries. A constant that one
+    /// piece does not know may then be meant for another.
+    pub fn has_other_code(&self) -> bool {
+        self.is_one_of_several || self.code.len() + self.choices.libraries.len() > 1
+    }
+
     /// The constants, ordered by name.
     pub fn constants(&self) -> impl Iterator<Item = (&str, Constant)> {
         self.constants.iter().map(|(name, value)| (name.as_str(), *value))
@@ -197,18 +210,55 @@ impl ModuleSource {
         &self.variables
     }
 
-    /// The module with only what a build in `format` depends on.
-    pub(crate) fn narrowed_to(&self, format: Format) -> Self {
-        Self { code: self.code_in(format).cloned().into_iter().collect(), ..self.clone() }
+    /// All the code, in the order in which it was added.
+    pub(crate) fn all_code(&self) -> &[Code] {
+        &self.code
+    }
+
+    /// Whether each kernel gets its own choice of code. Without standard WGSL or a call that asks
+    /// for it, a module's kernels all come from one format, and one that is missing is an error.
+    pub(crate) fn chooses_by_kernel(&self) -> bool {
+        self.code_in(Format::STANDARD_WGSL).is_some()
+            || self.choices.are_made()
+            || self.code.iter().any(|code| code.bytes().is_some() && code.kernels().is_some())
+    }
+
+    /// The module as a backend gets it, to build `code` for these kernels.
+    pub(crate) fn part(&self, signatures: Arc<[Signature]>, code: &Code) -> Self {
+        let is_by_kernel = self.chooses_by_kernel();
+        let mut part = Self {
+            name: self.name.clone(),
+            signatures,
+            code: if is_by_kernel { vec![code.clone()] } else { self.code.clone() },
+            constants: self.constants.clone(),
+            variables: self.variables.clone(),
+            choices: Choices::default(),
+            is_one_of_several: is_by_kernel && self.has_other_code(),
+            mistake: None,
+        };
+        if code.is_unchecked() {
+            // Only WGSL can spell the others.
+            part.constants.retain(|name, _| is_identifier(name));
+        }
+        part
+    }
+
+    /// The module with only what a build of `code` depends on.
+    pub(crate) fn narrowed_to(&self, code: &Code) -> Self {
+        Self { code: vec![code.clone()], ..self.clone() }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        if self.has_borrowed_code {
-            return Err(Error::invalid("another module's unchecked code needs `unchecked_code`"));
+        if let Some(mistake) = &self.mistake {
+            return Err(Error::invalid(mistake));
         }
-        check_names("kernel", self.signatures.iter().map(Signature::name))?;
-        check_names("variable", self.variables.iter().map(|variable| variable.name.as_str()))?;
-        check_names("constant", self.constants().map(|(name, _)| name))?;
+        let is_standard = self.code_in(Format::STANDARD_WGSL).is_some();
+        let is_name = if is_standard { is_wgsl_identifier } else { is_identifier };
+        let is_constant = if is_standard { is_override_name } else { is_identifier };
+        check_names("kernel", self.signatures.iter().map(Signature::name), is_name)?;
+        check_names("variable", self.variables.iter().map(|known| known.name.as_str()), is_name)?;
+        check_names("constant", self.constants().map(|(name, _)| name), is_constant)?;
+        self.check_tuned_names()?;
         for (name, value) in self.constants() {
             if matches!(value, Constant::F32(float) if !float.is_finite()) {
                 return Err(Error::invalid(format!("constant `{name}` is not finite")));
@@ -220,7 +270,7 @@ impl ModuleSource {
             .map(|variable| (&variable.name, variable.initial.len()))
             .collect();
         for signature in self.signatures() {
-            signature.validate()?;
+            signature.validate(is_standard)?;
             for (_, param, _) in signature.buffers().filter(|(.., buffer)| buffer.variable) {
                 if sizes.get(&param.name).is_none_or(|size| size % param.element.size() != 0) {
                     return Err(Error::invalid(format!(
@@ -234,12 +284,25 @@ impl ModuleSource {
         }
         Ok(())
     }
-}
 
-fn check_names<'a>(what: &str, mut names: impl Iterator<Item = &'a str>) -> Result<()> {
-    let mut seen = HashSet::new();
-    match names.find(|name| !is_identifier(name) || !seen.insert(*name)) {
-        Some(name) => Err(Error::invalid(format!("{what} {name:?} is repeated or no identifier"))),
-        None => Ok(()),
+    /// A misspelt name would quietly leave its kernel with the portable code.
+    fn check_tuned_names(&self) -> Result<()> {
+        if !self.chooses_by_kernel() {
+            return Ok(());
+        }
+        let known: HashSet<_> = self.signatures.iter().map(Signature::name).collect();
+        let is_known = |name: &&String| known.contains(name.as_str());
+        let in_code = self.code.iter().filter_map(|code| {
+            let names = code.kernels()?;
+            // One set of Rust functions may serve several modules.
+            let is_shared = code.bytes().is_none() && names.iter().any(|name| is_known(&name));
+            (!is_shared).then_some(names)
+        });
+        match in_code.flatten().chain(self.choices.libraries.keys()).find(|name| !is_known(name)) {
+            Some(name) => {
+                Err(Error::invalid(format!("it has code for {name:?}, but no such kernel")))
+            }
+            None => Ok(()),
+        }
     }
 }

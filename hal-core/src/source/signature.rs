@@ -1,146 +1,13 @@
 //! A kernel's parameters, declared once for every format.
 
-use std::any::{TypeId, type_name};
 use std::collections::BTreeMap;
 
 use bytemuck::Pod;
 
+use super::element::Element;
+use super::name::{is_identifier, is_wgsl_identifier};
+use super::param::{Access, BufferParam, Param, ParamKind};
 use crate::error::{Error, Result};
-
-/// What work does with a range of memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Access {
-    /// Reads it.
-    Read,
-    /// Replaces it, so an earlier failure to write it no longer matters.
-    Write,
-    /// Reads and writes it, or writes only a part.
-    ReadWrite,
-}
-
-impl Access {
-    /// Whether the old contents matter.
-    pub fn reads(self) -> bool {
-        self != Self::Write
-    }
-
-    /// Whether the contents may change.
-    pub fn writes(self) -> bool {
-        self != Self::Read
-    }
-}
-
-/// The type of a buffer's elements or of a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Element {
-    size: usize,
-    align: usize,
-    rust: Option<RustType>,
-}
-
-/// The name is a function, because `type_name` cannot be called in a constant.
-#[derive(Clone, Copy, Debug)]
-struct RustType(TypeId, fn() -> &'static str);
-
-impl PartialEq for RustType {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl Eq for RustType {}
-
-impl std::hash::Hash for RustType {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.0.hash(state);
-    }
-}
-
-impl Element {
-    /// A Rust type. Only that type, or plain bytes, binds to it.
-    pub const fn of<T: Pod>() -> Self {
-        let rust = Some(RustType(TypeId::of::<T>(), type_name::<T>));
-        Self { size: size_of::<T>(), align: align_of::<T>(), rust }
-    }
-
-    /// A type known at run time. Any Rust type of that size binds to it.
-    pub fn opaque(size: usize, align: usize) -> Self {
-        Self { size, align, rust: None }
-    }
-
-    /// The size in bytes.
-    pub fn size(&self) -> usize {
-        self.size
-    }
-
-    /// The alignment in bytes.
-    pub fn align(&self) -> usize {
-        self.align
-    }
-
-    /// Whether this is the Rust type `T`.
-    #[inline]
-    pub fn is<T: 'static>(&self) -> bool {
-        self.rust.is_some_and(|rust| rust.0 == TypeId::of::<T>())
-    }
-
-    /// Whether a value of this type can stand where `declared` is expected.
-    #[inline]
-    pub fn fits(&self, declared: &Self) -> bool {
-        match (&self.rust, &declared.rust) {
-            (Some(given), Some(expected)) => given == expected,
-            _ => self.size == declared.size,
-        }
-    }
-}
-
-impl std::fmt::Display for Element {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.rust {
-            Some(RustType(_, name)) => f.write_str(name()),
-            None => write!(f, "a type of {} bytes", self.size),
-        }
-    }
-}
-
-/// One parameter of a kernel.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Param {
-    /// The name: an identifier, unique in its signature.
-    pub name: String,
-    /// The type of the value, or of the buffer's elements.
-    pub element: Element,
-    /// How it is passed.
-    pub kind: ParamKind,
-}
-
-/// How a parameter is passed.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum ParamKind {
-    /// As a range of memory.
-    Buffer(BufferParam),
-    /// By value.
-    Value {
-        /// Where it starts among the kernel's values, which are laid out as a C struct.
-        offset: usize,
-    },
-}
-
-/// The details of a parameter that is a range of memory.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct BufferParam {
-    /// What the kernel does with it.
-    pub access: Access,
-    /// The caller may leave it out, and the kernel then sees no elements.
-    pub optional: bool,
-    /// It is the module's variable of the same name, so the caller passes nothing for it.
-    pub variable: bool,
-    /// The position of the input that this output may be.
-    pub in_place_of: Option<usize>,
-}
 
 /// A kernel's name and parameters.
 ///
@@ -168,12 +35,15 @@ pub struct Signature {
     group_size: Option<[u32; 3]>,
     shared_memory: bool,
     unchecked: bool,
+    has_report: bool,
     mistake: Option<String>,
 }
 
 impl Signature {
     /// So many parameters are found by comparing their names, which spares most kernels an index.
     const SCANNED: usize = 32;
+    /// The by-value bytes that every device takes.
+    const PORTABLE_VALUE_BYTES: usize = 256;
 
     /// A kernel with no parameters yet.
     pub fn new(name: impl Into<String>) -> Self {
@@ -185,6 +55,7 @@ impl Signature {
             group_size: None,
             shared_memory: false,
             unchecked: false,
+            has_report: false,
             mistake: None,
         }
     }
@@ -206,13 +77,34 @@ impl Signature {
 
     /// Adds a buffer whose type and access are known at run time.
     pub fn buffer(self, name: &str, element: Element, access: Access) -> Self {
-        let buffer = BufferParam { access, optional: false, variable: false, in_place_of: None };
-        self.param(name, element, ParamKind::Buffer(buffer))
+        self.param(name, element, ParamKind::Buffer(BufferParam::new(access)))
+    }
+
+    /// Adds a buffer that starts with one `layout` and may be longer, as a WGSL struct with a
+    /// run-time array at its end does. A smaller view is refused.
+    pub fn block(self, name: &str, layout: Element, access: Access) -> Self {
+        let buffer = BufferParam { min_size: layout.size(), ..BufferParam::new(access) };
+        self.param(name, layout.unit(), ParamKind::Buffer(buffer))
+    }
+
+    /// Adds an input for which callers pass either a value or a buffer. The kernel gets it by
+    /// value while all its values fit in 256 bytes, and otherwise as a [`block`](Self::block).
+    pub fn uniform(self, name: &str, layout: Element) -> Self {
+        let end = self.next_offset(&layout).saturating_add(layout.size());
+        let mut signature = if end <= Self::PORTABLE_VALUE_BYTES {
+            self.value_of(name, layout)
+        } else {
+            self.block(name, layout, Access::Read)
+        };
+        if let Some(param) = signature.params.last_mut() {
+            param.uniform = Some(layout);
+        }
+        signature
     }
 
     /// Adds the module's [variable](crate::ModuleSource::variable) of that name.
     pub fn variable<T: Pod>(self, name: &str, access: Access) -> Self {
-        let buffer = BufferParam { access, optional: false, variable: true, in_place_of: None };
+        let buffer = BufferParam { variable: true, ..BufferParam::new(access) };
         self.param(name, Element::of::<T>(), ParamKind::Buffer(buffer))
     }
 
@@ -223,8 +115,8 @@ impl Signature {
 
     /// Adds a by-value parameter whose type is known at run time.
     pub fn value_of(mut self, name: &str, element: Element) -> Self {
-        let offset = self.value_bytes.checked_next_multiple_of(element.align).unwrap_or(usize::MAX);
-        self.value_bytes = offset.saturating_add(element.size);
+        let offset = self.next_offset(&element);
+        self.value_bytes = offset.saturating_add(element.size());
         self.param(name, element, ParamKind::Value { offset })
     }
 
@@ -233,6 +125,24 @@ impl Signature {
         match self.params.last_mut().map(|param| &mut param.kind) {
             Some(ParamKind::Buffer(buffer)) if !buffer.variable => buffer.optional = true,
             _ => return self.mistaken("`optional` must follow a buffer".into()),
+        }
+        self
+    }
+
+    /// Lets callers leave out the buffer of that name.
+    pub fn optional_named(mut self, name: &str) -> Self {
+        match self.buffer_mut(name) {
+            Some(buffer) if !buffer.variable => buffer.optional = true,
+            _ => return self.mistaken(format!("`{name}` must be a buffer to be optional")),
+        }
+        self
+    }
+
+    /// Says that the old contents of an output do not matter, which WGSL cannot say itself.
+    pub fn write_only(mut self, name: &str) -> Self {
+        match self.buffer_mut(name) {
+            Some(buffer) if buffer.access.writes() => buffer.access = Access::Write,
+            _ => return self.mistaken(format!("`{name}` must be an output to be write-only")),
         }
         self
     }
@@ -273,12 +183,46 @@ impl Signature {
     }
 
     /// Marks a kernel that stays in bounds only for some grids and arguments. It is launched by
-    /// [`launch_unchecked`](crate::StreamHandle::launch_unchecked) alone.
+    /// [`launch_unchecked`](crate::StreamHandle::launch_unchecked) alone, except where the code
+    /// that runs is its WGSL.
     pub fn unchecked(self) -> Self {
         Self { unchecked: true, ..self }
     }
 
-    fn position(&self, name: &str) -> Option<usize> {
+    /// The signature with the buffer in which checked code reports an access out of bounds.
+    pub(crate) fn with_report(&self) -> Self {
+        // WGSL reserves names that start with two underscores.
+        Self { has_report: true, ..self.clone().read_write::<u32>("__report") }
+    }
+
+    /// The signature with a buffer for each uniform at one of these positions.
+    pub(crate) fn with_uniform_buffers(&self, positions: &[usize]) -> Self {
+        let empty = Self { params: Vec::new(), positions: BTreeMap::new(), ..self.clone() };
+        let mut variant = Self { value_bytes: 0, ..empty };
+        for (position, Param { name, element, kind, uniform }) in self.params.iter().enumerate() {
+            variant = match kind {
+                ParamKind::Buffer(_) => variant.param(name, *element, kind.clone()),
+                _ if positions.contains(&position) => variant.block(name, *element, Access::Read),
+                ParamKind::Value { .. } => variant.value_of(name, *element),
+            };
+            variant.params[position].uniform = *uniform;
+        }
+        variant
+    }
+
+    fn next_offset(&self, element: &Element) -> usize {
+        self.value_bytes.checked_next_multiple_of(element.align()).unwrap_or(usize::MAX)
+    }
+
+    fn buffer_mut(&mut self, name: &str) -> Option<&mut BufferParam> {
+        let position = self.position(name)?;
+        match &mut self.params[position].kind {
+            ParamKind::Buffer(buffer) => Some(buffer),
+            ParamKind::Value { .. } => None,
+        }
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
         let scanned = self.params.iter().take(Self::SCANNED).position(|param| param.name == name);
         scanned.or_else(|| self.positions.get(name).copied())
     }
@@ -288,11 +232,11 @@ impl Signature {
         if self.params.len() >= Self::SCANNED {
             self.positions.insert(name.to_owned(), self.params.len());
         }
-        self.params.push(Param { name: name.to_owned(), element, kind });
-        let Element { size, align, .. } = element;
-        if is_repeated || !is_identifier(name) {
-            self.mistaken(format!("parameter name {name:?} is repeated or not an identifier"))
-        } else if size == 0 || !align.is_power_of_two() || size % align != 0 {
+        self.params.push(Param { name: name.to_owned(), element, kind, uniform: None });
+        let (size, align) = (element.size(), element.align());
+        if is_repeated || !is_wgsl_identifier(name) {
+            self.mistaken(bad_name(name))
+        } else if !element.is_valid() {
             self.mistaken(format!("`{name}` has size {size} and alignment {align}"))
         } else {
             self
@@ -337,21 +281,32 @@ impl Signature {
         self.shared_memory
     }
 
-    /// Whether launching it is `unsafe`.
+    /// Whether it is marked [`unchecked`](Self::unchecked). For a loaded kernel, ask
+    /// [`KernelHandle::is_unchecked`](crate::KernelHandle::is_unchecked).
     pub fn is_unchecked(&self) -> bool {
         self.unchecked
     }
 
-    pub(super) fn validate(&self) -> Result<()> {
-        match &self.mistake {
+    /// In [checked mode](crate::ModuleSource::checked), the position among the buffers of the
+    /// four `u32` words in which the kernel reports. Only a backend sees such a signature.
+    ///
+    /// The words are zero before the launch. The first access out of bounds changes word 0 from 0
+    /// to its [site](crate::backend::Kernel::access_site) plus 1 atomically. It then stores the
+    /// index, the length, and 1 if the index is signed.
+    pub fn report_buffer(&self) -> Option<usize> {
+        self.has_report.then(|| self.buffers().count() - 1)
+    }
+
+    pub(super) fn validate(&self, allows_unicode: bool) -> Result<()> {
+        let mut names = self.params.iter().map(|param| &param.name);
+        let unicode = names.find(|name| !allows_unicode && !is_identifier(name));
+        match self.mistake.clone().or_else(|| unicode.map(|name| bad_name(name))) {
             Some(mistake) => Err(Error::invalid(format!("kernel `{}`: {mistake}", self.name))),
             None => Ok(()),
         }
     }
 }
 
-/// Names end up in generated source, so they are held to what every format accepts.
-pub(super) fn is_identifier(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+fn bad_name(name: &str) -> String {
+    format!("parameter name {name:?} is repeated or not an identifier")
 }

@@ -92,6 +92,19 @@ impl Trace {
         );
     }
 
+    /// Marks this moment across all of a device's rows.
+    pub(crate) fn slow_path(&self, device: u64, name: &str, detail: &str) {
+        let (now, detail) = (Micros(self.now()), Quoted(detail));
+        self.add(
+            name,
+            TrackId { device, stream: 0 },
+            format_args!(
+                r#""ph":"i","s":"p","cat":"slow path","ts":{now},"args":{{"detail":{detail}}}"#
+            ),
+        );
+        self.flush();
+    }
+
     fn add(&self, name: &str, TrackId { device, stream }: TrackId, fields: fmt::Arguments<'_>) {
         let mut output = self.output.lock();
         let comma = if std::mem::replace(&mut output.has_events, true) { "," } else { "" };

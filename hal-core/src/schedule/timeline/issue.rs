@@ -207,7 +207,7 @@ impl Timeline {
     fn issue_front_blocking(self: &Arc<Self>, queue: &mut Locked<'_>) -> Progress {
         let count = self.issued() + 1;
         let wait_for = |count: u64| self.reach(count, Deadline::Never, Until::Ended);
-        let needs_native = !matches!(queue.backlog[0], Step::Host(_) | Step::WaitOnHost(..));
+        let needs_native = !matches!(queue.backlog[0], Step::Host(..) | Step::WaitOnHost(..));
         if queue.is_submitting || (needs_native && queue.is_lent()) {
             self.changed.wait(queue);
             return Progress::Blocked;
@@ -259,8 +259,8 @@ impl Timeline {
                     }
                 }
             }
-            Step::Host(_) => {
-                let Step::Host(task) = take_front(queue) else { return Progress::Done };
+            Step::Host(..) => {
+                let Step::Host(_, task) = take_front(queue) else { return Progress::Done };
                 queue.unlocked(|| {
                     // Its own dependencies count too, since a host copy reads other streams' results.
                     let before = wait_for(count - 1)

@@ -164,7 +164,7 @@ impl Timeline {
     pub(crate) fn enqueue_observer(self: &Arc<Self>, step: Step) -> Result<Timepoint> {
         self.device.check()?;
         let mut producer = Producer::new(self)?;
-        if matches!(step, Step::Host(_)) {
+        if matches!(step, Step::Host(..)) {
             producer.ensure_worker()?;
         }
         let count = producer.push(step, String::new);

@@ -25,8 +25,9 @@ pub(crate) enum Step {
     Wait(Timepoint),
     /// A wait that keeps later steps from the backend, and fails the stream after the timeout.
     WaitOnHost(Timepoint, Option<Duration>),
-    /// Runs on a worker once earlier steps have ended, and is told their outcome.
-    Host(Box<dyn FnOnce(Result<()>) -> Result<()> + Send>),
+    /// Runs on a worker once earlier steps have ended, and is told their outcome. The name is for
+    /// the trace.
+    Host(&'static str, Box<dyn FnOnce(Result<()>) -> Result<()> + Send>),
     /// The turn of a thread that is waiting to use the native stream itself.
     Turn,
     /// Stands for work that a native library queued on the native stream without telling us.
@@ -47,8 +48,7 @@ impl Step {
             Self::Turn => ("foreign work", Category::Command),
             Self::Untracked => ("return of lent memory", Category::Event),
             Self::Event | Self::TimedEvent(_) | Self::Empty => ("event", Category::Event),
-            Self::Host(_) if uses.is_empty() => ("callback", Category::Host),
-            Self::Host(_) => ("host copy", Category::Host),
+            Self::Host(name, _) => (*name, Category::Host),
         };
         Slice { name: name.to_owned(), category, detail: uses }
     }

@@ -1,0 +1,197 @@
+//! Choosing the code for each kernel of a module.
+//!
+//! The kernels start as one list. Each piece of code that the device runs, best first, takes those
+//! that it holds and is built for them. The fallback host then does the same with the rest.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::build::{Build, check_constants};
+use super::fallback;
+use super::library::Library;
+use super::runner::Runner;
+use crate::error::{Error, Result};
+use crate::properties::Feature;
+use crate::resource::{DeviceHandle, SharedBuild};
+use crate::source::{Code, ModuleSource, Signature, Way};
+
+/// What the code is wanted for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Load,
+    /// For a signature that the author of tuned code never saw, so only WGSL will do.
+    Variant,
+    /// The same, during a launch.
+    LateVariant,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Search<'a> {
+    source: &'a ModuleSource,
+    purpose: Purpose,
+    is_on_fallback: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Found {
+    /// For the kernels that have a way.
+    pub(super) runners: Vec<Runner>,
+    /// The builds in which the module's variables may live.
+    pub(super) variable_owners: Vec<Arc<SharedBuild>>,
+}
+
+/// The kernels that have no code yet, by name, each with its position in the module.
+type Waiting<'a> = BTreeMap<&'a str, (usize, &'a Signature)>;
+
+impl<'a> Search<'a> {
+    pub(super) fn new(source: &'a ModuleSource, purpose: Purpose) -> Self {
+        Self { source, purpose, is_on_fallback: false }
+    }
+
+    /// Builds the best code for each of `kernels`.
+    pub(super) fn run(self, device: &DeviceHandle, kernels: &[Signature]) -> Result<Found> {
+        let numbered = kernels.iter().enumerate();
+        let mut waiting: Waiting = numbered.map(|kernel| (kernel.1.name(), kernel)).collect();
+        let mut found = self.run_on(device, &mut waiting)?;
+        if !waiting.is_empty()
+            && let Some(host) = self.host(device)
+        {
+            let on_host = self.on_fallback().run_on(&host?, &mut waiting)?;
+            found.runners.extend(on_host.runners.into_iter().map(Runner::into_fallback));
+        }
+        Ok(found)
+    }
+
+    fn run_on(self, device: &DeviceHandle, waiting: &mut Waiting) -> Result<Found> {
+        let mut found = Found::default();
+        waiting.retain(|name, (_, signature)| {
+            let Some(library) = self.library(device, name) else { return true };
+            found.runners.push(Runner::library(device, signature, library));
+            false
+        });
+        let is_by_kernel = self.source.chooses_by_kernel();
+        for (way, code) in self.candidates(device) {
+            let taken = match code.kernels().filter(|_| is_by_kernel) {
+                Some(names) => {
+                    names.iter().filter_map(|name| waiting.remove_entry(&**name)).collect()
+                }
+                None => std::mem::take(waiting),
+            };
+            // A module of one format is built even without kernels, for its variables.
+            if !taken.is_empty() || !is_by_kernel {
+                self.build(device, way, code, taken, waiting, &mut found)?;
+            }
+        }
+        Ok(found)
+    }
+
+    /// Builds `code` for the kernels that it has `taken`. Those that must move to the host go back
+    /// to `waiting`.
+    fn build<'k>(
+        self,
+        device: &DeviceHandle,
+        way: Way,
+        code: &Code,
+        mut taken: Waiting<'k>,
+        waiting: &mut Waiting<'k>,
+        found: &mut Found,
+    ) -> Result<()> {
+        let mut kernels: Vec<_> = taken.values().copied().collect();
+        kernels.sort_unstable_by_key(|(position, _)| *position);
+        let owns_variables = self.purpose == Purpose::Load
+            && !self.is_on_fallback
+            && !self.source.variables().is_empty()
+            && device.capabilities().is_native(Feature::DeviceVariables);
+        let is_late = self.purpose == Purpose::LateVariant;
+        let build = Build { device, source: self.source, code, owns_variables, is_late };
+        let can_move = |error: &Error| {
+            error.feature() == Some(Feature::F16)
+                && self.allows(Way::Host)
+                && self.source.choices.fallback.is_some()
+        };
+        match build.run(kernels.into_iter().map(|(_, signature)| signature)) {
+            Ok(built) => {
+                if let Some(error) = built.refused.iter().find(|error| !can_move(error)) {
+                    return Err(error.clone());
+                }
+                let built = Arc::new(built);
+                for compiled in &built.kernels {
+                    let Some((_, signature)) = taken.remove(compiled.signature.name()) else {
+                        continue;
+                    };
+                    found.runners.push(Runner::built(device, signature, way, compiled, &built));
+                }
+                found.variable_owners.extend(owns_variables.then_some(built));
+            }
+            Err(error) if can_move(&error) => {}
+            Err(error) => return Err(error),
+        }
+        waiting.extend(taken);
+        Ok(())
+    }
+
+    /// The ways that a kernel has, best first.
+    pub(super) fn ways(self, device: &DeviceHandle, kernel: &str) -> Vec<Way> {
+        let mut ways = Vec::from_iter(self.library(device, kernel).map(|_| Way::Library));
+        let candidates = self.all_candidates(device).into_iter();
+        ways.extend(candidates.filter(|(_, code)| code.holds(kernel)).map(|(way, _)| way));
+        if let Some(Ok(host)) = self.host(device)
+            && !self.on_fallback().ways(&host, kernel).is_empty()
+        {
+            ways.push(Way::Host);
+        }
+        ways.dedup();
+        ways
+    }
+
+    /// The code that a load builds from, best first.
+    fn candidates(self, device: &DeviceHandle) -> Vec<(Way, &'a Code)> {
+        let mut candidates = self.all_candidates(device);
+        if !self.source.chooses_by_kernel() {
+            candidates.truncate(1);
+        }
+        candidates
+    }
+
+    /// The allowed code in the device's formats, best first.
+    pub(super) fn all_candidates(self, device: &DeviceHandle) -> Vec<(Way, &'a Code)> {
+        if check_constants(device, self.source).is_err() {
+            return Vec::new();
+        }
+        let mut candidates = Vec::new();
+        for &format in device.formats() {
+            let way = if format.is_wgsl() { Way::Wgsl } else { Way::Native };
+            let newest_first = self.source.all_code().iter().rev();
+            let usable = newest_first.filter(|code| code.format() == format && self.allows(way));
+            candidates.extend(usable.map(|code| (way, code)));
+        }
+        if self.source.chooses_by_kernel() {
+            candidates.sort_by_key(|(way, _)| *way as u8);
+        }
+        candidates
+    }
+
+    fn library(self, device: &DeviceHandle, kernel: &str) -> Option<Library> {
+        self.allows(Way::Library).then(|| Library::find(device, self.source, kernel))?
+    }
+
+    fn host(self, device: &DeviceHandle) -> Option<Result<DeviceHandle>> {
+        self.allows(Way::Host).then(|| fallback::host(device, self.source))?
+    }
+
+    fn on_fallback(self) -> Self {
+        Self { is_on_fallback: true, ..self }
+    }
+
+    fn allows(self, way: Way) -> bool {
+        let choices = &self.source.choices;
+        let is_tuned = matches!(way, Way::Library | Way::Native);
+        // Once on the host, the way that was forced is already taken.
+        let is_wanted = if self.is_on_fallback {
+            way != Way::Host
+        } else {
+            choices.only.is_none_or(|only| only == way)
+        };
+        is_wanted && !choices.refused.contains(&way) && (self.purpose == Purpose::Load || !is_tuned)
+    }
+}

@@ -1,0 +1,157 @@
+//! The code that was chosen for one kernel, with all that its launches need to know.
+
+use std::sync::{Arc, OnceLock};
+
+use super::bind::Binding;
+use super::library::Library;
+use crate::error::Error;
+use crate::native::{CompiledKernel, MemoryKind, ViewShape};
+use crate::properties::Limits;
+use crate::resource::{DeviceHandle, SharedBuild};
+use crate::source::{ParamKind, Signature, Way};
+
+pub(super) struct Runner {
+    /// As callers see it. That of `compiled` has the report buffer too.
+    pub(super) signature: Signature,
+    pub(super) compiled: Arc<CompiledKernel>,
+    pub(super) way: Way,
+    /// The device's limits, lowered to the kernel's.
+    pub(super) limits: Limits,
+    pub(super) group_size: Option<[u32; 3]>,
+    pub(super) is_unchecked: bool,
+    /// A launch whose views all bind is one kind of command for the stream's own backend.
+    pub(super) is_plain: bool,
+    pub(super) uniforms: Vec<Uniform>,
+    /// The first of the variants that take some uniforms as buffers.
+    pub(super) variants: OnceLock<Box<Variant>>,
+    /// By the position among the buffers.
+    shapes: Vec<Option<ViewShape>>,
+    // Declared after `compiled`, so that the backend's module is dropped after its kernel.
+    _build: Option<Arc<SharedBuild>>,
+    /// The device that runs it, which for [`Way::Host`] is not the module's.
+    pub(super) device: DeviceHandle,
+}
+
+/// A parameter that takes a value or a buffer.
+#[derive(Clone, Copy)]
+pub(super) struct Uniform {
+    /// The position among the parameters.
+    pub(super) param: usize,
+    /// The position among the arguments, which leave out variables.
+    pub(super) arg: usize,
+    pub(super) is_value: bool,
+}
+
+/// One link in a list that only grows, so that launches search it without a lock.
+pub(super) struct Variant {
+    /// The positions of the values that it takes as buffers.
+    pub(super) buffers: Box<[usize]>,
+    pub(super) runner: Runner,
+    pub(super) next: OnceLock<Box<Variant>>,
+}
+
+impl Runner {
+    pub(super) fn built(
+        device: &DeviceHandle,
+        signature: &Signature,
+        way: Way,
+        compiled: &Arc<CompiledKernel>,
+        build: &Arc<SharedBuild>,
+    ) -> Self {
+        let (native, mut limits) = (&compiled.native, device.limits().clone());
+        lower(&mut limits.max_group_items, native.max_group_items());
+        lower(&mut limits.max_shared_bytes, native.max_shared_bytes());
+        lower(&mut limits.max_items, native.max_items());
+        lower(&mut limits.max_binding, native.max_binding());
+        let runner = Self::new(device, signature, way, Arc::clone(compiled), limits);
+        Self { _build: Some(Arc::clone(build)), ..runner }
+    }
+
+    /// A library makes its own launches, so the limits on the device's kernels are not its own.
+    pub(super) fn library(device: &DeviceHandle, signature: &Signature, library: Library) -> Self {
+        let limits = Limits {
+            max_binding: usize::MAX,
+            max_items: isize::MAX as u64,
+            max_groups: [u64::MAX; 3],
+            max_group_size: [u32::MAX; 3],
+            max_group_items: u32::MAX,
+            max_shared_bytes: usize::MAX,
+            ..device.limits().clone()
+        };
+        let compiled = CompiledKernel { signature: signature.clone(), native: Box::new(library) };
+        Self::new(device, signature, Way::Library, Arc::new(compiled), limits)
+    }
+
+    fn new(
+        device: &DeviceHandle,
+        signature: &Signature,
+        way: Way,
+        compiled: Arc<CompiledKernel>,
+        limits: Limits,
+    ) -> Self {
+        let slots = 0..signature.buffers().count();
+        let mut shapes: Vec<_> = slots.map(|slot| compiled.native.view_shape(slot)).collect();
+        if shapes.iter().all(Option::is_none) {
+            shapes.clear();
+        }
+        Self {
+            signature: signature.clone(),
+            way,
+            limits,
+            group_size: compiled.native.group_size().or(signature.fixed_group_size()),
+            is_unchecked: signature.is_unchecked() && way != Way::Wgsl,
+            is_plain: way != Way::Library && compiled.signature.report_buffer().is_none(),
+            uniforms: uniforms(signature),
+            variants: OnceLock::new(),
+            shapes,
+            compiled,
+            _build: None,
+            device: device.clone(),
+        }
+    }
+
+    /// The same code, run for another device.
+    pub(super) fn into_fallback(self) -> Self {
+        Self { way: Way::Host, is_plain: false, ..self }
+    }
+
+    #[inline]
+    pub(super) fn shape(&self, binding: &Binding) -> Option<ViewShape> {
+        self.shapes.get(binding.slot).copied().flatten()
+    }
+
+    /// Whether the kernel can use the view where it is.
+    #[inline]
+    pub(super) fn can_bind(&self, binding: &Binding) -> bool {
+        let (view, device) = (binding.view, &self.device);
+        let is_in_reach = view.kind() == MemoryKind::Device
+            || device.constraints().host_bindings
+            || (view.device() == device && view.place().is_some_and(|place| place.0.is_bindable()));
+        is_in_reach
+            && self.shape(binding).is_none_or(|ViewShape { align, multiple }| {
+                view.address().is_multiple_of(align as u64) && view.size.is_multiple_of(multiple)
+            })
+    }
+
+    #[cold]
+    pub(super) fn name_in(&self, error: Error) -> Error {
+        error.context(format_args!("kernel `{}`", self.signature.name()))
+    }
+}
+
+fn lower<T: Ord + Copy>(limit: &mut T, to: Option<T>) {
+    *limit = to.map_or(*limit, |to| to.min(*limit));
+}
+
+fn uniforms(signature: &Signature) -> Vec<Uniform> {
+    let passed = (signature.params().iter().enumerate())
+        .filter(|(_, param)| !matches!(&param.kind, ParamKind::Buffer(buffer) if buffer.variable));
+    let uniforms = passed.enumerate().filter(|(_, (_, param))| param.uniform.is_some());
+    uniforms
+        .map(|(arg, (param, declared))| Uniform {
+            param,
+            arg,
+            is_value: matches!(declared.kind, ParamKind::Value { .. }),
+        })
+        .collect()
+}

@@ -1,0 +1,131 @@
+//! Uniforms, for which a caller passes a value or a buffer whichever the signature has.
+//!
+//! A value for a buffer is uploaded. A buffer for a value needs other code, since its contents are
+//! not known when the launch is queued. That code is a *variant*: the kernel's WGSL, built once for
+//! a signature with a buffer in that place.
+
+use smallvec::SmallVec;
+
+use super::args::{Arg, Passed};
+use super::bind::wrong_value;
+use super::choose::{Purpose, Search};
+use super::module::KernelHandle;
+use super::runner::{Runner, Uniform, Variant};
+use crate::error::{Error, ErrorKind, Result};
+use crate::ops::Encoder;
+use crate::ops::host_transfer::write;
+use crate::resource::View;
+
+impl Uniform {
+    /// Whether `args` can be bound as they are, or have a mistake that binding will report.
+    #[inline]
+    pub(super) fn is_as_declared(&self, args: &[Arg]) -> bool {
+        match args.get(self.arg) {
+            Some(Arg(Passed::Buffer(..))) => !self.is_value,
+            Some(Arg(Passed::Value(..))) => self.is_value,
+            _ => true,
+        }
+    }
+}
+
+/// Has `run` launch with a runner and arguments that agree on every uniform.
+#[inline(never)]
+pub(super) fn adapt(
+    encoder: &impl Encoder,
+    kernel: &KernelHandle,
+    args: &[Arg],
+    run: impl FnOnce(&Runner, &[Arg]) -> Result<()>,
+) -> Result<()> {
+    let declared = &*kernel.runner;
+    let others = || declared.uniforms.iter().filter(|uniform| !uniform.is_as_declared(args));
+    let buffers: SmallVec<[usize; 8]> =
+        others().filter(|uniform| uniform.is_value).map(|uniform| uniform.param).collect();
+    let runner = variant(kernel, &buffers, Purpose::LateVariant);
+    let runner = runner.map_err(|error| declared.name_in(error))?;
+    let uploads = others().filter(|uniform| !uniform.is_value).map(|uniform| {
+        let uploaded = upload(encoder, declared, uniform, &args[uniform.arg]);
+        Ok((uniform.arg, uploaded.map_err(|error| declared.name_in(error))?))
+    });
+    let uploads = uploads.collect::<Result<Vec<_>>>()?;
+    if uploads.is_empty() {
+        return run(runner, args);
+    }
+    let mut args = args.to_vec();
+    for (index, view) in &uploads {
+        args[*index] = Arg(Passed::Buffer(view, None));
+    }
+    run(runner, &args)
+}
+
+fn upload(encoder: &impl Encoder, runner: &Runner, uniform: &Uniform, arg: &Arg) -> Result<View> {
+    let param = &runner.signature.params()[uniform.param];
+    let (name, layout) = (&param.name, param.uniform.unwrap_or(param.element));
+    let mut bytes = match arg.0 {
+        Passed::Value(bytes, given) if layout.takes_value(bytes.len(), given) => bytes.to_vec(),
+        _ => {
+            let error = wrong_value(&layout, arg).with_index(uniform.arg);
+            return Err(error.context(format_args!("argument `{name}`")));
+        }
+    };
+    bytes.resize(layout.size(), 0);
+    encoder.check()?;
+    let (kernel, size) = (runner.signature.name(), bytes.len());
+    let what = format_args!("`{name}` of kernel `{kernel}`, a value of {size} bytes");
+    encoder.device().0.slow_paths.report_staged(size, &what)?;
+    let view = encoder.scratch(size)?;
+    write(encoder, &bytes, &view).map(|()| view)
+}
+
+pub(super) fn prepare(kernel: &KernelHandle, names: &[&str]) -> Result<()> {
+    let Runner { signature, uniforms, .. } = &*kernel.runner;
+    let name_of = |uniform: &Uniform| signature.params()[uniform.param].name.as_str();
+    if let Some(name) = names.iter().find(|name| uniforms.iter().all(|u| name_of(u) != **name)) {
+        return Err(Error::new(ErrorKind::NotFound, format!("it has no uniform {name:?}")));
+    }
+    let named = uniforms.iter().filter(|u| u.is_value && names.contains(&name_of(u)));
+    let buffers: Vec<_> = named.map(|uniform| uniform.param).collect();
+    variant(kernel, &buffers, Purpose::Variant).map(drop)
+}
+
+/// The runner that takes the values at these positions as buffers.
+fn variant<'a>(
+    kernel: &'a KernelHandle,
+    buffers: &[usize],
+    purpose: Purpose,
+) -> Result<&'a Runner> {
+    if buffers.is_empty() {
+        return Ok(&kernel.runner);
+    }
+    let mut link = &kernel.runner.variants;
+    loop {
+        let variant = match link.get() {
+            Some(variant) => variant,
+            None => {
+                let runner = build_variant(kernel, buffers, purpose)?;
+                let variant = Variant { buffers: buffers.into(), runner, next: Default::default() };
+                // Another thread may have filled the link meanwhile, perhaps with another variant.
+                link.get_or_init(|| Box::new(variant))
+            }
+        };
+        if *variant.buffers == *buffers {
+            return Ok(&variant.runner);
+        }
+        link = &variant.next;
+    }
+}
+
+#[cold]
+fn build_variant(kernel: &KernelHandle, buffers: &[usize], purpose: Purpose) -> Result<Runner> {
+    let (module, declared) = (kernel.module(), kernel.signature());
+    module.device().state().check()?;
+    let signature = [declared.with_uniform_buffers(buffers)];
+    let mut found = Search::new(module.source(), purpose).run(module.device(), &signature)?;
+    found.runners.pop().ok_or_else(|| {
+        let name = &declared.params()[buffers[0]].name;
+        Error::invalid(format!(
+            "argument `{name}` must be a value, since only WGSL can take a buffer there and the \
+             kernel's {} code is all that may run here",
+            kernel.way()
+        ))
+    })
+}
