@@ -1,0 +1,35 @@
+//! The passes that make a lowered program fast.
+//!
+//! Each but the last copies the program through a [`Builder`](crate::ir::Builder), which folds,
+//! shares and hoists operations, and changes a few kinds of statement on the way. A copy also leaves
+//! out what nothing needs. `tests/passes/` shows each pass at work on small kernels.
+
+mod approximate;
+mod bounds;
+mod copy;
+mod halves;
+mod legalize;
+mod promote;
+mod unroll;
+
+pub use approximate::without_library_calls;
+
+use crate::ir::Program;
+use crate::lower::Refusal;
+
+/// Loops are unrolled from the inside out, so many levels deep.
+const UNROLLED_LEVELS: usize = 4;
+
+pub(crate) fn optimize(program: Program) -> Result<Program, Refusal> {
+    let mut program = promote::promote(&program)?;
+    let mut budget = unroll::Budget::for_program(&program);
+    for _ in 0..UNROLLED_LEVELS {
+        let Some(unrolled) = unroll::unroll(&program, &mut budget)? else { break };
+        // An array's indices may all be constants now.
+        program = promote::promote(&unrolled)?;
+    }
+    // The first copy finds the operands that only dead code has used, so that they can be fused.
+    let mut program = copy::clean(&legalize::legalize(&copy::clean(&program)?)?)?;
+    bounds::prove_bounds(&mut program);
+    Ok(program)
+}
