@@ -17,7 +17,6 @@ use crate::queue::DeviceQueue;
 use crate::stream::WgpuStream;
 use crate::toolkit::Toolkit;
 use crate::warm_up::warm_up;
-use crate::wgsl::{ParsedModule, compiling};
 
 pub(crate) struct WgpuDevice {
     properties: Properties,
@@ -59,10 +58,7 @@ unsafe impl Device for WgpuDevice {
     }
 
     fn load(&self, source: &ModuleSource, code: &Code) -> Result<Box<dyn Module>> {
-        let text = code.text().ok_or_else(|| Error::invalid("WGSL must be UTF-8 text"))?;
-        let parse = || ParsedModule::parse(source.name(), text, source.constants());
-        let source = compiling(text.len(), parse)?;
-        Ok(Box::new(WgpuModule { source, context: Arc::clone(&self.device_queue.context) }))
+        Ok(Box::new(WgpuModule::new(&self.device_queue.context, source, code)?))
     }
 
     fn attach(&self, accounts: &Accounts) {

@@ -4,8 +4,7 @@
 
 use hal_core::backend::{Fault, Ticket};
 use hal_core::{Error, ErrorKind, Result};
-
-use crate::wgsl::{KernelInterface, Limit};
+use hal_wgsl::for_naga::{Footprint, Limit};
 
 /// It keeps the conditions of 80 nested branches, and runs deeper branches whatever their condition
 /// is. The margin is for the branches that its own compiler adds.
@@ -37,8 +36,7 @@ pub(crate) fn is_behind(adapter: &wgpu::AdapterInfo) -> bool {
     adapter.backend == wgpu::Backend::Vulkan && adapter.name.starts_with("llvmpipe")
 }
 
-pub(crate) fn check_kernel(kernel: &KernelInterface) -> Result<()> {
-    let footprint = &kernel.footprint;
+pub(crate) fn check_kernel(footprint: &Footprint) -> Result<()> {
     PRIVATE_SQUARES.check(footprint.private_squares)?;
     MULTIPLIED.check(footprint.slow_operations.saturating_sub(footprint.written))?;
     NESTING.check(footprint.nesting)

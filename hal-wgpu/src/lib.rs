@@ -1,7 +1,7 @@
 //! The wgpu backend: WGSL kernels on Vulkan, Metal and Direct3D 12.
 //!
-//! [`Wgpu`] lists and opens the devices. `docs/wgpu.md` in the repository describes how to write
-//! kernels for them. The feature `wgpu-31` adds the module `native`, with wgpu's own types.
+//! [`Wgpu`] lists and opens the devices. `docs/wgpu.md` in the repository describes
+//! them, and `docs/wgsl.md` their kernels. The feature `wgpu-31` adds the module `native`, with wgpu's own types.
 
 mod backend;
 mod context;
@@ -11,9 +11,11 @@ mod event;
 mod gate;
 #[cfg(feature = "wgpu-31")]
 mod interop;
+mod kernel;
 mod lavapipe;
 mod memory;
 mod module;
+mod pipeline;
 mod properties;
 mod queue;
 mod ring;

@@ -1,7 +1,7 @@
 //! What an adapter's figures mean for the layer.
 
 use hal_core::backend::Properties;
-use hal_core::{DeviceInfo, DeviceKind, Feature, Format, Limits, Support};
+use hal_core::{Capabilities, DeviceInfo, DeviceKind, Feature, Format, Limits, Support};
 use wgpu::{AdapterInfo, DeviceType, Features};
 
 use crate::context::{Context, TIMESTAMPS};
@@ -43,16 +43,21 @@ pub(crate) fn device_info(index: usize, adapter: &AdapterInfo) -> DeviceInfo {
 pub(crate) fn properties(index: usize, context: &Context) -> Properties {
     let adapter = context.device.adapter_info();
     let mut properties = Properties::new(device_info(index, &adapter));
-    properties.formats = vec![Format::WGSL];
+    properties.formats = vec![Format::WGSL, Format::STANDARD_WGSL];
     properties.limits = limits(context, &adapter);
 
     let constraints = &mut properties.constraints;
     constraints.max_fill_pattern = 16;
     constraints.eager_uploads = true;
     constraints.needs_flush = true;
+    properties.capabilities = capabilities(context);
+    properties
+}
 
+pub(crate) fn capabilities(context: &Context) -> Capabilities {
     // WGSL lets a compiler assume that floats are finite, and flush subnormal ones. So those two
     // features stay unsupported, whatever one driver happens to do.
+    let mut capabilities = Capabilities::default();
     let has = |feature| Support::native_if(context.features.contains(feature));
     let timing = if context.has_timestamps() { Support::Native } else { Support::Emulated };
     for (feature, support) in [
@@ -63,10 +68,13 @@ pub(crate) fn properties(index: usize, context: &Context) -> Properties {
         (Feature::F16, has(Features::SHADER_F16)),
         (Feature::F64, has(Features::SHADER_F64)),
         (Feature::I64, has(Features::SHADER_INT64)),
+        (Feature::Subgroups, has(Features::SUBGROUP)),
+        (Feature::FloatAtomics, has(Features::SHADER_FLOAT32_ATOMIC)),
+        (Feature::I64Atomics, has(Features::SHADER_INT64_ATOMIC_ALL_OPS)),
     ] {
-        properties.capabilities.set(feature, support);
+        capabilities.set(feature, support);
     }
-    properties
+    capabilities
 }
 
 fn limits(context: &Context, adapter: &AdapterInfo) -> Limits {

@@ -11,7 +11,7 @@ use wgpu::BufferUsages;
 
 use crate::context::Context;
 use crate::gate::Guarded;
-use crate::module::storage_entry;
+use crate::pipeline::storage_entry;
 use crate::wgsl::{ParamLayout, Passing};
 
 pub(crate) struct Ring {

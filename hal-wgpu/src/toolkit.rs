@@ -2,24 +2,27 @@
 
 use std::sync::{Arc, OnceLock};
 
-use hal_core::{Result, Signature};
+use hal_core::{Format, ModuleSource, Result, Signature};
 
 use crate::context::Context;
+use crate::kernel::WgpuKernel;
 use crate::memory::Memory;
-use crate::module::WgpuKernel;
-use crate::wgsl::{BufferBinding, ParsedModule, compiling};
+use crate::module::WgpuModule;
+use crate::wgsl::BufferBinding;
 
 /// Small enough to stay in a processor's cache.
 const RELAY_SIZE: u64 = 256 << 10;
+/// Enough for an element of the dialect.
+pub(crate) const BLANK_SIZE: u32 = 16 << 10;
 
 pub(crate) struct Toolkit {
     fill: OnceLock<WgpuKernel>,
     copy: OnceLock<WgpuKernel>,
     exchange: OnceLock<WgpuKernel>,
-    blanks: [OnceLock<Memory>; 2],
+    blank: OnceLock<Memory>,
     stash: OnceLock<Memory>,
     relay: OnceLock<Memory>,
-    source: OnceLock<ParsedModule>,
+    source: OnceLock<WgpuModule>,
     context: Arc<Context>,
 }
 
@@ -31,7 +34,7 @@ impl Toolkit {
             fill: OnceLock::new(),
             copy: OnceLock::new(),
             exchange: OnceLock::new(),
-            blanks: Default::default(),
+            blank: OnceLock::new(),
             stash: OnceLock::new(),
             relay: OnceLock::new(),
             source: OnceLock::new(),
@@ -77,15 +80,13 @@ impl Toolkit {
 
     /// Room for the padding of all views of a launch. Its contents last for one submission.
     pub(crate) fn stash(&self) -> Result<&Memory> {
-        let size = BufferBinding::MAX_COUNT as u64 * u64::from(BufferBinding::MAX_STRIDE);
+        let size = BufferBinding::MAX_COUNT as u64 * u64::from(BufferBinding::MAX_PADDED_STRIDE);
         get_or_make(&self.stash, || Memory::owned(&self.context, "hal stash", size))
     }
 
-    /// What stands in for an absent buffer. That of inputs stays zero.
-    pub(crate) fn blank(&self, slot: &BufferBinding) -> Result<&Memory> {
-        get_or_make(&self.blanks[usize::from(slot.written)], || {
-            Memory::owned(&self.context, "hal blank", BufferBinding::MAX_STRIDE.into())
-        })
+    /// What is bound for an absent buffer. Nothing writes it.
+    pub(crate) fn blank(&self) -> Result<&Memory> {
+        get_or_make(&self.blank, || Memory::owned(&self.context, "hal blank", BLANK_SIZE.into()))
     }
 
     /// A stop on the way for copies. All streams use it, so its contents last for one submission.
@@ -94,9 +95,12 @@ impl Toolkit {
     }
 
     fn build(&self, signature: &Signature) -> Result<WgpuKernel> {
-        const CODE: &str = include_str!("bytes.wgsl");
-        let parse = || compiling(CODE.len(), || ParsedModule::parse("bytes.wgsl", CODE, []));
-        WgpuKernel::new(&self.context, get_or_make(&self.source, parse)?, signature)
+        let load = || {
+            let source = ModuleSource::new("bytes.wgsl", []).wgsl(include_str!("bytes.wgsl"));
+            let code = source.code_in(Format::WGSL).expect("the code was just added");
+            WgpuModule::new(&self.context, &source, code)
+        };
+        get_or_make(&self.source, load)?.build(signature)
     }
 }
 

@@ -11,8 +11,8 @@ use wgpu::{CommandEncoder, ComputePass, MapMode};
 use super::binding::Bound;
 use crate::context::Context;
 use crate::gate::Guarded;
+use crate::kernel::WgpuKernel;
 use crate::memory::Scratch;
-use crate::module::WgpuKernel;
 use crate::queue::{DeviceQueue, LateFault, Submission, Work};
 use crate::ring::Ring;
 use crate::staging::{Delivery, Sink, Staging, StagingBuffer};
@@ -143,7 +143,7 @@ impl Batch {
             self.blocks.extend_from_slice(block);
         }
         if let Some(launch) = self.ticket.filter(|_| program.passing.checks_loops) {
-            let sink = Sink::LoopCheck(launch, Arc::clone(&program.entry.name));
+            let sink = Sink::LoopCheck(launch, Arc::clone(&program.interface.name));
             let (offset, size) = (self.blocks.len(), size_of_val(&LOOPS_RAN));
             self.loop_checks.push(Delivery { offset, size, sink });
             self.blocks.extend(LOOPS_RAN.to_ne_bytes());

@@ -8,8 +8,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::context::Context;
+use crate::kernel::WgpuKernel;
 use crate::memory::{Memory, Region, unique_id};
-use crate::module::{Pipeline, WgpuKernel};
+use crate::pipeline::Pipeline;
 use crate::wgsl::Variant;
 
 /// The most bind groups that a stream keeps. A sweep that leaves over half of them clears it.

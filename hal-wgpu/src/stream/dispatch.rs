@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::batch::Batch;
 use super::binding::{BindGroups, Bound, Window, window_for};
+use crate::kernel::WgpuKernel;
 use crate::memory::{Region, Scratch};
-use crate::module::WgpuKernel;
 use crate::queue::DeviceQueue;
 use crate::toolkit::Toolkit;
 use crate::wgsl::{ParamLayout, Variant};
@@ -119,10 +119,10 @@ impl Dispatcher {
         let variant = variant_for(program, shape, views);
         write_block(&mut self.block, program, shape, views, values);
         let mut windows = SmallVec::<[Window; 8]>::new();
-        for (slot, view) in program.entry.slots.iter().zip(views) {
+        for view in views {
             windows.push(match view {
                 Some(view) => Window { memory: view.region.memory, start: view.window },
-                None => Window { memory: self.toolkit.blank(slot)?, start: 0 },
+                None => Window { memory: self.toolkit.blank()?, start: 0 },
             });
         }
         self.groups
@@ -132,16 +132,22 @@ impl Dispatcher {
 
 #[inline]
 fn variant_for(program: &WgpuKernel, shape: &Shape, views: &[Option<BoundView>]) -> Variant {
+    let shared_bytes = program.shared_bytes_for(shape.shared_bytes);
+    Variant { group_size: shape.group_size, shared_bytes, in_place: in_place_mask(program, views) }
+}
+
+/// The value of [`Variant::in_place`] for these views.
+#[inline]
+pub(super) fn in_place_mask(program: &WgpuKernel, views: &[Option<BoundView>]) -> u32 {
     let region = |slot: usize| views[slot].as_ref().map(|view| &view.region);
     let mut in_place = 0;
-    for (index, slot) in program.entry.slots.iter().enumerate() {
+    for (index, slot) in program.interface.slots.iter().enumerate() {
         // An output that overlaps its input is the very same view.
         if let Some((input, output)) = slot.in_place_of.and_then(region).zip(region(index)) {
             in_place |= u32::from(input.overlaps(output)) << index;
         }
     }
-    let shared_bytes = program.shared_bytes_for(shape.shared_bytes);
-    Variant { group_size: shape.group_size, shared_bytes, in_place }
+    in_place
 }
 
 #[inline]
@@ -152,19 +158,19 @@ fn write_block(
     views: &[Option<BoundView>],
     values: &[u8],
 ) {
-    let entry = &program.entry;
+    let interface = &program.interface;
     block.clear();
-    block.resize(entry.block.size, 0);
+    block.resize(interface.block.size, 0);
     let mut put = |at: usize, bytes: &[u8]| block[at..at + bytes.len()].copy_from_slice(bytes);
     let [x, y, z] = shape.items;
     put(0, bytemuck::bytes_of(&[x, y, z, shape.first_group]));
-    for (index, (slot, view)) in entry.slots.iter().zip(views).enumerate() {
+    for (index, (slot, view)) in interface.slots.iter().zip(views).enumerate() {
         if let Some(BoundView { region, window }) = view {
-            let elements = [region.offset - window, region.size].map(|it| it as u32 / slot.stride);
-            put(ParamLayout::view_offset(index), bytemuck::bytes_of(&elements));
+            let bounds = slot.bounds((region.offset - window) as u32, region.size as u32);
+            put(ParamLayout::view_offset(index), bytemuck::bytes_of(&bounds));
         }
     }
-    for value in &entry.block.values {
+    for value in &interface.block.values {
         put(value.offset, &values[value.bytes.clone()]);
     }
 }

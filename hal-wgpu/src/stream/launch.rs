@@ -4,11 +4,12 @@ use hal_core::backend::Launch;
 use hal_core::{Error, Result};
 
 use super::binding::window_for;
-use super::dispatch::{BoundView, BoundViews, Dispatcher, Shape};
+use super::dispatch::{BoundView, BoundViews, Dispatcher, Shape, in_place_mask};
 use super::scratch::Arguments;
+use crate::kernel::WgpuKernel;
 use crate::lavapipe;
 use crate::memory::Region;
-use crate::module::WgpuKernel;
+use crate::toolkit::BLANK_SIZE;
 use crate::wgsl::BufferBinding;
 
 impl Dispatcher {
@@ -28,8 +29,11 @@ impl Dispatcher {
             shared_bytes: launch.shared_bytes as u32,
         };
         let (mut views, mut paddings, mut misfits) = (BoundViews::new(), Vec::new(), Vec::new());
-        for slot in &program.entry.slots {
+        for slot in &program.interface.slots {
             let Some(span) = &launch.buffers()[slot.buffer] else {
+                if slot.min_binding > BLANK_SIZE {
+                    misfits.push((views.len(), None));
+                }
                 views.push(None);
                 continue;
             };
@@ -40,9 +44,14 @@ impl Dispatcher {
                     paddings.push(all.part(region.size, all.size))
                 }
                 Some(_) => {}
-                None => misfits.push((views.len(), region)),
+                None => misfits.push((views.len(), Some(region))),
             }
             views.push(view);
+        }
+        if !program.allows_in_place(in_place_mask(program, &views)) {
+            for input in program.interface.slots.iter().filter_map(|slot| slot.in_place_of) {
+                misfits.extend(views[input].take().map(|view| (input, Some(view.region))));
+            }
         }
         let values = launch.values();
         if paddings.is_empty() && misfits.is_empty() {
@@ -53,8 +62,9 @@ impl Dispatcher {
     }
 }
 
-/// The binding for `region` padded to whole elements, unless the kernel needs a copy of it. That is
-/// so if no element can start where it does, or if its padding is missing or in use by the launch.
+/// The binding for `region`, padded to whole elements if the slot asks for that, unless the kernel
+/// needs a copy of it. That is so if no element can start where it does, if its padding is missing
+/// or in use by the launch, or if it is too short for the variable.
 #[inline]
 fn bind_in_place<'a>(
     program: &WgpuKernel,
@@ -62,7 +72,7 @@ fn bind_in_place<'a>(
     slot: &BufferBinding,
     mut region: Region<'a>,
 ) -> Option<BoundView<'a>> {
-    if !slot.always_fits && !region.size.is_multiple_of(slot.stride.into()) {
+    if slot.is_padded && !region.size.is_multiple_of(slot.stride.into()) {
         let size = region.size.next_multiple_of(slot.stride.into());
         let padding = Region { offset: region.end(), size: size - region.size, ..region };
         let mut others = launch.buffers().iter().flatten().filter_map(|span| Region::of(span).ok());
@@ -73,5 +83,11 @@ fn bind_in_place<'a>(
         }
         region.size = size;
     }
-    window_for(&program.context, &region, slot.stride).map(|window| BoundView { region, window })
+    let window = if slot.fixed_size == 0 {
+        window_for(&program.context, &region, slot.stride)?
+    } else {
+        let is_aligned = region.offset.is_multiple_of(program.context.binding_alignment());
+        (is_aligned && region.size >= slot.fixed_size.into()).then_some(region.offset)?
+    };
+    (region.memory.size - window >= slot.min_binding.into()).then_some(BoundView { region, window })
 }

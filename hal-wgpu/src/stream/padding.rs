@@ -10,8 +10,8 @@ use hal_core::Result;
 
 use super::dispatch::{BoundView, Dispatch, Dispatcher, Shape};
 use super::transfer::GROUP_SIZE;
+use crate::kernel::WgpuKernel;
 use crate::memory::{Region, WORD};
-use crate::module::WgpuKernel;
 
 impl Dispatcher {
     /// Records the launch with each of `paddings` cleared. After an error nothing is recorded.

@@ -6,15 +6,16 @@
 
 use std::sync::{Arc, Weak};
 
-use hal_core::{ErrorKind, Result};
+use hal_core::{ErrorKind, Result, SlowPath};
 
 use super::dispatch::{BoundView, BoundViews, Dispatcher, Shape};
 use super::transfer::Pattern;
+use crate::kernel::WgpuKernel;
 use crate::memory::{Region, Scratch};
-use crate::module::WgpuKernel;
+use crate::wgsl::KernelInterface;
 
-/// A view that needs a stand-in, with the position of its slot.
-pub(super) type Misfit<'a> = (usize, Region<'a>);
+/// A slot that needs a stand-in, and its view unless that is absent.
+pub(super) type Misfit<'a> = (usize, Option<Region<'a>>);
 
 /// The arguments of a launch, as far as they can be bound in place.
 pub(super) struct Arguments<'a> {
@@ -32,10 +33,18 @@ impl Dispatcher {
         shape: &Shape,
         arguments: &Arguments,
     ) -> Result<()> {
-        let slots = &program.entry.slots;
-        let padded = |&(slot, view): &Misfit| view.size.next_multiple_of(slots[slot].stride.into());
-        let sizes: Vec<_> = arguments.misfits.iter().map(padded).collect();
-        let scratch = self.scratch_for(&sizes)?;
+        let KernelInterface { name, slots, .. } = &program.interface;
+        let mut sizes = Vec::new();
+        for &(slot, view) in arguments.misfits {
+            let (slot, size) = (&slots[slot], view.map_or(0, |view| view.size));
+            let what = format_args!("buffer {} of kernel `{name}`, {size} bytes", slot.buffer);
+            program.context.accounts().report(SlowPath::StagedArgument, what)?;
+            sizes.push(slot.shown_size(size));
+        }
+        let needed =
+            |(&(slot, _), size): (&Misfit, &u64)| (*size).max(slots[slot].min_binding.into());
+        let scratch =
+            self.scratch_for(&Vec::from_iter(arguments.misfits.iter().zip(&sizes).map(needed)))?;
         let stand_ins = scratch.iter().zip(sizes).map(|(scratch, size)| scratch.memory.start(size));
         let before = self.batch.recorded;
         let outcome = self.copy_around(program, shape, arguments, &stand_ins.collect::<Vec<_>>());
@@ -52,12 +61,15 @@ impl Dispatcher {
         arguments: &Arguments,
         stand_ins: &[Region],
     ) -> Result<()> {
-        let slots = &program.entry.slots;
-        let pairs = || arguments.misfits.iter().copied().zip(stand_ins);
+        let slots = &program.interface.slots;
         let mut views = BoundViews::from_slice(arguments.views);
-        for ((slot, _), stand_in) in pairs() {
-            views[slot] = Some(self.view(*stand_in, slots[slot].stride)?);
+        for (&(slot, _), &region) in arguments.misfits.iter().zip(stand_ins) {
+            views[slot] = Some(BoundView { region, window: 0 });
         }
+        let pairs = || {
+            let all = arguments.misfits.iter().zip(stand_ins);
+            all.filter_map(|(&(slot, view), stand_in)| Some(((slot, view?), stand_in)))
+        };
         for ((_, view), stand_in) in pairs() {
             self.copy(view, stand_in.part(0, view.size))?;
             if stand_in.size > view.size {

@@ -9,8 +9,8 @@ use hal_core::Result;
 use wgpu::MapMode;
 
 use super::dispatch::{BoundViews, Dispatcher, Shape};
+use crate::kernel::WgpuKernel;
 use crate::memory::{Region, WORD};
-use crate::module::WgpuKernel;
 use crate::staging::{Delivery, Sink, Staging, unmappable};
 
 pub(super) const GROUP_SIZE: u32 = 64;

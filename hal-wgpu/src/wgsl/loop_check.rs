@@ -14,89 +14,57 @@
 //!
 //! The number of turns comes from the status word, so that no compiler can fold the loop.
 
-use naga::{
-    BinaryOperator, Block, Expression, Function, GlobalVariable, Handle, Literal, LocalVariable,
-    Module, Range, Span, Statement, Type,
-};
-
-use super::remap::Operand;
+use hal_wgsl::for_naga::{Operand, Writer, demote_entry_point};
+use naga::{BinaryOperator, Expression, GlobalVariable, Handle, Module, Statement, Type};
 
 /// The status word before a launch, and after one whose loops all ran to their ends. It is one more
 /// than the check needs, in case a compiler peels a turn off.
 pub(crate) const LOOPS_RAN: u32 = 3;
 const LOOP_WAS_CUT: u32 = 1;
 
-/// Wraps the module's entry point. The status is the last of the `members` of the structure `block`,
-/// and has the type `word`.
+/// Wraps the module's entry point. The status is that `member` of the structure `block`, and has
+/// the type `word`.
 pub(super) fn add_loop_check(
     module: &mut Module,
     block: Handle<GlobalVariable>,
-    members: usize,
+    member: u32,
     word: Handle<Type>,
 ) {
-    let entry = &mut module.entry_points[0].function;
-    let wrapper = Function { arguments: entry.arguments.clone(), ..Function::default() };
-    let mut kernel = std::mem::replace(entry, wrapper);
-    kernel.arguments.iter_mut().for_each(|argument| argument.binding = None);
-    let function = module.functions.append(kernel, Span::UNDEFINED);
+    after_kernel(module, |code| {
+        let left = code.variable(word);
+        let base = code.value(Expression::GlobalVariable(block));
+        let status = code.value(Expression::AccessIndex { base, index: member });
+        let turns = code.load(status);
+        code.push(Statement::Store { pointer: left, value: turns });
+        let before = code.take();
 
-    let left = LocalVariable { name: None, ty: word, init: None };
-    let left = entry.local_variables.append(left, Span::UNDEFINED);
-    let positions = 0..entry.arguments.len() as u32;
-    let mut code = Code { function: entry, block: Block::new() };
+        let fewer = combine(code, left, BinaryOperator::Subtract, 1);
+        code.push(Statement::Store { pointer: left, value: fewer });
+        let body = code.take();
+        let break_if = Some(combine(code, left, BinaryOperator::Equal, 0));
+        let continuing = std::mem::replace(&mut code.block, before);
+        code.push(Statement::Loop { body, continuing, break_if });
+
+        let was_cut = combine(code, left, BinaryOperator::NotEqual, 0);
+        let value = code.word(LOOP_WAS_CUT);
+        code.when(was_cut, |code| code.push(Statement::Store { pointer: status, value }));
+    });
+}
+
+/// Makes each item run what `write` writes when it has returned from the entry point.
+pub(super) fn after_kernel(module: &mut Module, write: impl FnOnce(&mut Writer)) {
+    let function = demote_entry_point(module);
+    let mut code = Writer::new(&mut module.entry_points[0].function);
+    let positions = 0..code.function.arguments.len() as u32;
     let arguments = positions.map(|at| code.value(Expression::FunctionArgument(at))).collect();
-    let left = code.value(Expression::LocalVariable(left));
-    let base = code.value(Expression::GlobalVariable(block));
-
     code.push(Statement::Call { function, arguments, result: None });
-    let status = code.value(Expression::AccessIndex { base, index: members as u32 - 1 });
-    let turns = code.value(Expression::Load { pointer: status });
-    code.push(Statement::Store { pointer: left, value: turns });
-    let before = code.take();
-
-    let fewer = code.combine(left, BinaryOperator::Subtract, 1);
-    code.push(Statement::Store { pointer: left, value: fewer });
-    let body = code.take();
-    let break_if = Some(code.combine(left, BinaryOperator::Equal, 0));
-    let continuing = code.take();
-
-    code.block = before;
-    code.push(Statement::Loop { body, continuing, break_if });
-    let condition = code.combine(left, BinaryOperator::NotEqual, 0);
-    let value = code.value(Expression::Literal(Literal::U32(LOOP_WAS_CUT)));
-    let accept = Block::from_vec(vec![Statement::Store { pointer: status, value }]);
-    code.push(Statement::If { condition, accept, reject: Block::new() });
+    write(&mut code);
     code.push(Statement::Return { value: None });
     code.function.body = code.take();
 }
 
-struct Code<'a> {
-    function: &'a mut Function,
-    block: Block,
-}
-
-impl Code<'_> {
-    fn push(&mut self, statement: Statement) {
-        self.block.push(statement, Span::UNDEFINED);
-    }
-
-    fn take(&mut self) -> Block {
-        std::mem::take(&mut self.block)
-    }
-
-    fn value(&mut self, expression: Expression) -> Operand {
-        let is_emitted = !expression.needs_pre_emit();
-        let value = self.function.expressions.append(expression, Span::UNDEFINED);
-        if is_emitted {
-            self.push(Statement::Emit(Range::new_from_bounds(value, value)));
-        }
-        value
-    }
-
-    /// `*pointer op number`
-    fn combine(&mut self, pointer: Operand, op: BinaryOperator, number: u32) -> Operand {
-        let left = self.value(Expression::Load { pointer });
-        let right = self.value(Expression::Literal(Literal::U32(number)));
-        self.value(Expression::Binary { op, left, right })
-    }
+/// `*pointer op number`
+fn combine(code: &mut Writer, pointer: Operand, op: BinaryOperator, number: u32) -> Operand {
+    let (left, right) = (code.load(pointer), code.word(number));
+    code.binary(op, left, right)
 }

@@ -1,32 +1,22 @@
-//! Turns an author's WGSL into shaders that stay inside their views. See `docs/wgpu.md`.
+//! Turns a kernel from `hal-wgsl` into shaders that stay inside their views.
 //!
-//! Nothing in here knows of wgpu or of a device. Source passes through these steps, all of them
-//! within [`compiling`]:
+//! Nothing in here knows of wgpu or of a device. All of it must run within [`hal_wgsl::compiling`].
 //!
-//! 1. [`measure`] refuses text that naga could not cope with, and [`source`] validates the rest.
-//! 2. For each kernel, [`outline`] cuts out the text that it needs, and [`flatten`] makes its IR
-//!    shallow enough to be dropped on any thread.
-//! 3. [`footprint`] refuses what a driver could not cope with, and [`interface`] matches the kernel
-//!    with its signature.
-//! 4. For each pipeline, [`confine`](mod@confine) adds the bindings and the bounds checks.
+//! 1. [`interface`] decides how a kernel's buffers are bound and where its values lie.
+//! 2. For each pipeline, [`confine`](mod@confine) adds those bindings. It has each function
+//!    [rewritten](rewrite), with a [`guard`] on every computed index.
+//! 3. [`report`] and [`loop_check`] add what runs after the kernel's last statement.
 
+mod built_ins;
 mod confine;
-mod extent;
-mod flatten;
-mod footprint;
+mod guard;
 mod interface;
-mod limits;
 mod loop_check;
-mod measure;
-mod outline;
-mod remap;
-mod source;
-mod stack;
-mod tokens;
+mod plan;
+mod report;
+mod rewrite;
 
-pub(crate) use confine::{Passing, Variant, confine};
+pub(crate) use confine::{Passing, confine, shared_memory_of};
 pub(crate) use interface::{BufferBinding, KernelInterface, ParamLayout};
-pub(crate) use limits::Limit;
 pub(crate) use loop_check::LOOPS_RAN;
-pub(crate) use source::{ParsedModule, overrides_for, shared_memory_of};
-pub(crate) use stack::{compiling, unbuildable};
+pub(crate) use plan::Variant;

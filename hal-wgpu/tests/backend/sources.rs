@@ -133,11 +133,7 @@ fn source_past_a_limit_is_refused_with_the_limits_name() -> Result<()> {
     for (declarations, body, cause) in [
         ("", &*" ".repeat(5 << 20), "bytes of source"),
         (&lines(33_000, |i, _| format!("const c{i} = 1;")), "", "top-level declarations"),
-        (
-            "",
-            &format!("out[0] = 1{};", "+out[1]".repeat(33_000)),
-            "test:4: the number of operators",
-        ),
+        ("", &format!("out[0] = 1{};", "+out[1]".repeat(33_000)), "the number of operators"),
         ("", &format!("out[0] = {}out[1];", "~".repeat(100_000)), "operators in a row"),
         ("", &format!("out[0] = id{}.x;", ".xyz".repeat(33_000)), "operators in a row"),
         ("", &format!("/* /* */ \" */ out[0] = 1{};", "*1".repeat(33_000)), "operators in a row"),

@@ -1,15 +1,17 @@
 //! The limits on WGSL, past which a compiler would overflow its stack or take all memory.
 //!
-//! `docs/wgpu.md` states them. [`super::measure`] checks those on the text before naga parses it,
+//! `docs/wgsl.md` states them. [`super::measure`] checks those on the text before naga parses it,
 //! and [`super::footprint`] those on a kernel before a driver sees it.
 
 use hal_core::{Error, ErrorKind, Result};
 
 /// A bound on one figure.
 #[derive(Clone, Copy)]
-pub(crate) struct Limit {
-    pub(crate) what: &'static str,
-    pub(crate) most: u64,
+pub struct Limit {
+    /// The figure, in words that can stand before "is 9, and the limit is 8".
+    pub what: &'static str,
+    /// The largest value that is allowed.
+    pub most: u64,
 }
 
 const fn limit(what: &'static str, most: u64) -> Limit {
@@ -37,7 +39,8 @@ pub(super) const INLINING: Limit =
     limit("the number of operations of all functions, each with its calls inlined,", 1 << 22);
 
 impl Limit {
-    pub(crate) fn check(self, found: u64) -> Result<()> {
+    /// Fails with a `Compile` error that names the limit, if `found` is past it.
+    pub fn check(self, found: u64) -> Result<()> {
         if found <= self.most {
             return Ok(());
         }

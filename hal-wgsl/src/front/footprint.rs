@@ -14,20 +14,24 @@ use super::remap::Operand;
 
 /// A function with all of its calls inlined.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Footprint {
+#[non_exhaustive]
+pub struct Footprint {
     operations: u64,
     /// The bytes of the arrays and structures that each item has for itself.
     private_bytes: u64,
     /// The sum of the squares of their sizes in words, for a compiler that is quadratic in each.
-    pub(crate) private_squares: u64,
+    pub private_squares: u64,
     /// The depth of branches and loops. A driver turns an early exit into a branch around all that
     /// the exit would skip, so those count too.
-    pub(crate) nesting: u64,
-    pub(crate) has_loop: bool,
+    pub nesting: u64,
+    /// Whether there is any loop.
+    pub has_loop: bool,
+    /// Whether there is any barrier.
+    pub has_barrier: bool,
     /// The loops, barriers and subgroup operations, and the accesses to buffers and shared memory.
-    pub(crate) slow_operations: u64,
+    pub slow_operations: u64,
     /// The expressions of the kernel and its functions as they are written, before any inlining.
-    pub(crate) written: u64,
+    pub written: u64,
 }
 
 impl Footprint {
@@ -189,9 +193,11 @@ impl<'a> Walk<'a> {
                 self.total.operations += self.bytes[value.index()] / 4;
                 self.access(*pointer, *value);
             }
-            Statement::ControlBarrier(_)
-            | Statement::WorkGroupUniformLoad { .. }
-            | Statement::SubgroupBallot { .. }
+            Statement::ControlBarrier(_) | Statement::WorkGroupUniformLoad { .. } => {
+                self.total.has_barrier = true;
+                self.total.slow_operations += 1;
+            }
+            Statement::SubgroupBallot { .. }
             | Statement::SubgroupGather { .. }
             | Statement::SubgroupCollectiveOperation { .. } => self.total.slow_operations += 1,
             Statement::Block(block) => flow = self.block(block),
@@ -222,6 +228,7 @@ impl<'a> Walk<'a> {
                     self.total.private_squares.saturating_add(callee.private_squares);
                 self.total.slow_operations += callee.slow_operations;
                 self.total.has_loop |= callee.has_loop;
+                self.total.has_barrier |= callee.has_barrier;
                 flow.depth = callee.nesting;
             }
             _ => {}

@@ -6,15 +6,17 @@
 use hal_core::{Error, Result};
 use naga::{AtomicFunction, Block, Expression, GatherMode, Handle, Statement};
 
-use super::source::mismatch;
+use super::problem::not_available;
 
-pub(super) type Operand = Handle<Expression>;
+/// An expression that a statement or another expression uses.
+pub type Operand = Handle<Expression>;
 
 fn refused() -> Error {
-    mismatch("textures, rays, cooperative matrices and printing are not available to kernels")
+    not_available("textures, rays and cooperative matrices are not available to kernels")
 }
 
-pub(super) fn expression_operands(expression: &mut Expression) -> Result<Vec<&mut Operand>> {
+/// The expressions that `expression` uses.
+pub fn expression_operands(expression: &mut Expression) -> Result<Vec<&mut Operand>> {
     use Expression as E;
     Ok(match expression {
         E::Literal(_)
@@ -49,9 +51,7 @@ pub(super) fn expression_operands(expression: &mut Expression) -> Result<Vec<&mu
 }
 
 /// A statement's operands and the blocks inside it. `Emit` has neither.
-pub(super) fn statement_parts(
-    statement: &mut Statement,
-) -> Result<(Vec<&mut Operand>, Vec<&mut Block>)> {
+pub fn statement_parts(statement: &mut Statement) -> Result<(Vec<&mut Operand>, Vec<&mut Block>)> {
     use Statement as S;
     let operands = match statement {
         S::Block(block) => return Ok((vec![], vec![block])),
@@ -74,6 +74,7 @@ pub(super) fn statement_parts(
         }
         S::WorkGroupUniformLoad { pointer, result } => vec![pointer, result],
         S::Call { arguments, result, .. } => arguments.iter_mut().chain(result).collect(),
+        S::DebugPrintf { arguments, .. } => arguments.iter_mut().collect(),
         S::SubgroupBallot { result, predicate } => [result].into_iter().chain(predicate).collect(),
         S::SubgroupGather { mode, argument, result } => match mode {
             GatherMode::BroadcastFirst | GatherMode::QuadSwap(_) => vec![argument, result],

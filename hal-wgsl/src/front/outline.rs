@@ -13,6 +13,7 @@ use super::tokens::Token;
 pub(super) enum Kind {
     Directive,
     Variable,
+    Override,
     Structure,
     Other,
 }
@@ -20,7 +21,9 @@ pub(super) enum Kind {
 pub(super) struct Declaration {
     pub(super) kind: Kind,
     pub(super) tokens: Range<usize>,
-    bytes: Range<usize>,
+    pub(super) bytes: Range<usize>,
+    /// The bytes of its name.
+    pub(super) name: Range<usize>,
     mentions: Vec<usize>,
 }
 
@@ -37,10 +40,12 @@ impl Outline {
             let own = &tokens[range.clone()];
             let (kind, name) = heading(own);
             if let Some(name) = name {
-                outline.by_name.insert(name.into(), outline.declarations.len());
+                outline.by_name.insert(name.text.into(), outline.declarations.len());
             }
             let bytes = own[0].start..own[own.len() - 1].end();
-            outline.declarations.push(Declaration { kind, tokens: range, bytes, mentions: vec![] });
+            let name = name.map_or(0..0, |name| name.start..name.end());
+            let declaration = Declaration { kind, tokens: range, bytes, name, mentions: vec![] };
+            outline.declarations.push(declaration);
         }
         for declaration in &mut outline.declarations {
             let own = &tokens[declaration.tokens.clone()];
@@ -56,8 +61,12 @@ impl Outline {
         outline
     }
 
+    pub(super) fn find(&self, name: &str) -> Option<&Declaration> {
+        self.by_name.get(name).map(|&index| &self.declarations[index])
+    }
+
     pub(super) fn has_variable(&self, name: &str) -> bool {
-        self.by_name.get(name).is_some_and(|&index| self.declarations[index].kind == Kind::Variable)
+        self.find(name).is_some_and(|declaration| declaration.kind == Kind::Variable)
     }
 
     /// The declarations that `roots` need, each after those that it mentions.
@@ -79,14 +88,13 @@ impl Outline {
         order
     }
 
-    /// The part of the valid module `source` that the declaration `name` needs.
-    pub(super) fn excerpt(&self, source: &str, name: &str) -> String {
+    /// The declarations of a valid module that the one called `name` needs, in the source's order.
+    pub(super) fn needed_by(&self, name: &str) -> impl Iterator<Item = &Declaration> {
         let mut needed = self.dependency_order(self.by_name.get(name).copied());
         let is_directive = |declaration: &&Declaration| declaration.kind == Kind::Directive;
         needed.extend(0..self.declarations.iter().take_while(is_directive).count());
         needed.sort_unstable();
-        let texts = needed.into_iter().map(|index| &source[self.declarations[index].bytes.clone()]);
-        texts.flat_map(|text| [text, "\n"]).collect()
+        needed.into_iter().map(|index| &self.declarations[index])
     }
 }
 
@@ -108,20 +116,22 @@ fn top_level_ranges(tokens: &[Token]) -> Vec<Range<usize>> {
     ranges
 }
 
-fn heading<'a>(tokens: &[Token<'a>]) -> (Kind, Option<&'a str>) {
-    let mut words = tokens.iter().map(|token| token.text).peekable();
-    if matches!(words.peek(), Some(&("enable" | "requires" | "diagnostic"))) {
+fn heading<'a>(tokens: &[Token<'a>]) -> (Kind, Option<Token<'a>>) {
+    let mut words = tokens.iter().copied().peekable();
+    if matches!(tokens[0].text, "enable" | "requires" | "diagnostic") {
         return (Kind::Directive, None);
     }
-    let is_keyword =
-        |word: &&str| matches!(*word, "alias" | "const" | "fn" | "override" | "struct" | "var");
-    let kind = match words.find(is_keyword) {
+    let is_keyword = |word: &Token| {
+        matches!(word.text, "alias" | "const" | "fn" | "override" | "struct" | "var")
+    };
+    let kind = match words.find(is_keyword).map(|word| word.text) {
         Some("var") => Kind::Variable,
+        Some("override") => Kind::Override,
         Some("struct") => Kind::Structure,
         _ => Kind::Other,
     };
-    if words.peek() == Some(&"<") {
-        words.find(|word| *word == ">");
+    if words.peek().is_some_and(|word| word.text == "<") {
+        words.find(|word| word.text == ">");
     }
     (kind, words.next())
 }

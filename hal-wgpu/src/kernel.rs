@@ -1,0 +1,167 @@
+//! A kernel and its pipelines.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use hal_core::backend::{AccessSite, Kernel};
+use hal_core::{Error, ErrorKind, Result, Signature, SlowPath};
+use hal_wgsl::for_naga::{Resolved, footprint, resolve, unbuildable};
+use hal_wgsl::{Entry, compiling};
+use parking_lot::Mutex;
+
+use crate::context::Context;
+use crate::lavapipe;
+use crate::memory::Identity;
+use crate::pipeline::Pipeline;
+use crate::wgsl::{KernelInterface, Passing, Variant, confine, shared_memory_of};
+
+/// The pipelines that a kernel keeps. The oldest makes way for a new one.
+const MAX_PIPELINES: usize = 64;
+/// WGSL has no empty array, and counts shared memory in units of this size.
+const MIN_SHARED: u32 = 16;
+
+/// A kernel, with a pipeline for each [`Variant`] that it was launched as.
+pub(crate) struct WgpuKernel {
+    pub(crate) identity: Identity,
+    entry: Entry,
+    pub(crate) interface: KernelInterface,
+    pub(crate) passing: Passing,
+    /// It is standard WGSL, so no launch may wait for a compiler.
+    is_standard: bool,
+    has_sized_shared_memory: bool,
+    max_shared: u32,
+    pipelines: Mutex<VecDeque<(Variant, Arc<Pipeline>)>>,
+    pub(crate) context: Arc<Context>,
+}
+
+impl Kernel for WgpuKernel {
+    fn max_shared_bytes(&self) -> Option<usize> {
+        Some(self.max_shared as usize)
+    }
+
+    fn group_size(&self) -> Option<[u32; 3]> {
+        self.entry.fixed_group_size()
+    }
+
+    fn access_site(&self, site: u32) -> Option<AccessSite> {
+        self.entry.access_site(site)
+    }
+}
+
+/// The variant that is built when the kernel loads.
+pub(crate) fn usual_variant(entry: &Entry, signature: &Signature) -> hal_wgsl::Variant {
+    let group_size = entry.fixed_group_size().or(signature.fixed_group_size());
+    hal_wgsl::Variant { group_size: group_size.unwrap_or([64, 1, 1]), shared_bytes: MIN_SHARED }
+}
+
+impl WgpuKernel {
+    /// It must run within [`compiling`].
+    pub(crate) fn new(
+        context: &Arc<Context>,
+        entry: Entry,
+        signature: &Signature,
+        is_standard: bool,
+    ) -> Result<Self> {
+        let (footprint, usual) = (footprint(&entry), usual_variant(&entry, signature));
+        if context.is_lavapipe {
+            lavapipe::check_kernel(&footprint).map_err(|error| entry.locate(error))?;
+        }
+        let resolved = resolve(&entry, usual)?;
+        let interface =
+            KernelInterface::new(&resolved, signature).map_err(|it| entry.locate(it))?;
+        let passing = Passing {
+            is_immediate: interface.block.is_plain
+                && context.features.contains(wgpu::Features::IMMEDIATES)
+                && interface.block.size <= context.limits.max_immediate_size as usize,
+            checks_loops: context.is_lavapipe && footprint.has_loop,
+        };
+        // Building now reports the driver's objections at load time, and spares launches the wait.
+        let mut pipelines = VecDeque::new();
+        for in_place in likely_in_place_masks(&interface) {
+            let variant =
+                Variant { group_size: usual.group_size, shared_bytes: MIN_SHARED, in_place };
+            let pipeline = build(context, &resolved, &interface, &variant, passing);
+            let pipeline = pipeline.map_err(|error| match error.kind() {
+                ErrorKind::TooLarge => entry.locate(unbuildable(error.message())),
+                _ => error.context(format_args!("kernel `{}`", signature.name())),
+            })?;
+            pipelines.push_front((variant, pipeline));
+        }
+        let used = shared_memory_of(&resolved.module);
+        let limit = u64::from(context.limits.max_compute_workgroup_storage_size);
+        Ok(Self {
+            identity: Identity::new(),
+            has_sized_shared_memory: entry.has_sized_shared_memory(),
+            entry,
+            interface,
+            passing,
+            is_standard,
+            max_shared: (limit + u64::from(MIN_SHARED)).saturating_sub(used).min(limit) as u32,
+            pipelines: Mutex::new(pipelines),
+            context: Arc::clone(context),
+        })
+    }
+
+    /// Whether a launch may have just these outputs in place. If not, it must copy their inputs.
+    #[inline]
+    pub(crate) fn allows_in_place(&self, mask: u32) -> bool {
+        !self.is_standard || mask.count_ones() < 2 || mask == in_place_bits(&self.interface).sum()
+    }
+
+    /// The `SHARED_BYTES` for a launch. Rounding up spares a pipeline for every size.
+    #[inline]
+    pub(crate) fn shared_bytes_for(&self, asked: u32) -> u32 {
+        let asked = if self.has_sized_shared_memory { asked } else { 0 };
+        asked.next_power_of_two().min(self.max_shared).max(asked).max(MIN_SHARED)
+    }
+
+    pub(crate) fn pipeline(&self, variant: &Variant) -> Result<Arc<Pipeline>> {
+        let pipelines = self.pipelines.lock();
+        if let Some((_, pipeline)) = pipelines.iter().find(|(known, _)| known == variant) {
+            return Ok(Arc::clone(pipeline));
+        }
+        // Two streams may then build the same variant, but none waits for another's compiler.
+        drop(pipelines);
+        let Self { context, entry, interface, .. } = self;
+        let Variant { group_size, shared_bytes, .. } = *variant;
+        let what = format_args!("kernel `{}` for groups of {group_size:?}", interface.name);
+        context.accounts().report(SlowPath::LateCompilation, what)?;
+        tracing::debug!(kernel = &*interface.name, ?variant, "building a pipeline for a launch");
+        let pipeline = compiling(entry.source_size(), || {
+            let resolved = resolve(entry, hal_wgsl::Variant { group_size, shared_bytes })?;
+            build(context, &resolved, interface, variant, self.passing)
+        })?;
+        let mut pipelines = self.pipelines.lock();
+        pipelines.push_front((*variant, Arc::clone(&pipeline)));
+        let evicted = (pipelines.len() > MAX_PIPELINES).then(|| pipelines.pop_back());
+        // A pipeline's drop calls the driver, which must not happen under the lock.
+        drop((pipelines, evicted));
+        Ok(pipeline)
+    }
+}
+
+fn in_place_bits(interface: &KernelInterface) -> impl Iterator<Item = u32> {
+    let slots = interface.slots.iter().enumerate();
+    slots.filter(|(_, slot)| slot.in_place_of.is_some()).map(|(index, _)| 1 << index)
+}
+
+/// No output in place, each one alone, and all of them.
+fn likely_in_place_masks(interface: &KernelInterface) -> BTreeSet<u32> {
+    in_place_bits(interface).chain([0, in_place_bits(interface).sum()]).collect()
+}
+
+fn build(
+    context: &Context,
+    kernel: &Resolved,
+    interface: &KernelInterface,
+    variant: &Variant,
+    passing: Passing,
+) -> Result<Arc<Pipeline>> {
+    let used = shared_memory_of(&kernel.module);
+    let limit = context.limits.max_compute_workgroup_storage_size.into();
+    if used > limit {
+        return Err(Error::too_large("the shared memory of a group", used, limit));
+    }
+    let module = confine(kernel, interface, variant, passing)?;
+    Pipeline::new(context, module, interface, passing).map(Arc::new)
+}

@@ -1,0 +1,79 @@
+//! A kernel as the driver has built it.
+
+use std::borrow::Cow;
+use std::num::NonZeroU64;
+
+use hal_core::{ErrorKind, Result};
+use hal_wgsl::for_naga::unbuildable;
+
+use crate::context::Context;
+use crate::gate::Guarded;
+use crate::ring::Ring;
+use crate::wgsl::{KernelInterface, Passing};
+
+pub(crate) struct Pipeline {
+    pub(crate) compute: Guarded<wgpu::ComputePipeline>,
+    pub(crate) slots: Guarded<wgpu::BindGroupLayout>,
+}
+
+impl Pipeline {
+    /// Builds a confined module. It must run within [`hal_wgsl::compiling`].
+    pub(crate) fn new(
+        context: &Context,
+        module: naga::Module,
+        interface: &KernelInterface,
+        passing: Passing,
+    ) -> Result<Self> {
+        let entries: Vec<_> = (interface.slots.iter().enumerate())
+            .map(|(index, slot)| storage_entry(index, true, false, slot.min_binding.into()))
+            .collect();
+        let (device, label) = (&context.device, Some(&*interface.name));
+        let built = context.scoped(|| {
+            let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
+            let module =
+                device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
+            let slots = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+                label,
+                entries: &entries,
+            });
+            let ring = passing.has_group().then(|| Ring::layout(device, passing.checks_loops));
+            let groups = [Some(&slots), ring.as_ref()];
+            let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                label,
+                bind_group_layouts: &groups[..1 + usize::from(ring.is_some())],
+                immediate_size: if passing.is_immediate { interface.block.size as u32 } else { 0 },
+            });
+            let compute = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&layout),
+                module: &module,
+                entry_point: None,
+                compilation_options: Default::default(),
+                cache: None,
+            });
+            Self { compute: Guarded::new(compute), slots: Guarded::new(slots) }
+        });
+        built.map_err(|error| match error.kind() {
+            ErrorKind::Driver => unbuildable(error.message()),
+            _ => error,
+        })
+    }
+}
+
+pub(crate) fn storage_entry(
+    binding: usize,
+    writable: bool,
+    has_dynamic_offset: bool,
+    min_size: u64,
+) -> wgpu::BindGroupLayoutEntry {
+    wgpu::BindGroupLayoutEntry {
+        binding: binding as u32,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer {
+            ty: wgpu::BufferBindingType::Storage { read_only: !writable },
+            has_dynamic_offset,
+            min_binding_size: NonZeroU64::new(min_size),
+        },
+        count: None,
+    }
+}

@@ -1,0 +1,45 @@
+//! Hands a kernel to the [lowering](crate::lower).
+
+use hal_core::Result;
+
+use super::entry::{Entry, Variant, resolve};
+use super::problem::{Problem, not_available};
+use super::stack::compiling;
+use super::supply::Supply;
+use crate::ir::Program;
+use crate::lower::{Input, Origin, Refusal, lower};
+
+impl Entry {
+    /// The kernel in our IR. One in which only a part of a group may reach a barrier is refused.
+    pub fn lower(&self, variant: Variant) -> Result<Program> {
+        compiling(self.source_size(), || {
+            let kernel = resolve(self, variant)?;
+            let origins = kernel.supplies.iter().map(|(global, supply)| (*global, origin(supply)));
+            let input = Input {
+                module: &kernel.module,
+                info: &kernel.info,
+                group_size: kernel.module.entry_points[0].workgroup_size,
+                origins: &origins.collect(),
+                report_slot: self.report_buffer,
+            };
+            lower(&input).map_err(|refusal| self.excerpt.show(problem(refusal)))
+        })
+    }
+}
+
+fn origin(supply: &Supply) -> Origin {
+    match supply {
+        Supply::Buffer(supply) => Origin::Buffer {
+            slot: supply.buffer,
+            is_written: supply.is_written,
+            is_in_place: supply.is_in_place,
+        },
+        Supply::Value(bytes) => Origin::Value(bytes.start as u32..bytes.end as u32),
+        Supply::ItemCount => Origin::ItemCount,
+    }
+}
+
+fn problem(Refusal { message, labels }: Refusal) -> Problem {
+    let problem = Problem::from(not_available(message));
+    labels.into_iter().fold(problem, |problem, (span, remark)| problem.remark(span, remark))
+}
