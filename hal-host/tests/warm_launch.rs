@@ -6,10 +6,11 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::Arc;
 
-use hal_core::backend::{Command, Fault, Module, Properties, Ticket};
+use hal_core::backend::{Command, Fault, Module, Properties, Scalar, Ticket};
 use hal_core::{
-    Allocator, Backend, Buffer, Code, Device, DeviceHandle, Event, Grid, KernelHandle, MemoryKind,
-    ModuleSource, Result, Signature, Stream, StreamHandle, StreamOptions, Timing,
+    Access, Allocator, Backend, Buffer, Code, Device, DeviceHandle, Element, Event, Grid,
+    KernelHandle, MemoryKind, ModuleSource, Result, Signature, Stream, StreamHandle, StreamOptions,
+    Timing,
 };
 use hal_host::{Host, Kernels};
 
@@ -176,4 +177,20 @@ fn views_of_one_buffer_made_for_each_launch() {
     rig.assert_free_when_warm(&part(2), |grid| {
         rig.stream.launch(&rig.add, grid, (part(0), part(1), part(2)))
     });
+}
+
+#[test]
+fn a_derived_signature_with_a_uniform() {
+    let rig = Rig::new();
+    let signature = Signature::new("add")
+        .buffer("sum", Element::made_of(16, [Scalar::U32]), Access::ReadWrite)
+        .uniform("term", Element::made_of(4, [Scalar::U32]));
+    let kernels = Kernels::new().with("add", |mut call| {
+        let (sums, term) = (call.output::<u32>()?, call.value::<u32>()?);
+        sums.iter_mut().for_each(|sum| *sum += term);
+        Ok(())
+    });
+    let module = rig.stream.device().load(&ModuleSource::new("sums", [signature]).code(kernels));
+    let (add, sum) = (module.unwrap().kernel("add").unwrap(), rig.filled(0));
+    rig.assert_free_when_warm(&sum, |grid| rig.stream.launch(&add, grid, (&sum, [3u32, 0])));
 }

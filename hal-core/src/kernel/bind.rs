@@ -7,6 +7,7 @@ use super::module::ModuleHandle;
 use super::runner::Runner;
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Launch, MemoryKind};
+use crate::properties::Limits;
 use crate::resource::{DeviceHandle, View};
 use crate::source::{BufferParam, Element, Param, ParamKind, Signature};
 
@@ -41,12 +42,13 @@ pub(super) fn bind<'a>(
     if module.device() != device {
         return Err(other_device("it is loaded", module.device(), device));
     }
-    let signature = &runner.signature;
+    let signature = runner.signature();
     if signature.value_bytes() > 0 {
         launch.values.resize(signature.value_bytes(), 0);
     }
+    let params = signature.params();
     let mut given = args.iter().enumerate();
-    for (position, param) in signature.params().iter().enumerate() {
+    for (position, param) in params.iter().enumerate() {
         let variable;
         let (index, arg) = match &param.kind {
             ParamKind::Buffer(BufferParam { variable: true, .. }) => {
@@ -58,7 +60,7 @@ pub(super) fn bind<'a>(
                 .map(|(index, arg)| (Some(index), arg))
                 .ok_or_else(|| wrong_count(signature, args))?,
         };
-        bind_one(device, runner, position, arg, launch, bindings).map_err(|error| {
+        bind_one(device, runner, params, position, arg, launch, bindings).map_err(|error| {
             let error = error.context(format_args!("argument `{}`", param.name));
             index.into_iter().fold(error, Error::with_index)
         })?;
@@ -69,13 +71,14 @@ pub(super) fn bind<'a>(
 #[inline]
 fn bind_one<'a>(
     device: &DeviceHandle,
-    runner: &'a Runner,
+    runner: &Runner,
+    params: &'a [Param],
     position: usize,
     arg: &Arg<'a>,
     launch: &mut Launch,
     bindings: &mut Bindings<'a>,
 ) -> Result<()> {
-    let param = &runner.signature.params()[position];
+    let param = &params[position];
     let declared = &param.element;
     match (&param.kind, arg.0) {
         (ParamKind::Value { offset }, Passed::Value(bytes, element))
@@ -89,7 +92,7 @@ fn bind_one<'a>(
         {
             let binding = Binding { view, buffer, param: position, slot: launch.buffers.len() };
             let is_whole = element.is_some_and(|given| given.size() == declared.size());
-            check_binding(device, runner, binding, is_whole, bindings)?;
+            check_binding(device, &runner.limits, params, binding, is_whole, bindings)?;
             launch.buffers.push(view.span());
             if view.size > 0 {
                 bindings.push(binding);
@@ -108,18 +111,18 @@ fn bind_one<'a>(
 #[inline(always)]
 fn check_binding(
     device: &DeviceHandle,
-    runner: &Runner,
+    limits: &Limits,
+    params: &[Param],
     binding: Binding,
     is_known_whole: bool,
     earlier: &[Binding],
 ) -> Result<()> {
-    let params = runner.signature.params();
     let (Binding { view, buffer, .. }, element) = (binding, &params[binding.param].element);
     view.check_writable(buffer.access)?;
     if view.kind() == MemoryKind::Device && view.device() != device {
         return Err(other_device(&format!("{view} is"), view.device(), device));
     }
-    let limit = runner.limits.max_binding;
+    let limit = limits.max_binding;
     if view.size > limit {
         return Err(Error::too_large("the bound size", view.size as u64, limit as u64));
     }

@@ -30,7 +30,7 @@ pub(super) fn around(
 ) -> Result<()> {
     let signature = &runner.compiled.signature;
     let (Some(slot), Some((param, _, buffer))) =
-        (signature.report_buffer(), signature.buffers().last())
+        (signature.report_buffer().filter(|_| runner.is_checked()), signature.buffers().last())
     else {
         return run(command, bindings);
     };

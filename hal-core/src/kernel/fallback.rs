@@ -45,7 +45,7 @@ pub(super) fn around<E: Encoder>(
     bindings: &[Binding],
     run: impl FnOnce(&E, &mut Command, &[Binding]) -> Result<()>,
 ) -> Result<()> {
-    let (device, kernel) = (encoder.device(), runner.signature.name());
+    let (device, kernel) = (encoder.device(), runner.signature().name());
     let what = format_args!("kernel `{kernel}` runs on the host, not on {}", device.info().id());
     device.0.slow_paths.report(SlowPath::Fallback, &what)?;
     let helper = encoder.peer(&runner.device, "kernels")?;

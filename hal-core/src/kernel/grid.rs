@@ -8,7 +8,7 @@ use crate::source::Grid;
 /// Cuts `grid` into groups, checks them against the limits, and puts them into `launch`.
 #[inline]
 pub(super) fn set_grid(runner: &Runner, grid: &Grid, launch: &mut Launch) -> Result<()> {
-    let Runner { signature, limits, .. } = runner;
+    let (signature, limits) = (runner.signature(), &runner.limits);
     let is_flat = grid.extent[1] <= 1 && grid.extent[2] <= 1;
     let size = match (grid.group_size, runner.group_size) {
         (Some(asked), Some(fixed)) if asked != fixed => {

@@ -38,7 +38,7 @@ fn load_unlabelled(device: &DeviceHandle, source: &ModuleSource) -> Result<Modul
         return Err(no_way(device, &source));
     }
     let mut runners: Runners = (runners.into_iter())
-        .map(|runner| (runner.signature.name().to_owned(), Ok(Arc::new(runner))))
+        .map(|runner| (runner.signature().name().to_owned(), Ok(Arc::new(runner))))
         .collect();
     for name in signatures.iter().map(|signature| signature.name()) {
         if !runners.contains_key(name) {

@@ -96,7 +96,7 @@ impl KernelHandle {
     /// The kernel's name and parameters.
     #[inline]
     pub fn signature(&self) -> &Signature {
-        &self.runner.signature
+        self.runner.signature()
     }
 
     /// The loaded module that it belongs to.

@@ -11,9 +11,9 @@ use crate::resource::{DeviceHandle, SharedBuild};
 use crate::source::{ParamKind, Signature, Way};
 
 pub(super) struct Runner {
-    /// As callers see it. That of `compiled` has the report buffer too.
-    pub(super) signature: Signature,
     pub(super) compiled: Arc<CompiledKernel>,
+    /// The signature as declared, if that of `compiled` has a report buffer.
+    without_report: Option<Box<Signature>>,
     pub(super) way: Way,
     /// The device's limits, lowered to the kernel's.
     pub(super) limits: Limits,
@@ -89,18 +89,19 @@ impl Runner {
         compiled: Arc<CompiledKernel>,
         limits: Limits,
     ) -> Self {
+        let is_checked = compiled.signature.params().len() > signature.params().len();
         let slots = 0..signature.buffers().count();
         let mut shapes: Vec<_> = slots.map(|slot| compiled.native.view_shape(slot)).collect();
         if shapes.iter().all(Option::is_none) {
             shapes.clear();
         }
         Self {
-            signature: signature.clone(),
+            without_report: is_checked.then(|| Box::new(signature.clone())),
             way,
             limits,
             group_size: compiled.native.group_size().or(signature.fixed_group_size()),
             is_unchecked: signature.is_unchecked() && way != Way::Wgsl,
-            is_plain: way != Way::Library && compiled.signature.report_buffer().is_none(),
+            is_plain: way != Way::Library && !is_checked,
             uniforms: uniforms(signature),
             variants: OnceLock::new(),
             shapes,
@@ -108,6 +109,17 @@ impl Runner {
             _build: None,
             device: device.clone(),
         }
+    }
+
+    /// The signature as callers see it.
+    #[inline]
+    pub(super) fn signature(&self) -> &Signature {
+        self.without_report.as_deref().unwrap_or(&self.compiled.signature)
+    }
+
+    #[inline]
+    pub(super) fn is_checked(&self) -> bool {
+        self.without_report.is_some()
     }
 
     /// The same code, run for another device.
@@ -135,7 +147,7 @@ impl Runner {
 
     #[cold]
     pub(super) fn name_in(&self, error: Error) -> Error {
-        error.context(format_args!("kernel `{}`", self.signature.name()))
+        error.context(format_args!("kernel `{}`", self.signature().name()))
     }
 }
 

@@ -25,8 +25,9 @@ pub(super) fn for_device(
         };
         report(encoder, runner, unbound)?;
         let shapes = sharing.iter().filter_map(|binding| runner.shape(binding));
-        let multiple = shapes.map(|shape| shape.multiple).max().unwrap_or(1);
-        encoder.scratch(unbound.view.size.next_multiple_of(multiple)).map(Some)
+        let multiple = shapes.map(|shape| shape.multiple).fold(1, least_common_multiple);
+        let padded = unbound.view.size.checked_next_multiple_of(multiple);
+        encoder.scratch(padded.unwrap_or(usize::MAX)).map(Some)
     };
     with_copies(encoder, command, bindings, copy_for, run)
 }
@@ -47,6 +48,14 @@ pub(super) fn for_host(
         _ => Ok(None),
     };
     with_copies(encoder, command, bindings, copy_for, run)
+}
+
+fn least_common_multiple(a: usize, b: usize) -> usize {
+    let (mut divisor, mut rest) = (a, b);
+    while rest != 0 {
+        (divisor, rest) = (rest, divisor % rest);
+    }
+    (a / divisor).saturating_mul(b)
 }
 
 fn report(encoder: &impl Encoder, runner: &Runner, binding: &Binding) -> Result<()> {

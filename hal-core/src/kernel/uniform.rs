@@ -58,7 +58,7 @@ pub(super) fn adapt(
 }
 
 fn upload(encoder: &impl Encoder, runner: &Runner, uniform: &Uniform, arg: &Arg) -> Result<View> {
-    let param = &runner.signature.params()[uniform.param];
+    let param = &runner.signature().params()[uniform.param];
     let (name, layout) = (&param.name, param.uniform.unwrap_or(param.element));
     let mut bytes = match arg.0 {
         Passed::Value(bytes, given) if layout.takes_value(bytes.len(), given) => bytes.to_vec(),
@@ -69,7 +69,7 @@ fn upload(encoder: &impl Encoder, runner: &Runner, uniform: &Uniform, arg: &Arg)
     };
     bytes.resize(layout.size(), 0);
     encoder.check()?;
-    let (kernel, size) = (runner.signature.name(), bytes.len());
+    let (kernel, size) = (runner.signature().name(), bytes.len());
     let what = format_args!("`{name}` of kernel `{kernel}`, a value of {size} bytes");
     encoder.device().0.slow_paths.report_staged(size, &what)?;
     let view = encoder.scratch(size)?;
@@ -77,7 +77,7 @@ fn upload(encoder: &impl Encoder, runner: &Runner, uniform: &Uniform, arg: &Arg)
 }
 
 pub(super) fn prepare(kernel: &KernelHandle, names: &[&str]) -> Result<()> {
-    let Runner { signature, uniforms, .. } = &*kernel.runner;
+    let (signature, uniforms) = (kernel.signature(), &kernel.runner.uniforms);
     let name_of = |uniform: &Uniform| signature.params()[uniform.param].name.as_str();
     if let Some(name) = names.iter().find(|name| uniforms.iter().all(|u| name_of(u) != **name)) {
         return Err(Error::new(ErrorKind::NotFound, format!("it has no uniform {name:?}")));

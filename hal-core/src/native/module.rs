@@ -88,10 +88,9 @@ pub struct ViewShape {
 }
 
 impl ViewShape {
-    /// Both figures are rounded up to a power of two, and can be at most 64.
+    /// `align` is rounded up to a power of two, and can be at most 64. `multiple` can be any size.
     pub fn new(align: usize, multiple: usize) -> Self {
-        let [align, multiple] = [align, multiple].map(|bytes| bytes.min(64).next_power_of_two());
-        Self { align, multiple }
+        Self { align: align.min(64).next_power_of_two(), multiple: multiple.max(1) }
     }
 }
 
