@@ -77,8 +77,35 @@ pub fn register_backend(backend: impl Backend + 'static) -> Result<()> {
     registry().register(backend)
 }
 
+/// A module from standard WGSL, as written for wgpu or a browser, which runs on every device.
+///
+/// Each compute entry point is a kernel. Its parameters are the bindings that it uses, in the order
+/// of group and binding. `name` is the file name in errors. A device that cannot compile WGSL has
+/// the [host run it](ModuleSource::fallback).
+///
+/// ```
+/// use hal_runtime::Grid;
+///
+/// let source = hal_runtime::wgsl("add.wgsl", "
+///     @group(0) @binding(0) var<storage, read_write> x: array<u32>;
+///     @group(0) @binding(1) var<uniform> amount: u32;
+///     @compute @workgroup_size(64) fn add(@builtin(global_invocation_id) id: vec3u) {
+///         if id.x < arrayLength(&x) { x[id.x] += amount; }
+///     }")?;
+/// let device = hal_runtime::open("auto")?;
+/// let (add, stream) = (device.load(&source)?.kernel("add")?, device.stream()?);
+/// let x = stream.upload(&[1u32, 2])?;
+/// stream.launch(&add, Grid::items(2), (&x, 10u32))?;
+/// assert_eq!(stream.download(&x)?, [11, 12]);
+/// # Ok::<(), hal_runtime::Error>(())
+/// ```
+#[cfg(feature = "wgsl")]
+pub fn wgsl(name: &str, text: &str) -> Result<ModuleSource> {
+    Ok(hal_wgsl::module(name, text)?.fallback(hal_host::Host))
+}
+
 /// The manual's examples run as tests.
-#[cfg(all(doctest, feature = "host"))]
+#[cfg(all(doctest, feature = "wgsl"))]
 mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
