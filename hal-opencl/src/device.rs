@@ -1,18 +1,18 @@
 //! The backend and its open devices.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use hal_core::backend::{Module, Properties};
+use hal_core::backend::{Accounts, Module, Properties};
 use hal_core::{
-    Allocator, Backend, Code, Device, DeviceInfo, DeviceMemory, Error, ErrorKind, MemoryKind,
-    ModuleSource, Result, Stream, StreamOptions,
+    Allocator, Backend, Code, Device, DeviceInfo, DeviceMemory, Error, ErrorKind, Format,
+    MemoryKind, ModuleSource, Result, Stream, StreamOptions,
 };
 
 use crate::context::Context;
 use crate::discovery;
 use crate::hardware::{BACKEND, Hardware};
 use crate::memory::{Capacity, DeviceAllocator, PinnedAllocator};
-use crate::module::ClModule;
+use crate::module::{ClModule, WgslModule};
 use crate::stream::ClStream;
 
 /// The devices of every OpenCL platform, from version 1.2 on. Selected as `opencl`, `ocl` or `cl`.
@@ -56,12 +56,13 @@ impl Backend for OpenCl {
 pub(crate) struct OpenDevice {
     pub(crate) capacity: Arc<Capacity>,
     pub(crate) context: Arc<Context>,
+    accounts: OnceLock<Accounts>,
 }
 
 impl OpenDevice {
     pub(crate) fn new(context: Context) -> Result<Self> {
         let context = Arc::new(context);
-        Ok(Self { capacity: Capacity::new(&context)?, context })
+        Ok(Self { capacity: Capacity::new(&context)?, context, accounts: OnceLock::new() })
     }
 }
 
@@ -69,6 +70,10 @@ impl OpenDevice {
 unsafe impl Device for OpenDevice {
     fn properties(&self) -> &Properties {
         &self.context.properties
+    }
+
+    fn attach(&self, accounts: &Accounts) {
+        self.accounts.get_or_init(|| accounts.clone());
     }
 
     fn allocator(&self, kind: MemoryKind) -> Option<Arc<dyn Allocator>> {
@@ -84,6 +89,10 @@ unsafe impl Device for OpenDevice {
     }
 
     fn load(&self, source: &ModuleSource, code: &Code) -> Result<Box<dyn Module>> {
+        if matches!(code.format(), Format::STANDARD_WGSL | Format::WGSL) {
+            let accounts = self.accounts.get().cloned().unwrap_or_default();
+            return Ok(Box::new(WgslModule::build(&self.context, &accounts, source, code)?));
+        }
         let text = code.text().ok_or_else(|| Error::invalid("OpenCL C must be UTF-8 text"))?;
         Ok(Box::new(ClModule::build(&self.context, source, text)?))
     }

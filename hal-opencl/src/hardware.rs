@@ -20,6 +20,8 @@ const WARP_SIZE_NV: u32 = 0x4003;
 const GLOBAL_FREE_MEMORY_AMD: u32 = 0x4039;
 const WAVEFRONT_WIDTH_AMD: u32 = 0x4043;
 
+const I64_ATOMICS: [&str; 2] = ["cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"];
+
 /// The bytes of kernel arguments that every full-profile device takes.
 const MIN_PARAMETER_BYTES: usize = 1024;
 
@@ -81,9 +83,7 @@ impl Hardware {
         }
         let has_long =
             text(ffi::CL_DEVICE_PROFILE)? == "FULL_PROFILE" || this.has("cles_khr_int64");
-        if !has_long
-            || this.value::<usize>(ffi::CL_DEVICE_MAX_PARAMETER_SIZE)? < MIN_PARAMETER_BYTES
-        {
+        if !has_long || this.parameter_bytes()? < MIN_PARAMETER_BYTES {
             return refuse("lacks 64-bit integers or room for 1024 bytes of arguments");
         }
         Ok(this)
@@ -129,6 +129,16 @@ impl Hardware {
     /// Whether kernels run on threads of PoCL's within this process.
     pub(crate) fn is_pocl_cpu(&self) -> bool {
         self.driver == Driver::Pocl && self.is_only_a_cpu()
+    }
+
+    /// The bytes that a kernel's arguments may take.
+    pub(crate) fn parameter_bytes(&self) -> Result<usize> {
+        self.value(ffi::CL_DEVICE_MAX_PARAMETER_SIZE)
+    }
+
+    /// The bytes that a `constant` variable may take.
+    pub(crate) fn constant_bytes(&self) -> Result<u64> {
+        self.value(ffi::CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE)
     }
 
     pub(crate) fn runs_native_kernels(&self) -> bool {
@@ -181,7 +191,7 @@ impl Hardware {
 
     pub(crate) fn properties(&self, index: usize) -> Result<Properties> {
         let mut properties = Properties::new(self.info(index)?);
-        properties.formats = vec![Format::OPENCL_C];
+        properties.formats = vec![Format::OPENCL_C, Format::STANDARD_WGSL, Format::WGSL];
         let bytes = |name| self.value::<u64>(name).map(|n| n.min(isize::MAX as u64) as usize);
         let narrow = |items: usize| u32::try_from(items).unwrap_or(u32::MAX).max(1);
         let granule = (self.value::<u32>(ffi::CL_DEVICE_MEM_BASE_ADDR_ALIGN)? as usize / 8)
@@ -192,7 +202,7 @@ impl Hardware {
         limits.max_allocation = bytes(ffi::CL_DEVICE_MAX_MEM_ALLOC_SIZE)? & !(limits.alignment - 1);
         limits.max_binding = limits.max_allocation;
         limits.max_shared_bytes = bytes(ffi::CL_DEVICE_LOCAL_MEM_SIZE)?;
-        let parameter_bytes = self.value::<usize>(ffi::CL_DEVICE_MAX_PARAMETER_SIZE)?.min(4096);
+        let parameter_bytes = self.parameter_bytes()?.min(4096);
         // A buffer takes 24 bytes. The rest of the hidden argument, the shared pointer and
         // padding fit in 128.
         limits.max_buffers = parameter_bytes / 64;
@@ -228,11 +238,14 @@ impl Hardware {
             (Feature::StreamPriorities, self.has_priorities()),
             (Feature::F16, self.has("cl_khr_fp16")),
             (Feature::F64, self.has("cl_khr_fp64")),
+            (Feature::I64Atomics, I64_ATOMICS.iter().all(|extension| self.has(extension))),
             (Feature::NonFiniteFloats, floats & ffi::CL_FP_INF_NAN != 0),
             (Feature::Subnormals, floats & ffi::CL_FP_DENORM != 0),
         ] {
             properties.capabilities.set(feature, Support::native_if(is_native));
         }
+        // A loop of compare-exchanges stands in for them.
+        properties.capabilities.set(Feature::FloatAtomics, Support::Emulated);
         // After a command ends abnormally, OpenCL promises nothing about its context.
         properties.capabilities.fault_scope = FaultScope::Device;
         Ok(properties)

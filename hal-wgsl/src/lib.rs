@@ -4,6 +4,7 @@ pub mod analysis;
 mod front;
 pub mod ir;
 mod lower;
+pub mod opencl;
 pub mod passes;
 
 pub use front::{

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
 
-use hal_core::{Result, Signature};
+use hal_core::Result;
 use ocl::ffi;
 
 use super::footprint::{self, PrivateBytes};
@@ -47,7 +47,7 @@ impl Compilation<'_> {
     pub(super) fn measure(
         &self,
         built: &Owned<ClProgram>,
-        kernels: &[Signature],
+        kernels: &[&str],
     ) -> Result<PrivateBytes> {
         let driver = self.context.hardware.driver;
         let library = match driver {

@@ -8,10 +8,16 @@
 use std::collections::HashMap;
 use std::ffi::CString;
 
-use hal_core::{Error, ErrorKind, Result, Signature};
+use hal_core::{Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 
 use super::llvm::{Bitcode, Function, Llvm, ValueId};
+use crate::context::Context;
+use crate::hardware::Driver;
+use crate::workers;
+
+/// The private memory of a group on Oclgrind, which takes it from the heap for all items at once.
+const SIMULATED_GROUP_BYTES: u64 = 256 << 20;
 
 /// The size of one `constant` or `local` variable.
 const MAX_VARIABLE_BYTES: u64 = 256 << 20;
@@ -22,10 +28,19 @@ const MAX_COPIED_INSTRUCTIONS: u64 = 1 << 18;
 /// The bytes of private memory for one item, by the kernel's name.
 pub(super) type PrivateBytes = HashMap<String, u64>;
 
+/// The private memory of a group, where the driver does not keep to a limit by itself.
+pub(super) fn group_bytes(context: &Context) -> Result<Option<u64>> {
+    Ok(match context.hardware.driver {
+        Driver::Oclgrind => Some(SIMULATED_GROUP_BYTES),
+        _ if context.hardware.is_pocl_cpu() => Some(workers::prepare(context)? as u64),
+        _ => None,
+    })
+}
+
 /// Examines the kernels in a program's `binary`. The result is empty if that has no bitcode.
 ///
 /// This recurses on the chain of calls, so it runs on the compiler's stack.
-pub(super) fn measure(llvm: &Llvm, binary: &[u8], kernels: &[Signature]) -> Result<PrivateBytes> {
+pub(super) fn measure(llvm: &Llvm, binary: &[u8], kernels: &[&str]) -> Result<PrivateBytes> {
     let mut found = PrivateBytes::new();
     let Some(code) = bitcode_in(binary).and_then(|bytes| Bitcode::parse(llvm, bytes)) else {
         return Ok(found);
@@ -43,7 +58,7 @@ pub(super) fn measure(llvm: &Llvm, binary: &[u8], kernels: &[Signature]) -> Resu
         }
     }
     let mut frames = Frames::default();
-    for name in kernels.iter().map(Signature::name) {
+    for &name in kernels {
         if let Some(kernel) = CString::new(name).ok().and_then(|name| code.function(&name)) {
             let frame = frames.of(kernel)?;
             let copied = frame.instructions.saturating_sub(frames.written);

@@ -1,14 +1,17 @@
-//! Building OpenCL C, and launching it by the calling convention.
+//! Building and launching kernels: OpenCL C by the calling convention, and WGSL.
 
 mod check;
 mod compile;
 mod footprint;
 mod hidden;
+mod instance;
 mod launch;
 mod llvm;
 mod prelude;
 mod program;
 mod source;
+mod wgsl;
 
 pub(crate) use launch::Launcher;
 pub(crate) use program::ClModule;
+pub(crate) use wgsl::WgslModule;

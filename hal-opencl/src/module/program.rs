@@ -9,20 +9,16 @@ use hal_core::{Error, ErrorKind, ModuleSource, Result, Signature};
 use ocl::ffi;
 
 use super::compile::Compilation;
-use super::footprint::PrivateBytes;
+use super::footprint::{self, PrivateBytes};
 use super::hidden::Layout;
-use super::launch::{ClFunction, create_kernel};
+use super::instance::Instances;
+use super::launch::ClFunction;
 use super::source::{self, Headers, SURVEY_STACK_BYTES, Survey};
 use super::{check, prelude};
 use crate::context::Context;
 use crate::driver::gate;
 use crate::driver::info::query;
 use crate::driver::object::{ClProgram, Owned};
-use crate::hardware::Driver;
-use crate::workers;
-
-/// The private memory of a group on Oclgrind, which takes it from the heap for all items at once.
-const SIMULATED_GROUP_BYTES: u64 = 256 << 20;
 
 pub(crate) struct ClModule {
     handle: Arc<Owned<ClProgram>>,
@@ -55,13 +51,10 @@ impl ClModule {
         let stack_bytes = survey.compiler_stack_bytes();
         let compilation = Compilation { context, text: &text, stack_bytes };
         let handle = compilation.build(|log| prelude.renumber(log))?;
-        let group_bytes = match hardware.driver {
-            Driver::Oclgrind => Some(SIMULATED_GROUP_BYTES),
-            _ if hardware.is_pocl_cpu() => Some(workers::prepare(context)? as u64),
-            _ => None,
-        };
+        let group_bytes = footprint::group_bytes(context)?;
+        let names: Vec<&str> = source.signatures().iter().map(Signature::name).collect();
         let private_bytes = match group_bytes {
-            Some(_) => compilation.measure(&handle, source.signatures())?,
+            Some(_) => compilation.measure(&handle, &names)?,
             None => PrivateBytes::new(),
         };
         let program = handle.raw();
@@ -106,7 +99,9 @@ unsafe impl Module for ClModule {
             return Err(refuse("the source does not define it"));
         }
         let name = CString::new(signature.name()).map_err(|_| refuse("its name has a NUL byte"))?;
-        let kernel = create_kernel(&self.handle, &name)?;
+        let arguments = signature.params().len() + usize::from(signature.has_shared_memory()) + 1;
+        let instances = Instances::new(&self.handle, name, arguments);
+        let kernel = instances.create()?;
         let (raw, device) = (kernel.raw(), self.context.hardware.raw());
         // SAFETY: the kernel is alive.
         let count = unsafe { query!(clGetKernelInfo(raw, ffi::CL_KERNEL_NUM_ARGS)) }.value()?;
@@ -130,9 +125,7 @@ unsafe impl Module for ClModule {
         // The launch's bytes may start at the next multiple of the largest type, a `long16`.
         let shared_bytes = shared_bytes.saturating_sub(own_shared.wrapping_neg() % 128);
         Ok(Box::new(ClFunction {
-            instances: Default::default(),
-            program: Arc::clone(&self.handle),
-            name,
+            instances,
             layout: self.layout,
             max_group_items: group_items.try_into().unwrap_or(u32::MAX),
             max_shared_bytes: shared_bytes as usize,

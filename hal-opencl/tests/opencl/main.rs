@@ -14,3 +14,4 @@ mod support;
 #[cfg(all(target_os = "linux", not(feature = "link")))]
 mod surroundings;
 mod svm;
+mod wgsl;

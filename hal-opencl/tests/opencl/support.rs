@@ -1,8 +1,11 @@
 use std::fmt::Display;
 use std::process::{Command, Output};
+use std::sync::Arc;
 
-use hal_core::{Backend, DeviceHandle, Grid, KernelHandle, ModuleSource, Result, Signature};
-use hal_opencl::OpenCl;
+use hal_core::{
+    Allocator, Backend, DeviceHandle, Grid, KernelHandle, ModuleSource, Pool, Result, Signature,
+};
+use hal_opencl::{NativeDevice, OpenCl};
 
 /// The value, or `None` with a printed reason. `HAL_REQUIRE` turns that into a failure.
 pub(crate) fn optional<T>(name: &str, value: Result<T, impl Display>) -> Option<T> {
@@ -22,6 +25,11 @@ pub(crate) use device;
 
 pub(crate) fn open() -> Result<DeviceHandle> {
     DeviceHandle::new(OpenCl.open(0)?)
+}
+
+pub(crate) fn svm_pool(device: &DeviceHandle) -> Result<Option<Arc<dyn Allocator>>> {
+    let svm = optional("svm", NativeDevice::of(device)?.svm_allocator());
+    Ok(svm.map(|svm| Arc::new(Pool::new(svm)) as _))
 }
 
 pub(crate) const CHILD: &str = "HAL_OPENCL_TEST_CHILD";

@@ -3,11 +3,11 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use anyhow::Result;
-use hal_core::{Access, Allocator, DeviceHandle, ErrorKind, Grid, MemoryKind, Pool};
+use hal_core::{Access, ErrorKind, Grid, MemoryKind};
 use hal_opencl::{NativeDevice, SvmCallbacks, enqueue_native};
 use ocl::ffi;
 
-use crate::support::{combine, device, optional};
+use crate::support::{combine, device, svm_pool};
 
 type Handle = *mut c_void;
 
@@ -22,11 +22,6 @@ unsafe extern "system" {
         wait_list: *const Handle,
         event: *mut Handle,
     ) -> i32;
-}
-
-fn svm_pool(device: &DeviceHandle) -> Result<Option<Arc<dyn Allocator>>> {
-    let svm = optional("svm", NativeDevice::of(device)?.svm_allocator());
-    Ok(svm.map(|svm| Arc::new(Pool::new(svm)) as _))
 }
 
 #[test]

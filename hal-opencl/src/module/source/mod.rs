@@ -28,7 +28,7 @@ pub(super) use lexer::normalize;
 use macros::{Macros, Token};
 
 /// The bytes of the source and its headers.
-const MAX_BYTES: usize = 16 << 20;
+pub(super) const MAX_BYTES: usize = 16 << 20;
 /// The tokens of the source and its headers, and those that expanding macros copies.
 const MAX_TOKENS: usize = 1 << 22;
 /// The depth of a statement, as [`Depth`] counts it.

@@ -1,0 +1,155 @@
+//! Kernels in WGSL, which `hal-wgsl` prints as OpenCL C.
+//!
+//! Generated code fixes its group size and its shared memory. Standard WGSL decides both itself, so
+//! a kernel is built once, when its module loads. The dialect leaves them to each launch: loading
+//! builds the usual variant, and a launch that needs another builds it.
+
+mod build;
+mod launch;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use hal_core::backend::{AccessSite, Accounts, Kernel, Module, ViewShape};
+use hal_core::{Code, Error, ModuleSource, Result, Signature, SlowPath};
+use hal_wgsl::{Entry, Shader, Variant};
+use parking_lot::Mutex;
+
+use self::build::{Batch, Built};
+use crate::context::Context;
+
+/// The variants that a kernel keeps beside its usual one. The oldest makes way for a new one.
+const MAX_VARIANTS: usize = 64;
+/// The least `SHARED_BYTES`, since WGSL has no empty array.
+const MIN_SHARED_BYTES: u32 = 16;
+
+/// The kernels of one module, by name.
+pub(crate) struct WgslModule(HashMap<String, WgslKernel>);
+
+impl WgslModule {
+    pub(crate) fn build(
+        context: &Arc<Context>,
+        accounts: &Accounts,
+        source: &ModuleSource,
+        code: &Code,
+    ) -> Result<Self> {
+        let (mut batch, mut kernels) = (Batch::new(context), HashMap::new());
+        // One thread for all of the steps, each of which would otherwise start its own.
+        let entries = hal_wgsl::compiling(code.text().map_or(0, str::len), || {
+            let (shader, mut entries) = (Shader::new(source, code)?, Vec::new());
+            for signature in source.signatures() {
+                let entry = shader.entry(signature, &context.properties.capabilities)?;
+                batch.add(signature.name(), &entry, usual_variant(context, signature, &entry))?;
+                entries.push((signature.name(), entry));
+            }
+            Ok(entries)
+        })?;
+        for ((name, entry), usual) in entries.into_iter().zip(batch.build()?) {
+            let kernel = Variants {
+                name: name.to_owned(),
+                has_sized_shared_memory: entry.has_sized_shared_memory(),
+                entry,
+                usual,
+                others: Mutex::default(),
+                accounts: accounts.clone(),
+                context: Arc::clone(context),
+            };
+            kernels.insert(name.to_owned(), WgslKernel(Arc::new(kernel)));
+        }
+        Ok(Self(kernels))
+    }
+}
+
+/// The variant that a launch gets if it leaves the choice to `hal-core`.
+fn usual_variant(context: &Context, signature: &Signature, entry: &Entry) -> Variant {
+    let limits = &context.properties.limits;
+    let line = [64.min(limits.max_group_items).min(limits.max_group_size[0]), 1, 1];
+    let group_size = entry.fixed_group_size().or(signature.fixed_group_size()).unwrap_or(line);
+    Variant { group_size, shared_bytes: MIN_SHARED_BYTES }
+}
+
+// SAFETY: the module has no variables of its own.
+unsafe impl Module for WgslModule {
+    fn kernel(&self, signature: &Signature) -> Result<Box<dyn Kernel>> {
+        let missing = || Error::invalid(format!("the module has no kernel `{}`", signature.name()));
+        Ok(Box::new(self.0.get(signature.name()).ok_or_else(missing)?.clone()))
+    }
+}
+
+/// One kernel of a [`WgslModule`].
+#[derive(Clone)]
+pub(super) struct WgslKernel(Arc<Variants>);
+
+struct Variants {
+    name: String,
+    entry: Entry,
+    has_sized_shared_memory: bool,
+    usual: Built,
+    others: Mutex<VecDeque<Arc<Built>>>,
+    accounts: Accounts,
+    context: Arc<Context>,
+}
+
+impl Variants {
+    /// The `SHARED_BYTES` for a launch. Rounding up spares a build for every size.
+    #[inline]
+    fn shared_bytes_for(&self, asked: usize) -> u32 {
+        if !self.has_sized_shared_memory {
+            return MIN_SHARED_BYTES;
+        }
+        let rounded = asked.next_power_of_two().min(self.usual.max_shared_bytes).max(asked);
+        u32::try_from(rounded).unwrap_or(u32::MAX).max(MIN_SHARED_BYTES)
+    }
+
+    /// A variant other than the usual one.
+    fn other(&self, variant: Variant) -> Result<Arc<Built>> {
+        if let Some(built) = self.others.lock().iter().find(|built| built.variant == variant) {
+            return Ok(Arc::clone(built));
+        }
+        // Two streams may build the same variant, but neither waits for the other's compiler.
+        let (name, Variant { group_size, shared_bytes }) = (&self.name, variant);
+        let what = format_args!(
+            "kernel `{name}` for groups of {group_size:?} and {shared_bytes} shared bytes"
+        );
+        self.accounts.report(SlowPath::LateCompilation, what)?;
+        let mut batch = Batch::new(&self.context);
+        batch.add(name, &self.entry, variant)?;
+        let built = Arc::new(batch.build()?.remove(0));
+        let mut others = self.others.lock();
+        let oldest = if others.len() == MAX_VARIANTS { others.pop_front() } else { None };
+        others.push_back(Arc::clone(&built));
+        // Releasing it calls the driver.
+        drop((others, oldest));
+        Ok(built)
+    }
+}
+
+impl Kernel for WgslKernel {
+    fn max_group_items(&self) -> Option<u32> {
+        Some(self.0.usual.max_group_items)
+    }
+
+    fn max_shared_bytes(&self) -> Option<usize> {
+        self.0.has_sized_shared_memory.then_some(self.0.usual.max_shared_bytes)
+    }
+
+    fn group_size(&self) -> Option<[u32; 3]> {
+        self.0.entry.fixed_group_size()
+    }
+
+    fn max_items(&self) -> Option<u64> {
+        Some(u32::MAX.into())
+    }
+
+    fn max_binding(&self) -> Option<usize> {
+        Some(u32::MAX as usize)
+    }
+
+    fn view_shape(&self, buffer: usize) -> Option<ViewShape> {
+        self.0.entry.view_shape(buffer)
+    }
+
+    fn access_site(&self, site: u32) -> Option<AccessSite> {
+        self.0.entry.access_site(site)
+    }
+}

@@ -1,0 +1,162 @@
+//! Prints [programs](crate::ir) as OpenCL C 1.2.
+//!
+//! Launching the result is safe, so this is trusted code. It keeps to three rules:
+//!
+//! - An access is made only under the tests of its indices that are not proved.
+//! - No expression has undefined behaviour. Integers are unsigned, and are cast only for an
+//!   operation that needs the sign.
+//! - Nothing from the user's text appears. Value 3 is `v3`, memory 3 is `m3`, and so on.
+//!
+//! Each statement becomes a line or two. Control flow is labels and `goto`, which a compiler turns
+//! into the same graph as nested statements, and which never meets its limit on nested brackets.
+//! All values are scalars, because a CPU's driver makes its own vectors across invocations.
+
+mod expression;
+mod interface;
+mod memory;
+mod statement;
+
+use std::fmt::{self, Write};
+
+use hal_core::{Error, Feature, Result};
+
+use self::interface::Words;
+pub use self::interface::{Interface, Pointer, Word};
+use self::memory::Usage;
+use crate::ir::{Input, Op, Program, Statement, Value, Values, for_each_statement};
+
+/// The OpenCL C for one kernel, as a GPU would get it.
+pub fn print(program: &Program) -> Result<String> {
+    let mut file = File::new(false);
+    file.add(program)?;
+    Ok(file.text)
+}
+
+/// The text of an OpenCL program with any number of kernels.
+#[derive(Debug)]
+pub struct File {
+    text: String,
+    kernels: usize,
+}
+
+impl File {
+    /// A file with no kernel yet. One that is printed for a CPU must not run on anything else.
+    pub fn new(is_for_cpu: bool) -> Self {
+        let text =
+            format!("#define HAL_CPU {}\n{}", u8::from(is_for_cpu), include_str!("prelude.cl"));
+        Self { text, kernels: 0 }
+    }
+
+    /// Adds a kernel, and says how to call it. One that uses subgroups is `Unsupported`.
+    pub fn add(&mut self, program: &Program) -> Result<Interface> {
+        let name = format!("k{}", self.kernels);
+        let (text, interface) = crate::compiling(0, || Printer::kernel(program, name))?;
+        self.text += &text;
+        self.kernels += 1;
+        Ok(interface)
+    }
+
+    /// What the driver compiles.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+}
+
+/// Prints the body of one kernel, and collects the arguments that it needs.
+struct Printer<'a> {
+    program: &'a Program,
+    /// How each memory is accessed, if at all.
+    usages: Vec<Option<Usage>>,
+    /// The results of each block that has been entered.
+    results: Vec<Values>,
+    words: Words,
+    body: String,
+    depth: usize,
+    loops: usize,
+}
+
+impl<'a> Printer<'a> {
+    fn kernel(program: &'a Program, name: String) -> Result<(String, Interface)> {
+        let (usages, words) = (Usage::of_all(program), Words::default());
+        let results = vec![Values::new(); program.label_count()];
+        let mut printer =
+            Self { program, usages, results, words, body: String::new(), depth: 1, loops: 0 };
+        printer.declare_inputs()?;
+        let declared = printer.declare_memories(&name);
+        printer.statements(&program.body, None)?;
+
+        let Self { mut words, body, .. } = printer;
+        let (word_parameters, word_variables) = words.finish(&name);
+        let parameters = [declared.parameters, word_parameters].concat().join(", ");
+        let (tables, types, [x, y, z]) = (declared.tables, words.types(&name), program.group_size);
+        let text = format!(
+            "\n{tables}{types}__attribute__((reqd_work_group_size({x}, {y}, {z})))\n\
+             kernel void {name}({parameters}) {{\n{word_variables}{body}}}\n"
+        );
+        let interface = Interface {
+            name,
+            pointers: declared.pointers,
+            words_per_argument: words.per_argument(),
+            words: words.into_list(),
+            local_arrays: declared.local_arrays,
+            private_bytes: declared.private_bytes,
+            constant_bytes: declared.constant_bytes,
+        };
+        Ok((text, interface))
+    }
+
+    fn line(&mut self, text: fmt::Arguments) {
+        // Without a cap, the text would grow with the square of the nesting.
+        self.body.extend(std::iter::repeat_n("    ", self.depth.min(12)));
+        // Writing to a string cannot fail.
+        let _ = writeln!(self.body, "{text}");
+    }
+
+    /// Gives a variable to each input that a statement reads.
+    fn declare_inputs(&mut self) -> Result<()> {
+        let program = self.program;
+        let mut is_read = vec![false; program.values().len()];
+        let mut mark = |value: Value| is_read[value.index()] = true;
+        for_each_statement(&program.body, &mut |statement: &Statement| {
+            program.for_each_operand(statement, &mut mark);
+        });
+        for value in program.values().filter(|value| is_read[value.index()]) {
+            if let Op::Input(input) = program.op(value) {
+                let text = self.input(input)?;
+                self.define(value, &text);
+            }
+        }
+        Ok(())
+    }
+
+    fn input(&mut self, input: Input) -> Result<String> {
+        let program = self.program;
+        let mut word = |word| self.words.variable(word);
+        Ok(match input {
+            Input::LocalId(axis) => format!("(uint)get_local_id({axis})"),
+            Input::LocalIndex => self.local_index(),
+            Input::GroupId(0) => format!("{} + (uint)get_group_id(0)", word(Word::FirstGroup)),
+            Input::GroupId(axis) => format!("(uint)get_group_id({axis})"),
+            Input::GroupCount(0) => word(Word::GroupCount),
+            Input::GroupCount(axis) => format!("(uint)get_num_groups({axis})"),
+            Input::ItemCount(axis) => word(Word::ItemCount { axis: axis.into() }),
+            Input::Length(id) => word(Word::length(program.memory(id))),
+            Input::Fits(id) => word(Word::fits(program.memory(id))),
+            Input::SubgroupSize => return Err(no_subgroups()),
+        })
+    }
+
+    fn local_index(&self) -> String {
+        match self.program.group_size {
+            [_, 1, 1] => "(uint)get_local_id(0)".into(),
+            [x, y, _] => {
+                format!("(uint)(get_local_id(0) + {x} * (get_local_id(1) + {y} * get_local_id(2)))")
+            }
+        }
+    }
+}
+
+fn no_subgroups() -> Error {
+    Error::unsupported("the kernel needs the feature `subgroups`, which OpenCL C 1.2 lacks")
+        .with_feature(Feature::Subgroups)
+}
