@@ -4,20 +4,26 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod bench;
+mod check;
 mod conformance;
 mod devices;
+mod number;
 mod output;
 mod output_file;
 mod replay;
+mod run;
+mod shader;
+mod text;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Lists, checks and measures the devices that programs built on this layer can use.
+/// Lists, checks and measures the devices that programs built on this layer can use, and tries
+/// shaders on them.
 ///
-/// The exit status is 0 for success, 1 for failed cases, and 2 for wrong use, an unavailable
-/// device or output that could not be written.
+/// The exit status is 0 for success, 1 for failed cases or a shader that does not build or run, and
+/// 2 for wrong use, an unavailable device or output that could not be written.
 #[derive(Parser)]
 #[command(name = "hal", version)]
 struct Cli {
@@ -35,6 +41,10 @@ enum Command {
     AllocReplay(replay::Options),
     /// Measure launches, round trips, transfers and allocation on each device.
     Bench(bench::Options),
+    /// Print the signature of each entry point of a WGSL file, or its errors.
+    Check(check::Options),
+    /// Launch an entry point of a WGSL file, with arguments and results in files.
+    Run(run::Options),
 }
 
 fn main() -> ExitCode {
@@ -43,12 +53,14 @@ fn main() -> ExitCode {
         Ok(Command::Conformance(options)) => conformance::run(&options),
         Ok(Command::AllocReplay(options)) => replay::run(&options),
         Ok(Command::Bench(options)) => bench::run(&options),
+        Ok(Command::Check(options)) => check::run(&options),
+        Ok(Command::Run(options)) => run::run(&options),
         Err(wrong_use) if wrong_use.use_stderr() => wrong_use.exit(),
         // clap's own exit would report success for help that was never written.
         Err(help) => output::check_printed(help.print()).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         output::complain(format_args!("error: {error:#}"));
-        ExitCode::from(2)
+        if error.is::<shader::Failure>() { ExitCode::FAILURE } else { ExitCode::from(2) }
     })
 }

@@ -32,12 +32,18 @@ impl OutputFile {
         Ok(Self { path: path.to_owned(), target })
     }
 
-    pub(crate) fn write(self, content: &str) -> Result<()> {
+    /// The regular file that writing would replace.
+    pub(crate) fn replaced(&self) -> Option<&Path> {
+        match &self.target {
+            Target::Regular(path) => Some(path),
+            Target::Stream(_) => None,
+        }
+    }
+
+    pub(crate) fn write(self, content: &[u8]) -> Result<()> {
         let written = match self.target {
             Target::Regular(path) => replace(&path, content),
-            Target::Stream(mut file) => {
-                output::ignore_broken_pipe(file.write_all(content.as_bytes()))
-            }
+            Target::Stream(mut file) => output::ignore_broken_pipe(file.write_all(content)),
         };
         written.with_context(|| format!("writing {}", self.path.display()))
     }
@@ -79,7 +85,7 @@ fn follow_links(path: &Path) -> io::Result<Option<PathBuf>> {
     }
 }
 
-fn replace(path: &Path, content: &str) -> io::Result<()> {
+fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     let rename = || {
         // Created as any other file is, so that a new one gets the usual permissions.
         let folder = path.parent().unwrap_or(path);
@@ -88,7 +94,7 @@ fn replace(path: &Path, content: &str) -> io::Result<()> {
             // Some file systems have no permissions.
             let _ = new.as_file().set_permissions(old.permissions());
         }
-        new.write_all(content.as_bytes())?;
+        new.write_all(content)?;
         new.as_file().sync_all()?;
         new.persist(path).map(drop).map_err(|failure| failure.error)
     };

@@ -109,7 +109,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         output::print(&text::render(&results))
     };
     // The report is written even if printing has failed.
-    junit.map_or(Ok(()), |file| file.write(&junit::render(&results))).and(printed)?;
+    junit.map_or(Ok(()), |file| file.write(junit::render(&results).as_bytes())).and(printed)?;
     let has_passed = results.devices.iter().all(|device| device.tally.failed == 0);
     Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

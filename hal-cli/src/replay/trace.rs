@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
 
+use crate::text::decode;
+
 const GZIP: &[u8] = b"\x1F\x8B";
 const SEPARATORS: [u8; 5] = *b",;\t| ";
 
@@ -103,18 +105,6 @@ pub(super) fn parse(file: &[u8]) -> Result<Vec<Event>> {
         trace.add(&row, columns, separator.into(), line).with_context(|| format!("line {line}"))?;
     }
     Ok(trace.events)
-}
-
-fn decode(file: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match file {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // Only titles and notes can hold letters of another code page.
-        _ => String::from_utf8_lossy(file).trim_matches(['\u{FEFF}', '\u{1A}']).to_owned(),
-    }
 }
 
 fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {

@@ -157,7 +157,7 @@ impl Layout {
     }
 
     /// The bytes before the run-time array, or all of them if there is none.
-    pub(super) fn fixed_size(&self) -> u32 {
+    pub fn fixed_size(&self) -> u32 {
         match (self.tail(), self) {
             (Some((offset, _)), _) => offset,
             (None, Self::Scalar(scalar)) => scalar.size(),
@@ -167,7 +167,7 @@ impl Layout {
     }
 
     /// Where the last scalar ends, leaving out a run-time array. Only padding follows.
-    pub(super) fn data_end(&self) -> u32 {
+    pub fn data_end(&self) -> u32 {
         match self {
             Self::Scalar(scalar) => scalar.size(),
             Self::Array { count: None, .. } => 0,
@@ -181,7 +181,7 @@ impl Layout {
     }
 
     /// The scalars that it is made of, with each array's element taken once.
-    pub(super) fn scalars(&self) -> impl Iterator<Item = Scalar> {
+    pub fn scalars(&self) -> impl Iterator<Item = Scalar> {
         let mut open = vec![self];
         std::iter::from_fn(move || {
             loop {

@@ -1,0 +1,126 @@
+//! `hal check`.
+
+use std::process::ExitCode;
+
+use hal_runtime::{Capabilities, DeviceHandle, ModuleSource, Support, Way};
+use hal_wgsl::{BindingInfo, EntryInfo, OverrideInfo, Space, Variant};
+
+use crate::output;
+use crate::shader::{self, ShaderFile};
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    shader: shader::Options,
+    /// Also build it on this device, such as `host` or `opencl:0`, with its features and limits.
+    #[arg(long)]
+    device: Option<String>,
+    /// Print the generated OpenCL C.
+    #[arg(long, alias = "opencl-c")]
+    opencl: bool,
+    /// Print the compiler's IR.
+    #[arg(long)]
+    ir: bool,
+}
+
+pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
+    let file = ShaderFile::read(&options.shader)?;
+    let device = options.device.as_deref().map(hal_runtime::open).transpose()?;
+    let mut status = ExitCode::SUCCESS;
+    let mut separator = "";
+    for entry in &file.entries {
+        let is_unset =
+            |it: &&OverrideInfo| !it.has_default && !file.constants.contains_key(&it.name);
+        let unset: Vec<_> = entry.overrides.iter().filter(is_unset).map(|it| &it.name).collect();
+        for name in &unset {
+            output::complain(format_args!(
+                "note: `{}` is checked with `{name}` set to 1; use --constant {name}=VALUE",
+                entry.name
+            ));
+        }
+        let checked = file.source(entry).and_then(|source| {
+            let source = unset.iter().fold(source, |source, name| source.constant(name, 1u32));
+            check(entry, &source, device.as_ref(), options)
+        });
+        match checked {
+            Ok(text) => {
+                output::print(&format!("{separator}{text}"))?;
+                separator = "\n";
+            }
+            Err(error) => {
+                output::complain(format_args!("error: {error}"));
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(status)
+}
+
+/// What to print for the only kernel of `source`.
+fn check(
+    entry: &EntryInfo,
+    source: &ModuleSource,
+    device: Option<&DeviceHandle>,
+    options: &Options,
+) -> hal_runtime::Result<String> {
+    let kernel = shader::parse(source)?.entry(&source.signatures()[0], &every_feature())?;
+    let group_size = kernel.fixed_group_size().expect("standard WGSL fixes its group size");
+    // Lowering is what finds a divergent barrier.
+    let program = kernel.lower(Variant { group_size, shared_bytes: 0 })?;
+
+    let [x, y, z] = group_size;
+    let mut text = format!("{}: groups of {x} x {y} x {z}", entry.name);
+    if let Some(device) = device {
+        let id = device.info().id();
+        text += &match device.load(source)?.kernel(&entry.name)?.way() {
+            Way::Host => format!("; for {id} it runs on the host, with staged arguments"),
+            _ => format!("; it builds on {id}"),
+        };
+    }
+    let rows =
+        entry.bindings.iter().map(binding_row).chain(entry.overrides.iter().map(override_row));
+    text += &format!("\n{}", output::table(&rows.collect::<Vec<_>>()));
+    if options.ir {
+        text += &format!(
+            "\n{}\n",
+            hal_wgsl::compiling(kernel.source_size(), || Ok(program.to_string()))?.trim_end()
+        );
+    }
+    if options.opencl {
+        text += &format!("\n{}\n", hal_wgsl::opencl::print(&program)?.trim_end());
+    }
+    Ok(text)
+}
+
+fn every_feature() -> Capabilities {
+    let mut all = Capabilities::default();
+    Capabilities::default().iter().for_each(|(feature, _)| all.set(feature, Support::Native));
+    all
+}
+
+fn binding_row(binding: &BindingInfo) -> Vec<String> {
+    let kind = match (binding.space, binding.is_written) {
+        (Space::Storage, true) => "read_write",
+        (Space::Storage, false) => "read",
+        (Space::Immediate, _) => "immediate",
+        _ => "uniform",
+    };
+    let size = match (binding.fixed_size, binding.stride) {
+        (fixed, None) => format!("{fixed} bytes"),
+        (0, Some(stride)) => format!("{stride} n bytes"),
+        (fixed, Some(stride)) => format!("{fixed} + {stride} n bytes"),
+    };
+    let place =
+        binding.place.map(|(group, binding)| format!("@group({group}) @binding({binding})"));
+    let name = format!("{}: {}", binding.name, binding.wgsl_type);
+    vec![format!("  {kind}"), name, size, place.unwrap_or_default()]
+}
+
+fn override_row(declared: &OverrideInfo) -> Vec<String> {
+    vec![
+        "  override".to_owned(),
+        format!("{}: {}", declared.name, declared.scalar.name()),
+        if declared.has_default { "optional" } else { "required" }.to_owned(),
+        declared.id.map(|id| format!("@id({id})")).unwrap_or_default(),
+    ]
+}
