@@ -1,18 +1,21 @@
 //! The processor as a device.
 
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use hal_core::backend::{Module, Properties, Reservation};
+use hal_core::backend::{Accounts, Module, Properties, Reservation};
 use hal_core::{
     Allocator, Backend, Code, Device, DeviceHandle, DeviceInfo, DeviceKind, DeviceMemory, Error,
     ErrorKind, Feature, Format, MemoryKind, ModuleSource, Result, Segment, Stream, StreamOptions,
     Support,
 };
 
+use crate::lock::lock;
 use crate::memory;
 use crate::module::HostModule;
 use crate::stream::HostStream;
+#[cfg(feature = "wgsl")]
+use crate::wgsl;
 
 /// The backend. It has one device, which is always there.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,7 +43,7 @@ impl Backend for Host {
         if index != 0 {
             return Err(Error::new(ErrorKind::NotFound, format!("there is no host:{index}")));
         }
-        Ok(Arc::new(HostDevice(properties())))
+        Ok(Arc::new(HostDevice { properties: properties(), accounts: Mutex::default() }))
     }
 }
 
@@ -91,15 +94,20 @@ fn properties() -> Properties {
     }
     capabilities.set(Feature::HugePages, Support::native_if(memory::has_huge_pages()));
     capabilities.set(Feature::GrowInPlace, Support::native_if(memory::CAN_RESERVE));
+    #[cfg(feature = "wgsl")]
+    wgsl::announce(&mut properties);
     properties
 }
 
-struct HostDevice(Properties);
+struct HostDevice {
+    properties: Properties,
+    accounts: Mutex<Accounts>,
+}
 
 // SAFETY: every segment is host memory, which every stream and kernel of this backend can use.
 unsafe impl Device for HostDevice {
     fn properties(&self) -> &Properties {
-        &self.0
+        &self.properties
     }
 
     fn allocator(&self, kind: MemoryKind) -> Option<Arc<dyn Allocator>> {
@@ -111,7 +119,17 @@ unsafe impl Device for HostDevice {
     }
 
     fn load(&self, source: &ModuleSource, code: &Code) -> Result<Box<dyn Module>> {
+        #[cfg(feature = "wgsl")]
+        if code.format() != Format::RUST {
+            let (capabilities, accounts) =
+                (&self.properties.capabilities, lock(&self.accounts).clone());
+            return Ok(Box::new(wgsl::WgslModule::new(source, code, capabilities, accounts)?));
+        }
         Ok(Box::new(HostModule::new(source, code)?))
+    }
+
+    fn attach(&self, accounts: &Accounts) {
+        *lock(&self.accounts) = accounts.clone();
     }
 
     fn memory(&self) -> DeviceMemory {

@@ -10,6 +10,8 @@ use hal_core::{Error, Result};
 use crate::lock::lock;
 use crate::memory::bytes;
 use crate::module::HostKernel;
+#[cfg(feature = "wgsl")]
+use crate::wgsl::WgslKernel;
 
 /// # Safety
 /// The command's memory is alive, and nothing conflicts with its accesses during the call.
@@ -23,6 +25,10 @@ pub(crate) unsafe fn execute(command: &Command) -> Result<()> {
             Command::Fill(fill) => {
                 repeat(fill.pattern(), &mut *bytes(fill.dst)?);
                 Ok(())
+            }
+            #[cfg(feature = "wgsl")]
+            Command::Launch(launch) if let Some(kernel) = launch.kernel::<WgslKernel>() => {
+                kernel.run(launch)
             }
             Command::Launch(launch) => match launch.kernel::<HostKernel>() {
                 Some(kernel) => kernel.run(launch),

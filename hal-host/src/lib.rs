@@ -1,4 +1,5 @@
-//! The host backend: each stream is a thread, and kernels are safe Rust functions over slices.
+//! The host backend: each stream is a thread, and kernels are safe Rust functions over slices, or
+//! WGSL that the default cargo feature `wgsl` compiles to vector code.
 //!
 //! ```
 //! use hal_core::{Grid, ModuleSource, Signature};
@@ -31,6 +32,8 @@ mod memory;
 mod module;
 mod parallel;
 mod stream;
+#[cfg(feature = "wgsl")]
+mod wgsl;
 
 pub use call::Call;
 pub use device::{Host, open};

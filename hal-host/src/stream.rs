@@ -101,6 +101,12 @@ impl Drop for HostStream {
 // SAFETY: one thread runs the tasks in order, and ends each only after its last use.
 unsafe impl Stream for HostStream {
     unsafe fn submit(&mut self, ticket: Ticket, command: &Command) -> Result<()> {
+        #[cfg(feature = "wgsl")]
+        if let Command::Launch(launch) = command
+            && let Some(kernel) = launch.kernel::<crate::wgsl::WgslKernel>()
+        {
+            kernel.prepare(launch)?;
+        }
         self.push(Task::Command(ticket, command.clone()));
         Ok(())
     }

@@ -5,6 +5,8 @@ mod launches;
 mod modules;
 mod parts;
 mod streams;
+#[cfg(feature = "wgsl")]
+mod wgsl;
 
 use hal_core::{Error, ErrorKind};
 

@@ -1,0 +1,209 @@
+//! The addresses of an access in a gang's lanes, and the tests of its indices.
+//!
+//! A stray load is sent to the frame's zeros and a stray store to its sink, so a failed test needs
+//! no branch. Where the lanes' addresses are evenly spaced, one test covers the gang.
+
+use std::sync::Arc;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self as cl, InstBuilder, types};
+use hal_wgsl::analysis::Shape;
+use hal_wgsl::ir::{Access, Index, Space, Type, Value};
+
+use super::values::{ByLane, scalar_type};
+use super::{Emitter, FLAGS, Location};
+use crate::wgsl::frame::MAX_EDGE_STRIDE;
+
+/// An access with the type and the number of its scalars.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub(super) access: &'a Access,
+    pub(super) ty: Type,
+    pub(super) count: u32,
+    /// The bytes of one scalar in memory.
+    pub(super) size: u32,
+    /// How many lanes' copies are interleaved, which is 1 unless the memory is private.
+    pub(super) copies: u32,
+}
+
+impl Target<'_> {
+    /// The bytes from one of its scalars to the next.
+    pub(super) fn step(&self) -> u32 {
+        self.size * self.copies
+    }
+}
+
+/// How the lanes' addresses lie.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Spacing {
+    /// All indices are uniform. In private memory the lanes are then neighbours.
+    Uniform,
+    /// So many bytes apart, unless an index wraps.
+    Even(u32),
+    Scattered,
+}
+
+/// A test that may be known to pass.
+pub(super) type Test = Option<cl::Value>;
+
+impl Emitter<'_> {
+    pub(super) fn target<'t>(&self, access: &'t Access, values: &[Value]) -> Target<'t> {
+        let ty = self.program.ty(values[0]);
+        let size = if access.is_half { 2 } else { ty.size() };
+        let is_private = self.program.memory(access.memory).space == Space::Private;
+        let copies = if is_private { self.lanes } else { 1 };
+        Target { access, ty, count: values.len() as u32, size, copies }
+    }
+
+    pub(super) fn spacing(&self, target: Target) -> Spacing {
+        let distance = |index: &Index| match self.shape(index.value) {
+            Shape::Uniform => 0,
+            Shape::Linear(stride) => stride.saturating_mul(index.stride.max(1)),
+            Shape::Varying => u32::MAX,
+        };
+        match target.access.indices.iter().map(distance).fold(0, u32::saturating_add) {
+            0 => Spacing::Uniform,
+            bytes @ ..=MAX_EDGE_STRIDE if target.copies == 1 => Spacing::Even(bytes),
+            _ => Spacing::Scattered,
+        }
+    }
+
+    /// The address with the uniform indices alone, and whether those are in bounds.
+    pub(super) fn uniform_part(&mut self, target: Target) -> (Location, Test) {
+        let (id, copies) = (target.access.memory, u64::from(target.copies));
+        let place = self.frame.memories[id.index()];
+        let mut at = match &self.program.memory(id).space {
+            Space::Buffer { .. } => Location::at(self.read(types::I64, self.in_frame(place))),
+            Space::Value { offset } => self.in_frame(self.frame.values.start + offset),
+            Space::Workgroup => self.in_frame(self.frame.workgroup.start + place),
+            Space::Private => self.in_gang(place),
+            Space::Constant(table) => {
+                self.referenced.tables.push(Arc::clone(table));
+                Location::at(self.pointer(Arc::as_ptr(table)))
+            }
+        };
+        at = match u64::from(target.access.offset) * copies {
+            offset @ ..0x1000_0000 => at.plus(offset as u32),
+            far => Location { pointer: self.b.ins().iadd_imm_u(at.pointer, far as i64), ..at },
+        };
+        let mut test = None;
+        for index in &target.access.indices {
+            if self.shape(index.value) == Shape::Uniform {
+                let value = self.scalar(index.value);
+                at = self.step(at, value, index, target);
+                // Some lane is running, and has this very value, so a proof holds.
+                if !index.is_proved {
+                    test = self.and_below(test, value, index.bound);
+                }
+            }
+        }
+        (at, test)
+    }
+
+    /// For evenly spaced lanes: the address in lane 0, and whether all lanes are in bounds.
+    pub(super) fn even_part(
+        &mut self,
+        target: Target,
+        (mut at, mut test): (Location, Test),
+    ) -> (Location, Test) {
+        for index in &target.access.indices {
+            let Shape::Linear(stride) = self.shape(index.value) else { continue };
+            let first = self.scalar(index.value);
+            at = self.step(at, first, index, target);
+            if !self.is_proved_for_all(index) {
+                // In 64 bits, so that lanes whose index wraps around fail too.
+                let first = self.b.ins().uextend(types::I64, first);
+                let last = self.b.ins().iadd_imm_u(first, i64::from(stride * (self.lanes - 1)));
+                let bound = self.scalar(index.bound);
+                let bound = self.b.ins().uextend(types::I64, bound);
+                let is_inside = self.b.ins().icmp(IntCC::UnsignedLessThan, last, bound);
+                test = self.and(test, is_inside);
+            }
+        }
+        (at, test)
+    }
+
+    /// A proof says nothing of the lanes that are not running. Nor would it show that the lanes of a
+    /// bound near 2³² do not wrap.
+    pub(super) fn is_proved_for_all(&self, index: &Index) -> bool {
+        let is_small = self.program.constant(index.bound).is_some_and(|bound| bound < 1 << 31);
+        index.is_proved && is_small && self.is_full()
+    }
+
+    /// Prepares the indices that are not uniform for a loop over lanes. They take the operand areas
+    /// from `first` on.
+    pub(super) fn lane_indices<'t>(
+        &mut self,
+        target: Target<'t>,
+        first: usize,
+    ) -> Vec<(&'t Index, ByLane)> {
+        let indices = target.access.indices.iter();
+        let own: Vec<_> =
+            indices.filter(|index| self.shape(index.value) != Shape::Uniform).collect();
+        own.into_iter()
+            .zip(first..)
+            .map(|(index, at)| (index, self.by_lane(index.value, at)))
+            .collect()
+    }
+
+    /// The address in one running lane, and whether it is in bounds.
+    pub(super) fn lane_part(
+        &mut self,
+        target: Target,
+        (mut at, mut test): (Location, Test),
+        indices: &[(&Index, ByLane)],
+        lane: cl::Value,
+    ) -> (Location, Test) {
+        if target.copies > 1 {
+            at = self.indexed(at, lane, target.size.into());
+        }
+        for &(index, value) in indices {
+            let value = self.in_lane(value, lane);
+            at = self.step(at, value, index, target);
+            if !index.is_proved {
+                test = self.and_below(test, value, index.bound);
+            }
+        }
+        (at, test)
+    }
+
+    /// The address if the test passes, and otherwise this place in the frame.
+    pub(super) fn or_else(&mut self, (at, test): (Location, Test), stray: u32) -> Location {
+        let Some(test) = test else { return at };
+        let (wanted, stray) = (self.address_of(at), self.address_of(self.in_frame(stray)));
+        Location::at(self.b.ins().select(test, wanted, stray))
+    }
+
+    pub(super) fn and(&mut self, test: Test, other: cl::Value) -> Test {
+        Some(test.map_or(other, |test| self.b.ins().band(test, other)))
+    }
+
+    fn and_below(&mut self, test: Test, value: cl::Value, bound: Value) -> Test {
+        let bound = self.scalar(bound);
+        let is_inside = self.b.ins().icmp(IntCC::UnsignedLessThan, value, bound);
+        self.and(test, is_inside)
+    }
+
+    fn step(&mut self, at: Location, value: cl::Value, index: &Index, target: Target) -> Location {
+        if index.stride == 0 {
+            return at;
+        }
+        let value = self.b.ins().uextend(types::I64, value);
+        self.indexed(at, value, u64::from(index.stride) * u64::from(target.copies))
+    }
+
+    pub(super) fn read_scalar(&mut self, target: Target, at: Location) -> cl::Value {
+        if target.access.is_half {
+            return self.b.ins().uload16(types::I32, FLAGS, at.pointer, at.offset);
+        }
+        self.read(scalar_type(target.ty), at)
+    }
+
+    pub(super) fn write_scalar(&mut self, target: Target, value: cl::Value, at: Location) {
+        if target.access.is_half {
+            self.b.ins().istore16(FLAGS, value, at.pointer, at.offset);
+        } else {
+            self.write(value, at);
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Stores: as vectors where a whole gang writes evenly spaced lanes, and otherwise lane by lane.
+//!
+//! Shared memory is never read, blended and written back, which could undo another thread's write.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{InstBuilder, types};
+use hal_wgsl::ir::{Access, Value};
+
+use super::address::{Spacing, Target};
+use super::values::Parts;
+use super::{Emitter, Location};
+
+impl Emitter<'_> {
+    pub(super) fn store(&mut self, values: &[Value], access: &Access) {
+        let target = self.target(access, values);
+        match self.spacing(target) {
+            Spacing::Uniform if target.copies > 1 => self.store_private(target, values),
+            Spacing::Uniform => self.store_once(target, values),
+            Spacing::Even(distance) => self.store_even(target, values, distance),
+            Spacing::Scattered => self.scatter(target, values, false),
+        }
+    }
+
+    fn store_private(&mut self, target: Target, values: &[Value]) {
+        let at = self.uniform_part(target);
+        let at = self.or_else(at, self.frame.sink);
+        let only = (self.mask != super::Mask::Whole).then(|| self.mask_bits());
+        for (component, &value) in (0..).zip(values) {
+            let parts = self.parts(value);
+            self.write_lanes(target.ty, &parts, at.plus(component * target.step()), only);
+        }
+    }
+
+    /// All lanes write one place, so any running lane's value will do.
+    fn store_once(&mut self, target: Target, values: &[Value]) {
+        let at = self.uniform_part(target);
+        let at = self.or_else(at, self.frame.sink);
+        let running = self.mask_bits();
+        let lane = self.b.ins().ctz(running);
+        let lane = self.b.ins().uextend(types::I64, lane);
+        for (component, &value) in (0..).zip(values) {
+            let value = self.by_lane(value, 1);
+            let scalar = self.in_lane(value, lane);
+            self.write_scalar(target, scalar, at.plus(component * target.size));
+        }
+    }
+
+    fn store_even(&mut self, target: Target, values: &[Value], distance: u32) {
+        let uniform = self.uniform_part(target);
+        let (at, mut test) = self.even_part(target, uniform);
+        if !self.is_full() {
+            let (running, all) = (self.mask_bits(), i64::from(self.all_lanes()));
+            let is_full = self.b.ins().icmp_imm_u(IntCC::Equal, running, all);
+            test = self.and(test, is_full);
+        }
+        let Some(test) = test else { return self.write_even(target, values, at, distance) };
+        let (whole, partial, done) =
+            (self.b.create_block(), self.cold_block(), self.b.create_block());
+        self.branch(test, (whole, &[]), (partial, &[]));
+        self.b.switch_to_block(whole);
+        self.write_even(target, values, at, distance);
+        self.go(done, &[]);
+        self.b.switch_to_block(partial);
+        self.scatter(target, values, true);
+        self.go(done, &[]);
+        self.b.switch_to_block(done);
+    }
+
+    fn write_even(&mut self, target: Target, values: &[Value], first: Location, distance: u32) {
+        let mut all: Vec<Parts> = values.iter().map(|&value| self.parts(value)).collect();
+        let mut size = target.size;
+        if size == 2 && all.len().is_multiple_of(2) {
+            all = all.chunks(2).map(|pair| self.join_halves(&pair[0], &pair[1])).collect();
+            size = 4;
+        }
+        match (size, &all[..], distance) {
+            (4, [only], 4) => self.write_parts(only, first),
+            (2, [only], 2) if only.len() > 1 => {
+                let packed: Parts =
+                    only.chunks(2).map(|it| self.b.ins().unarrow(it[0], it[1])).collect();
+                self.write_parts(&packed, first);
+            }
+            (4, [x, y], 8) => {
+                let orders =
+                    x.iter().zip(y).flat_map(|pair| [(pair, [0, 4, 1, 5]), (pair, [2, 6, 3, 7])]);
+                let mixed: Parts = orders.map(|((&x, &y), lanes)| self.pick(x, y, lanes)).collect();
+                self.write_parts(&mixed, first);
+            }
+            (4, [x, y, z, w], _) => {
+                for part in 0..x.len() {
+                    let rows = self.transpose([x[part], y[part], z[part], w[part]]);
+                    for (lane, row) in (4 * part as u32..).zip(rows) {
+                        self.write(row, first.plus(lane * distance));
+                    }
+                }
+            }
+            _ => {
+                for (component, parts) in (0..).zip(&all) {
+                    for lane in 0..self.lanes {
+                        let scalar = match size {
+                            8 => parts[lane as usize],
+                            _ => self.b.ins().extractlane(parts[lane as usize / 4], lane as u8 % 4),
+                        };
+                        let at = first.plus(lane * distance + component * size);
+                        if size == 2 {
+                            self.write_scalar(target, scalar, at)
+                        } else {
+                            self.write(scalar, at)
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn join_halves(&mut self, low: &Parts, high: &Parts) -> Parts {
+        let word = |(&low, &high)| {
+            let high = self.times(high, 1 << 16);
+            self.b.ins().bor(low, high)
+        };
+        low.iter().zip(high).map(word).collect()
+    }
+
+    fn scatter(&mut self, target: Target, values: &[Value], is_cold: bool) {
+        let values: Vec<_> =
+            (1..).zip(values).map(|(at, &value)| self.by_lane(value, at)).collect();
+        let indices = self.lane_indices(target, 1 + values.len());
+        let (uniform, running) = (self.uniform_part(target), self.mask_bits());
+        self.for_each_lane(running, is_cold, |this, lane| {
+            let at = this.lane_part(target, uniform, &indices, lane);
+            let at = this.or_else(at, this.frame.sink);
+            for (component, &value) in (0..).zip(&values) {
+                let scalar = this.in_lane(value, lane);
+                this.write_scalar(target, scalar, at.plus(component * target.step()));
+            }
+        });
+    }
+}
