@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use hal_core::{ErrorKind, Result};
 use hal_wgsl::for_naga::unbuildable;
 
-use crate::context::Context;
+use crate::context::{Context, ready};
 use crate::gate::Guarded;
 use crate::ring::Ring;
 use crate::wgsl::{KernelInterface, Passing};
@@ -28,10 +28,14 @@ impl Pipeline {
             .map(|(index, slot)| storage_entry(index, true, false, slot.min_binding.into()))
             .collect();
         let (device, label) = (&context.device, Some(&*interface.name));
+        let mut messages = String::new();
         let built = context.scoped(|| {
             let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
             let module =
                 device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
+            // The error for a shader that wgpu refuses does not say why.
+            let found = ready(module.get_compilation_info()).map(|info| info.messages);
+            messages.extend(found.into_iter().flatten().map(|it| format!("\n{}", it.message)));
             let slots = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
                 label,
                 entries: &entries,
@@ -54,7 +58,7 @@ impl Pipeline {
             Self { compute: Guarded::new(compute), slots: Guarded::new(slots) }
         });
         built.map_err(|error| match error.kind() {
-            ErrorKind::Driver => unbuildable(error.message()),
+            ErrorKind::Driver => unbuildable(format_args!("{}{messages}", error.message())),
             _ => error,
         })
     }

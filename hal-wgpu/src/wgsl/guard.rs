@@ -46,13 +46,6 @@ impl Guard {
         (Self { holds, fault }, word)
     }
 
-    /// The guard of a pointer that cannot be out of bounds.
-    pub(super) fn always(plan: &Plan, code: &mut Writer) -> Self {
-        let holds = code.value(Expression::Literal(naga::Literal::Bool(true)));
-        let fault = plan.first_fault.map(|_| code.value(Expression::ZeroValue(plan.types.fault)));
-        Self { holds, fault }
-    }
-
     /// The guard of an access that goes through `outer` first.
     pub(super) fn within(self, outer: Option<Self>, code: &mut Writer) -> Self {
         let Some(outer) = outer else { return self };

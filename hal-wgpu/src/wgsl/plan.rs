@@ -31,7 +31,6 @@ pub(super) enum Member {
 /// The types that new code uses.
 #[derive(Clone, Copy)]
 pub(super) struct Types {
-    pub(super) boolean: Handle<Type>,
     pub(super) word: Handle<Type>,
     pub(super) triple: Handle<Type>,
     /// The four words of a [report](super::report).
@@ -41,7 +40,6 @@ pub(super) struct Types {
 impl Types {
     pub(super) fn new(types: &mut UniqueArena<Type>) -> Self {
         Self {
-            boolean: add_type(types, TypeInner::Scalar(Scalar::BOOL)),
             word: add_type(types, TypeInner::Scalar(Scalar::U32)),
             triple: add_type(types, Scalar::U32.to_inner_vector(VectorSize::Tri)),
             fault: add_type(types, Scalar::U32.to_inner_vector(VectorSize::Quad)),

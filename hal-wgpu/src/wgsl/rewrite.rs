@@ -2,19 +2,19 @@
 //! [guards](super::guard).
 //!
 //! In a buffer `x[i]` becomes `x[first + i]`, since the binding may start before the view. Values
-//! become members of the parameter block. A pointer parameter gets its guard as further parameters.
+//! become members of the parameter block. No guard crosses a call, since the front end leaves only
+//! pointers to whole variables among the arguments.
 
 use std::mem::{replace, take};
 
 use hal_core::Result;
-use hal_wgsl::for_naga::{
-    Copier, Operand, Writer, expression_operands, statement_parts, unbuildable,
-};
+use hal_wgsl::for_naga::{Copier, Operand, Writer, statement_parts, unbuildable};
+use naga::ScalarKind::{Sint, Uint};
 use naga::proc::{IndexableLength, TypeResolution};
 use naga::valid::FunctionInfo;
 use naga::{
-    AddressSpace, BinaryOperator, Block, Expression, Function, FunctionArgument, GlobalVariable,
-    Handle, Scalar, Statement, Type, TypeInner, UniqueArena,
+    AddressSpace, BinaryOperator, Block, Expression, Function, GlobalVariable, Handle, Scalar,
+    Statement, Type, TypeInner, UniqueArena,
 };
 
 use super::built_ins::for_whole_grid;
@@ -34,17 +34,12 @@ pub(super) fn rewrite(
     let copier = Copier::new(old, &mut code)?;
     let traces = vec![Trace::default(); old.expressions.len()];
     let mut rewriter = Rewriter { plan, types, old, info, code, copier, traces };
-    let guards = rewriter.parameter_guards();
     for (handle, expression) in old.expressions.iter().filter(|(_, it)| it.needs_pre_emit()) {
         rewriter.expression(handle)?;
-        if let Expression::FunctionArgument(position) = *expression {
-            rewriter.traces[handle.index()].guard = guards[position as usize];
-            if is_entry {
-                let (given, argument) =
-                    (rewriter.operand(handle)?, &old.arguments[position as usize]);
-                let seen = for_whole_grid(plan, &mut rewriter.code, argument, given);
-                rewriter.copier.set(handle, seen);
-            }
+        if is_entry && let Expression::FunctionArgument(position) = *expression {
+            let (given, argument) = (rewriter.operand(handle)?, &old.arguments[position as usize]);
+            let seen = for_whole_grid(plan, &mut rewriter.code, argument, given);
+            rewriter.copier.set(handle, seen);
         }
     }
     rewriter.block(old.body.clone())?;
@@ -79,29 +74,11 @@ impl<'a> Rewriter<'a> {
         self.info[old].ty.inner_with(&self.plan.kernel.module.types)
     }
 
-    /// Adds the parameters for guards, and gives the guard of each old parameter.
-    fn parameter_guards(&mut self) -> Vec<Option<Guard>> {
-        let Self { plan, code, old, .. } = self;
-        let mut add = |ty| {
-            let position = code.function.arguments.len() as u32;
-            code.function.arguments.push(FunctionArgument { name: None, ty, binding: None });
-            code.value(Expression::FunctionArgument(position))
-        };
-        let guard = |argument: &FunctionArgument| {
-            plan.kernel.module.types[argument.ty].inner.pointer_space().map(|_| Guard {
-                holds: add(plan.types.boolean),
-                fault: plan.first_fault.map(|_| add(plan.types.fault)),
-            })
-        };
-        old.arguments.iter().map(guard).collect()
-    }
-
     fn block(&mut self, old: Block) -> Result<()> {
         old.span_into_iter().try_for_each(|(statement, _)| self.statement(statement))
     }
 
     fn statement(&mut self, mut statement: Statement) -> Result<()> {
-        let mut guards = Vec::new();
         let (guard, result) = match statement {
             Statement::Emit(range) => {
                 return range.into_iter().try_for_each(|it| self.expression(it));
@@ -111,10 +88,6 @@ impl<'a> Rewriter<'a> {
             Statement::Atomic { pointer, result, .. } => (self.use_pointer(pointer), result),
             Statement::WorkGroupUniformLoad { pointer, result } => {
                 (self.use_pointer(pointer), Some(result))
-            }
-            Statement::Call { ref arguments, .. } => {
-                guards = self.argument_guards(arguments);
-                (None, None)
             }
             _ => (None, None),
         };
@@ -127,9 +100,6 @@ impl<'a> Rewriter<'a> {
         }
         for operand in operands {
             *operand = self.operand(*operand)?;
-        }
-        if let Statement::Call { arguments, .. } = &mut statement {
-            arguments.extend(guards);
         }
         match guard {
             Some(guard) => self.guarded(statement, guard, result)?,
@@ -164,18 +134,6 @@ impl<'a> Rewriter<'a> {
         Ok(())
     }
 
-    fn argument_guards(&mut self, arguments: &[Operand]) -> Vec<Operand> {
-        let mut operands = Vec::new();
-        for &argument in arguments {
-            if self.type_of(argument).pointer_space().is_some() {
-                let guard = self.traces[argument.index()].guard;
-                let guard = guard.unwrap_or_else(|| Guard::always(self.plan, &mut self.code));
-                operands.extend([guard.holds].into_iter().chain(guard.fault));
-            }
-        }
-        operands
-    }
-
     fn use_pointer(&mut self, pointer: Operand) -> Option<Guard> {
         self.traces[pointer.index()]
             .guard
@@ -208,7 +166,7 @@ impl<'a> Rewriter<'a> {
                 let index = self.operand(index)?;
                 self.access(old, base, (index, scalar))?
             }
-            Expression::AccessIndex { base, index } if self.is_run_time_array(base) => {
+            Expression::AccessIndex { base, index } if !self.surely_has(base, index) => {
                 let index = self.code.word(index);
                 self.access(old, base, (index, Scalar::U32))?
             }
@@ -220,6 +178,7 @@ impl<'a> Rewriter<'a> {
                 let value = self.copy(old)?;
                 self.use_pointer(pointer).map_or(value, |guard| self.or_zero(guard, value, old))
             }
+            Expression::As { expr, target } => self.convert(expr, target)?,
             _ => self.copy(old)?,
         };
         self.copier.set(old, new);
@@ -227,11 +186,20 @@ impl<'a> Rewriter<'a> {
     }
 
     fn copy(&mut self, old: Operand) -> Result<Operand> {
-        let mut new = self.old.expressions[old].clone();
-        for operand in expression_operands(&mut new)? {
-            *operand = self.operand(*operand)?;
-        }
+        let new = self.copier.with_new_operands(old, &mut self.code)?;
         Ok(self.code.value(new))
+    }
+
+    /// naga's SPIR-V writer extends an integer by the target's sign, and not by its own.
+    fn convert(&mut self, old: Operand, target: Scalar) -> Result<Operand> {
+        let mut expr = self.operand(old)?;
+        if let Some(Scalar { kind, width }) = self.type_of(old).scalar()
+            && matches!((kind, target.kind), (Sint, Uint) | (Uint, Sint))
+            && width != target.width
+        {
+            expr = self.code.value(Expression::As { expr, target: Scalar { kind, ..target } });
+        }
+        Ok(self.code.value(Expression::As { expr, target }))
     }
 
     fn variable(&mut self, old: Operand, global: Handle<GlobalVariable>) -> Operand {
@@ -256,8 +224,13 @@ impl<'a> Rewriter<'a> {
         self.type_of(base).indexable_length_resolved(&self.plan.kernel.module).ok()
     }
 
-    fn is_run_time_array(&self, base: Operand) -> bool {
-        matches!(self.length_of(base), Some(IndexableLength::Dynamic))
+    fn surely_has(&self, base: Operand, index: u32) -> bool {
+        match self.length_of(base) {
+            Some(IndexableLength::Known(length)) => index < length,
+            Some(IndexableLength::Dynamic) => false,
+            // A structure.
+            None => true,
+        }
     }
 
     fn slot_at(&self, pointer: Operand) -> Result<usize> {
@@ -278,18 +251,20 @@ impl<'a> Rewriter<'a> {
         };
         let (base, code) = (self.operand(base)?, &mut self.code);
         let (guard, word) = Guard::for_index(plan, code, index, length);
-        let index = match space {
-            // Here wgpu's own checks keep the index within the variable.
-            None
-            | Some(AddressSpace::Function | AddressSpace::Private | AddressSpace::WorkGroup) => {
-                index.0
-            }
-            _ => {
-                let accept =
-                    first.map_or(word, |first| code.binary(BinaryOperator::Add, first, word));
-                let reject = code.word(0);
-                code.value(Expression::Select { condition: guard.holds, accept, reject })
-            }
+        // Outside buffers, wgpu's own checks keep a computed index within the variable.
+        let is_kept_within = matches!(
+            space,
+            None | Some(AddressSpace::Function | AddressSpace::Private | AddressSpace::WorkGroup)
+        ) && !matches!(
+            code.function.expressions[index.0],
+            Expression::Literal(_)
+        );
+        let index = if is_kept_within {
+            index.0
+        } else {
+            let accept = first.map_or(word, |first| code.binary(BinaryOperator::Add, first, word));
+            let reject = code.word(0);
+            code.value(Expression::Select { condition: guard.holds, accept, reject })
         };
         let element = code.value(Expression::Access { base, index });
         if space.is_none() {

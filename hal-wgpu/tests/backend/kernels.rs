@@ -272,7 +272,7 @@ fn mistakes_are_compile_errors_that_name_the_cause() {
         (k().write::<f32>("out"), [OUT, "", write], "do not match f32"),
         (k().read::<[u32; 3]>("out"), [vectors, "", "_ = out[0];"], "do not match"),
         (out(), ["var<storage, read_write> out: array<u32, 4>;", "", write], "no fixed length"),
-        (out(), [&pointer, "", "poke(&out[0]);"], "pointer"),
+        (k().read::<u32>("out"), [&pointer, "", "poke(&out[0]);"], "only reads it"),
         (out(), [OUT, "a: u32", write], "takes 1 values"),
         (out().value::<f32>("a"), [OUT, "a: u32", write], "value `a`"),
         (out(), [OUT, "", "out[0] = SHARED_BYTES;"], "signature has no shared memory"),

@@ -1,12 +1,14 @@
 //! What is particular to wgpu. The conformance suite covers what all backends share.
 
 mod accounts;
+mod bounds;
 mod bytes;
 mod kernels;
 mod lifecycle;
 mod native;
 mod process;
 mod sources;
+mod standard;
 
 use hal_core::{Backend, DeviceHandle, ErrorKind};
 use hal_wgpu::Wgpu;

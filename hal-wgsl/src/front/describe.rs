@@ -158,7 +158,7 @@ impl<'a> Describer<'a> {
             bindings: bindings.collect(),
             refusal: refused.map(|(global, error)| {
                 let problem = Problem::at(error.clone(), module.global_variables.get_span(*global));
-                source.show(problem).context(format_args!("kernel `{}`", entry.name))
+                source.file.show(problem).context(format_args!("kernel `{}`", entry.name))
             }),
             declared: Arc::clone(&self.declared),
         }

@@ -141,18 +141,19 @@ impl Entry {
     /// The variable and the line of an access that checked code has reported. A site is the first
     /// byte of the access's span in naga's IR.
     pub fn access_site(&self, site: u32) -> Option<AccessSite> {
-        let (module, source, site) = (self.kernel.parts().0, &self.excerpt.source, site as usize);
-        let start = self.excerpt.place(site..site + 1)?.start;
+        let (module, file, site) =
+            (self.kernel.parts().0, &self.excerpt.source.file, site as usize);
+        let start = file.place(self.excerpt.place(site..site + 1)?)?.start;
         let mut functions = module.functions.iter().map(|(_, function)| function);
         let name_in = |function| variable_at(module, function, site);
         let named =
             name_in(&module.entry_points[0].function).or_else(|| functions.find_map(name_in));
         let first_word = || {
-            let tokens = tokens(source.written.get(start..)?);
+            let tokens = tokens(file.text.get(start..)?);
             tokens.into_iter().find(|token| token.is_name()).map(|token| token.text)
         };
-        let (line, _) = line_and_column(&source.written, start);
-        Some(AccessSite::new(named.or_else(first_word)?, &source.name, line as u32))
+        let (line, _) = line_and_column(&file.text, start);
+        Some(AccessSite::new(named.or_else(first_word)?, &file.name, line as u32))
     }
 }
 

@@ -13,7 +13,8 @@ use naga::{AddressSpace, GlobalVariable, Module, ShaderStage, TypeInner};
 
 use super::flatten::flatten;
 use super::problem::{Checked, Problem, mismatch, not_available};
-use super::source::{Source, prepare};
+use super::repair::remove_partial_pointers;
+use super::source::Source;
 
 pub(super) struct Excerpt {
     pub(super) source: Arc<Source>,
@@ -43,29 +44,31 @@ impl Excerpt {
     /// Its bytes, or the user's if those are fewer.
     pub(super) fn size(&self) -> usize {
         let size = self.pieces.last().map_or(0, |(start, bytes)| start + bytes.len());
-        size.min(self.source.written.len())
+        size.min(self.source.file.text.len())
     }
 
     pub(super) fn parse(&self) -> Checked<Module> {
         let texts = self.pieces.iter().map(|(_, bytes)| &self.source.text[bytes.clone()]);
         let text: String = texts.flat_map(|text| [text, "\n"]).collect();
-        isolate(prepare(parse_str(&text)?)?, &self.kernel)
+        let mut module = parse_str(&text)?;
+        self.source.repairs.apply(&mut module)?;
+        isolate(module, &self.kernel)
     }
 
-    /// Where these bytes of the excerpt are in the user's text, unless they are ours.
+    /// Where these bytes of the excerpt are in the whole text, unless they are not the user's.
     pub(super) fn place(&self, bytes: Range<usize>) -> Option<Range<usize>> {
         let piece = self.pieces.partition_point(|(start, _)| *start <= bytes.start);
         let (start, within) = &self.pieces[piece.checked_sub(1)?];
         let first = within.start + (bytes.start - start);
-        let end = (first + bytes.len()).min(within.end);
-        (end <= self.source.written.len()).then_some(first..end)
+        let bytes = first..within.end.min(first + bytes.len());
+        self.source.file.place(bytes.clone()).map(|_| bytes)
     }
 
     /// The error for a problem in this kernel. One with no place is shown at the kernel's name.
     pub(super) fn show(&self, problem: Problem) -> Error {
         let Self { source, kernel, .. } = self;
         let problem = problem.placed(|bytes| self.place(bytes), source.place_of(kernel));
-        source.show(problem).context(format_args!("kernel `{kernel}`"))
+        source.file.show(problem).context(format_args!("kernel `{kernel}`"))
     }
 }
 
@@ -82,6 +85,7 @@ pub(super) fn isolate(mut module: Module, kernel: &str) -> Checked<Module> {
         check_available(&module, global)
             .map_err(|error| Problem::at(error, module.global_variables.get_span(handle)))?;
     }
+    remove_partial_pointers(&mut module)?;
     flatten(&mut module)?;
     Ok(module)
 }

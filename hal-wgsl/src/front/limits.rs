@@ -30,6 +30,10 @@ pub(super) const TYPE_NESTING: Limit = limit("the nesting of arrays and structur
 pub(super) const VALUE_PARTS: Limit = limit("the number of parts of a value or type", 1 << 18);
 pub(super) const COPIED_PARTS: Limit =
     limit("the number of parts of all constants and types, counted at each use,", 1 << 23);
+pub(super) const SPECIALIZED: Limit = limit(
+    "the number of expressions, with each function counted for each way of passing it pointers,",
+    1 << 20,
+);
 
 pub(super) const BLOCK_NESTING: Limit = limit("the nesting of blocks in a function", 256);
 pub(super) const PRIVATE_BYTES: Limit = limit("the number of bytes of an item's arrays", 256 << 10);

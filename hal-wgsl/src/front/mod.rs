@@ -4,7 +4,8 @@
 //! in which a launch chooses the group size. Source passes through these steps, all of them within
 //! [`compiling`]:
 //!
-//! 1. [`measure`] refuses text that naga could not cope with, and [`source`] validates the rest.
+//! 1. [`measure`] refuses text that naga could not cope with, and [`source`] validates the rest,
+//!    with a [`repair`] where naga departs from the standard.
 //! 2. For each kernel, [`excerpt`] cuts out the text that it needs, and [`flatten`] makes its IR
 //!    shallow enough to be dropped on any thread.
 //! 3. [`footprint`] refuses what a compiler could not cope with, and [`features`] what the device
@@ -18,7 +19,6 @@ mod describe;
 mod dialect;
 mod entry;
 mod excerpt;
-mod extensions;
 mod extent;
 mod features;
 mod flatten;
@@ -31,6 +31,7 @@ mod outline;
 mod overrides;
 mod problem;
 mod remap;
+mod repair;
 mod shader;
 mod signature;
 mod source;
@@ -56,7 +57,7 @@ pub mod for_naga {
     pub use super::footprint::Footprint;
     pub use super::limits::Limit;
     pub use super::overrides::Resolved;
-    pub use super::remap::{Operand, expression_operands, statement_parts};
+    pub use super::remap::{Operand, statement_parts};
     pub use super::stack::unbuildable;
     pub use super::supply::{BufferSupply, Supply};
     pub use super::writer::{Writer, demote_entry_point};

@@ -13,6 +13,8 @@ use rustc_hash::FxHashMap;
 
 use super::layout::Scalar;
 use super::problem::{Checked, Problem, invalid, mismatch};
+use super::repair::hide_constant_lets;
+use super::source::{Form, validate};
 use super::supply::{Supplies, Supply};
 
 /// Values for overrides, by name. An `f64` holds every value of every type that one can have.
@@ -20,10 +22,13 @@ pub(super) type Values = FxHashMap<String, f64>;
 
 /// A valid module with one entry point, no overrides, and a known size for its group and for every
 /// array outside a buffer.
+///
+/// If an override gave an array its length, a constant index can be past its end.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Resolved {
-    /// The module. Every parameter of its entry point is a built-in or a structure of them.
+    /// The module. Every parameter of its entry point is a built-in or a structure of them, and
+    /// every pointer among the arguments of a call points at a whole variable.
     pub module: Module,
     /// What naga's validator found.
     pub info: ModuleInfo,
@@ -96,7 +101,7 @@ fn convert(name: &str, constant: Constant, scalar: Scalar) -> Result<f64> {
 
 /// Evaluates everything that depends on overrides, in a kernel that is alone in its module.
 pub(super) fn resolve(
-    module: Module,
+    mut module: Module,
     info: ModuleInfo,
     supplies: Supplies,
     values: &Values,
@@ -112,17 +117,29 @@ pub(super) fn resolve(
         }
     }
     let variables = module.global_variables.len();
-    let (mut module, info) = match process_overrides(&module, &info, None, &constants) {
-        Ok((Cow::Owned(module), Cow::Owned(info))) => (module, info),
-        Ok(_) => (module, info),
-        Err(PipelineConstantError::ValidationError(error)) => return Err(error.into()),
-        Err(error) => {
-            return Err(invalid(format!("with the values of its overrides: {error}")).into());
-        }
-    };
+    let mut outcome = evaluated(&module, &info, &constants);
+    // naga also evaluates what WGSL leaves to run time, and can then refuse it.
+    if outcome.is_err() && hide_constant_lets(&mut module) {
+        outcome = evaluated(&module, &validate(&module, Form::Standard)?, &constants);
+    }
+    let (mut module, info) = outcome?.unwrap_or((module, info));
     assert_eq!(module.global_variables.len(), variables, "the handles of variables must last");
     fix_lengths(&mut module)?;
     Ok(Resolved { module, info, supplies })
+}
+
+/// The new module, unless there were no overrides.
+fn evaluated(
+    module: &Module,
+    info: &ModuleInfo,
+    constants: &PipelineConstants,
+) -> Checked<Option<(Module, ModuleInfo)>> {
+    match process_overrides(module, info, None, constants) {
+        Ok((Cow::Owned(module), Cow::Owned(info))) => Ok(Some((module, info))),
+        Ok(_) => Ok(None),
+        Err(PipelineConstantError::ValidationError(error)) => Err(error.into()),
+        Err(error) => Err(invalid(format!("with the values of its overrides: {error}")).into()),
+    }
 }
 
 /// naga leaves the overrides in place, and the lengths of arrays pointing at them.

@@ -16,7 +16,7 @@ fn refused() -> Error {
 }
 
 /// The expressions that `expression` uses.
-pub fn expression_operands(expression: &mut Expression) -> Result<Vec<&mut Operand>> {
+pub(super) fn expression_operands(expression: &mut Expression) -> Result<Vec<&mut Operand>> {
     use Expression as E;
     Ok(match expression {
         E::Literal(_)

@@ -33,7 +33,7 @@ impl Shader {
         compiling(text.len(), || {
             let (source, parsed, _) = Source::new(module.name(), form, text, &declarations)?;
             let values = match form {
-                Form::Standard => values_for(&parsed, module).map_err(|it| source.show(it))?,
+                Form::Standard => values_for(&parsed, module).map_err(|it| source.file.show(it))?,
                 Form::Dialect => Values::default(),
             };
             // A failure shows again when the kernel is asked for.

@@ -7,11 +7,11 @@ use naga::front::wgsl::{ParseError, parse_str};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Module, Span};
 
-use super::extensions::hidden_directives;
 use super::limits::SOURCE_BYTES;
 use super::measure::{Excess, measure};
 use super::outline::Outline;
 use super::problem::{Checked, Problem};
+use super::repair::{Edits, Repairs, hide_constant_lets};
 use super::tokens::tokens;
 
 /// The two forms of WGSL.
@@ -21,15 +21,37 @@ pub(super) enum Form {
     Dialect,
 }
 
+/// The source as the user knows it.
+pub(super) struct File {
+    pub(super) name: String,
+    /// The text without a byte order mark.
+    pub(super) text: String,
+    /// Where that starts in the text that naga sees.
+    start: usize,
+}
+
+impl File {
+    /// Where these bytes of the text that naga sees are in the file, unless they are ours.
+    pub(super) fn place(&self, bytes: Range<usize>) -> Option<Range<usize>> {
+        let start =
+            bytes.start.checked_sub(self.start).filter(|&start| start <= self.text.len())?;
+        Some(start..self.text.len().min(start + bytes.len()))
+    }
+
+    /// The error for a problem whose labels lie in the whole of the text that naga sees.
+    pub(super) fn show(&self, problem: Problem) -> Error {
+        problem.placed(|bytes| self.place(bytes), None).show(&self.name, &self.text)
+    }
+}
+
 /// The text of a valid module.
 pub(super) struct Source {
-    pub(super) name: String,
+    pub(super) file: File,
     pub(super) form: Form,
-    /// As the user wrote it, without a byte order mark.
-    pub(super) written: String,
-    /// What naga sees. Each byte of the user's keeps its offset, and our declarations follow.
+    /// What naga sees: our directives, the user's text with some parts blank, and our declarations.
     pub(super) text: String,
     pub(super) outline: Outline,
+    pub(super) repairs: Repairs,
 }
 
 impl Source {
@@ -42,44 +64,42 @@ impl Source {
         declarations: &str,
     ) -> Result<(Self, Module, ModuleInfo)> {
         let written = written.strip_prefix('\u{feff}').unwrap_or(written);
-        let show = |problem| show(problem, name, written);
-        SOURCE_BYTES.check(written.len() as u64).map_err(|error| show(error.into()))?;
-        // WGSL takes declarations in any order, so ours go last and the user's lines stay put.
+        let mut file = File { name: name.to_owned(), text: written.to_owned(), start: 0 };
+        SOURCE_BYTES.check(written.len() as u64).map_err(|error| file.show(error.into()))?;
+        // WGSL takes declarations in any order, so ours go last.
         let mut text = format!("{written}{declarations}");
-        let tokens = tokens(&text);
-        let outline = Outline::new(&tokens);
-        measure(&tokens, &outline).map_err(|Excess { error, offset }| {
+        let all = tokens(&text);
+        let mut outline = Outline::new(&all);
+        measure(&all, &outline).map_err(|Excess { error, offset }| {
             let end = text.ceil_char_boundary(offset + 1);
-            show(Problem::at(error, Span::from(offset..end)))
+            file.show(Problem::at(error, Span::from(offset..end)))
         })?;
-        for range in hidden_directives(&tokens, &outline) {
+        let (mut repairs, Edits { blanks, directives, declarations }) =
+            Repairs::new(form, &text, &all, &outline);
+        for range in blanks {
             text.replace_range(range.clone(), &" ".repeat(range.len()));
         }
-        let module = parse_str(&text)
-            .map_err(|error| show(blame_user(error, &text[..written.len()]).into()))?;
-        let module = prepare(module).map_err(show)?;
-        let info = validate(&module, form).map_err(show)?;
-        let source = Self { name: name.into(), form, written: written.into(), text, outline };
-        Ok((source, module, info))
-    }
-
-    /// The error for a problem whose labels lie in the whole text.
-    pub(super) fn show(&self, problem: Problem) -> Error {
-        show(problem, &self.name, &self.written)
+        if !directives.is_empty() || !declarations.is_empty() {
+            (text, file.start) = (format!("{directives}{text}{declarations}"), directives.len());
+            outline = Outline::new(&tokens(&text));
+        }
+        let mut module = parse_str(&text).map_err(|error| {
+            file.show(blame_user(error, &text[..file.start + written.len()]).into())
+        })?;
+        repairs.learn(&module);
+        repairs.apply(&mut module).map_err(|problem| file.show(problem))?;
+        let mut info = validate(&module, form);
+        if info.is_err() && hide_constant_lets(&mut module) {
+            (info, repairs.hides_lets) = (validate(&module, form), true);
+        }
+        let info = info.map_err(|problem| file.show(problem))?;
+        Ok((Self { file, form, text, outline, repairs }, module, info))
     }
 
     /// Where a top-level name is declared.
     pub(super) fn place_of(&self, name: &str) -> Option<Range<usize>> {
-        let bytes = self.outline.find(name)?.name.clone();
-        (bytes.end <= self.written.len()).then_some(bytes)
+        Some(self.outline.find(name)?.name.clone())
     }
-}
-
-fn show(problem: Problem, name: &str, written: &str) -> Error {
-    let within = |bytes: Range<usize>| {
-        (bytes.start <= written.len()).then(|| bytes.start..bytes.end.min(written.len()))
-    };
-    problem.placed(within, None).show(name, written)
 }
 
 /// Source that breaks off runs into our declarations. Alone, it is blamed where it ends.
@@ -90,16 +110,6 @@ fn blame_user(error: ParseError, own_text: &str) -> ParseError {
         Some(Err(alone)) => alone,
         _ => error,
     }
-}
-
-/// Works around naga in a module that it has just parsed.
-pub(super) fn prepare(mut module: Module) -> Checked<Module> {
-    // A length such as `N / 4` is an override without a name, and naga panics if one of those comes
-    // before a named one. No name in the source has a space.
-    for (handle, length) in module.overrides.iter_mut() {
-        length.name.get_or_insert_with(|| format!("length {}", handle.index()));
-    }
-    Ok(module)
 }
 
 /// Validates a module for a device that has everything. The dialect needs no bindings.

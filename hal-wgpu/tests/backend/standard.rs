@@ -1,0 +1,190 @@
+//! Standard WGSL keeps its meaning, although its bindings are not those that wgpu sees.
+
+use hal_core::{
+    Arg, Buffer, DeviceHandle, ErrorKind, Feature, Grid, KernelHandle, ModuleSource, Result,
+    Signature, SlowPath,
+};
+
+use crate::kernels::{OUT, kernel, writing_out};
+use crate::open;
+
+/// The kernel `k` with groups of 4. Its bindings are `out` and those in `declarations`, whose
+/// group is 1 so that they come later. Its body is on line 3.
+pub(crate) fn source(declarations: &str, body: &str) -> Result<ModuleSource> {
+    let code = format!(
+        "{declarations} @group(0) @binding(0) var<storage, read_write> out: array<u32>;
+        @compute @workgroup_size(4) fn k(@builtin(global_invocation_id) id: vec3u) {{
+        {body} }}"
+    );
+    hal_wgsl::module("test.wgsl", &code)
+}
+
+pub(crate) fn load(device: &DeviceHandle, source: &ModuleSource) -> Result<KernelHandle> {
+    device.load(source)?.kernel("k")
+}
+
+#[test]
+fn a_binding_of_any_shape_sees_its_view_at_any_offset() -> Result<()> {
+    let Some(device) = open() else { return Ok(()) };
+    let stream = device.stream()?;
+    // Each adds 100 to word 5 of a view of 10 words, and puts a length in `out`.
+    for (ty, body, length) in [
+        ("array<u32, 6>", "x[id.x + 5] += 100; out[0] = 6;", 6),
+        ("Plain", "x.all[5] += 100; out[0] = arrayLength(&x.all);", 10),
+        ("Headed", "x.rest[x.n - x.n][1] += 100; out[0] = arrayLength(&x.rest);", 3),
+        ("Counter", "atomicAdd(&x.n, 100); out[0] = 1;", 1),
+        ("array<vec2u>", "x[2].y += 100; out[0] = arrayLength(&x);", 5),
+    ] {
+        let declarations = format!(
+            "struct Plain {{ all: array<u32> }} struct Counter {{ @size(20) a: u32, n: atomic<u32> }}
+             struct Headed {{ @size(12) n: u32, rest: array<vec2u> }}
+             @group(1) @binding(0) var<storage, read_write> x: {ty};"
+        );
+        let kernel = load(&device, &source(&declarations, &format!("if id.x == 0 {{ {body} }}"))?)?;
+        for start in [0, 1, 64, 118] {
+            let mut model = Vec::from_iter(0..128u32);
+            let (all, out) = (stream.upload(&model)?, stream.zeros::<u32>(1)?);
+            stream.launch(&kernel, Grid::groups(1), (&out, &all.slice(start..start + 10)?))?;
+            model[start + 5] += 100;
+            assert_eq!(stream.download(&all)?, model, "{ty} at {start}");
+            assert_eq!(stream.download(&out)?, [length], "{ty} at {start}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_uniform_is_a_value_or_a_buffer() -> Result<()> {
+    let Some(device) = open() else { return Ok(()) };
+    let (stream, out) = (device.stream()?, device.alloc::<u32>(4)?);
+    let declarations = "struct Table { add: u32, rows: array<vec4u, 2> } var<immediate> scale: u32;
+        @group(1) @binding(0) var<uniform> table: Table;";
+    let body = "out[id.x] = scale * (table.add + table.rows[id.x][id.x]);";
+    let kernel = load(&device, &source(declarations, body)?)?;
+    let table = [100u32, 9, 9, 9, 1, 2, 3, 4, 5, 6, 7, 8];
+    let stored = stream.upload(&[&[9][..], &table].concat())?.slice(1..)?;
+    for table in [Arg::value(&table), Arg::buffer(&stored)] {
+        stream.launch(
+            &kernel,
+            Grid::groups(1),
+            &[Arg::buffer(&out), table, Arg::value(&2u32)][..],
+        )?;
+        assert_eq!(stream.download(&out)?, [202, 212, 200, 200]);
+    }
+    Ok(())
+}
+
+#[test]
+fn built_ins_in_a_structure_describe_the_whole_of_a_split_grid() -> Result<()> {
+    let Some(device) = open() else { return Ok(()) };
+    let code = "@group(0) @binding(0) var<storage, read_write> out: vec3u;
+        struct Place {
+            @builtin(workgroup_id) group: vec3u,
+            @builtin(global_invocation_id) id: vec3u,
+            @builtin(num_workgroups) count: vec3u,
+        }
+        override WIDTH: u32;
+        @compute @workgroup_size(WIDTH) fn k(at: Place, @builtin(local_invocation_index) lane: u32) {
+            if at.group.x + 1 == at.count.x && lane == 1 { out = vec3(at.id.x, at.group.x, at.count.x); }
+        }";
+    let last = load(&device, &hal_wgsl::module("test.wgsl", code)?.constant("WIDTH", 2))?;
+    let stream = device.stream()?;
+    let out = stream.zeros::<u32>(3)?;
+    stream.launch(&last, Grid::groups(70_001), &out)?;
+    assert_eq!(stream.download(&out)?, [140_001, 70_000, 70_001]);
+    Ok(())
+}
+
+#[test]
+fn no_choice_of_outputs_in_place_waits_for_a_compiler() -> Result<()> {
+    let Some(device) = open() else { return Ok(()) };
+    let names = ["a", "b", "c", "x", "y", "z"].into_iter().enumerate();
+    let declare =
+        |(at, name)| format!("@group(1) @binding({at}) var<storage, read_write> {name}: u32;");
+    let body = "if id.x == 0 { a = x + 1; b = y + 2; c = z + 3; }";
+    let pairs = |k: Signature| k.in_place("a", "x").in_place("b", "y").in_place("c", "z");
+    let kernel =
+        load(&device, &source(&String::from_iter(names.map(declare)), body)?.refine("k", pairs))?;
+    let stream = device.stream()?;
+    for mask in 0..8 {
+        let buffers = [1u32, 2, 3, 10, 20, 30].map(|value| stream.upload(&[value]).unwrap());
+        let input = |pair: usize| if mask >> pair & 1 == 1 { pair } else { pair + 3 };
+        let args = [0, 1, 2, input(0), input(1), input(2)].map(|at| Arg::buffer(&buffers[at]));
+        stream.launch(&kernel, Grid::groups(1), &args[..])?;
+        for pair in 0..3 {
+            let expected = [1, 2, 3, 10, 20, 30][input(pair)] + pair as u32 + 1;
+            assert_eq!(stream.download(&buffers[pair])?, [expected], "{mask}");
+        }
+    }
+    assert_eq!(device.slow_path_count(SlowPath::LateCompilation), 0);
+    Ok(())
+}
+
+#[test]
+fn an_absent_binding_of_any_size_reads_as_zeros() -> Result<()> {
+    let Some(device) = open() else { return Ok(()) };
+    let stream = device.stream()?;
+    for ty in ["array<u32, 4>", "array<u32, 9999>", "array<u32>"] {
+        let declarations = format!("@group(1) @binding(0) var<storage, read_write> x: {ty};");
+        let source =
+            source(&declarations, "x[1] = 7; x[id.x] = 7; out[id.x] = x[1] + x[id.x] + 1;")?;
+        let kernel = load(&device, &source.refine("k", |k| k.optional_named("x")))?;
+        let out = stream.zeros::<u32>(4)?;
+        stream.launch(&kernel, Grid::groups(1), (&out, None::<&Buffer<u32>>))?;
+        assert_eq!(stream.download(&out)?, [1; 4], "{ty}");
+    }
+    Ok(())
+}
+
+#[test]
+fn what_naga_alone_refuses_gives_its_result() -> Result<()> {
+    let Some(device) = open() else { return Ok(()) };
+    let stream = device.stream()?;
+    for (declarations, body, expected) in [
+        (
+            "var<workgroup> w: array<array<u32, 2>, 4>;
+             fn copy(to: ptr<storage, u32, read_write>, row: ptr<workgroup, array<u32, 2>>) -> u32 {
+                 *to += peek(&row[1]); return 1; }
+             fn peek(p: ptr<workgroup, u32>) -> u32 { return *p; }",
+            "w[id.x][1] = id.x; workgroupBarrier();
+             let two = copy(&out[id.x], &w[3 - i32(id.x)]) + copy(&out[id.x], &w[2]); out[id.x] *= two;",
+            [10, 8, 6, 4],
+        ),
+        (
+            "struct S { a: u32, b: array<u32, 4> } var<private> q: S;
+             fn add(p: ptr<function, u32>, r: ptr<private, u32>) { *r += 1; *p += *r; }
+             fn both(s: ptr<function, S>, i: u32) { add(&s.a, &q.a); add(&s.b[i], &q.a); }",
+            "var s: array<S, 2>; both(&s[1], id.x); out[id.x] = s[1].a + 10 * s[1].b[2];",
+            [1, 1, 21, 1],
+        ),
+        ("", "let i = 9; let zero = 0u; out[id.x] = id[i] + id.x / zero;", [0, 1, 2, 3]),
+        ("enable wgpu_debug_printf;", "debugPrintf(\"%u\", id.x); out[id.x] = 5;", [5; 4]),
+    ] {
+        let out = stream.zeros::<u32>(4)?;
+        stream.launch(&load(&device, &source(declarations, body)?)?, Grid::groups(1), &out)?;
+        assert_eq!(stream.download(&out)?, expected, "{body}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_wider_integer_keeps_the_sign_of_its_source() -> Result<()> {
+    let Some(device) = open().filter(|it| it.capabilities().has(Feature::I64)) else {
+        return Ok(());
+    };
+    let body = "out[id.x] = u32(select(u64(~i32(id.x)), u64(i64(~id.x)), id.x < 2) >> 32);";
+    let (stream, out) = (device.stream()?, device.alloc::<u32>(4)?);
+    stream.launch(&load(&device, &source("", body)?)?, Grid::groups(1), &out)?;
+    assert_eq!(stream.download(&out)?, [0, 0, u32::MAX, u32::MAX]);
+    Ok(())
+}
+
+#[test]
+fn a_divergent_barrier_loads_only_in_the_dialect() -> Result<()> {
+    let Some(device) = open() else { return Ok(()) };
+    let body = "if id.x == 0 { workgroupBarrier(); } out[0] = 1;";
+    let error = load(&device, &source("", body)?).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Compile);
+    assert!(error.to_string().contains("test.wgsl:3:"), "{error}");
+    kernel(&device, writing_out(), [OUT, "", body]).map(drop)
+}
