@@ -10,19 +10,57 @@ use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, default_libcall_names};
 use hal_core::{Error, ErrorKind, Result};
 use hal_wgsl::analysis::Divergence;
-use hal_wgsl::ir::{Input, Op, Program, Statement, for_each_statement};
-use hal_wgsl::passes::without_library_calls;
+use hal_wgsl::ir::Program;
+use hal_wgsl::passes::{with_group_width, without_library_calls};
 
 use super::emit::{Referenced, emit};
 use super::frame::Frame;
+use super::usage::usage;
+use super::width::choose_lanes;
 use super::{MAX_GROUP_ITEMS, MAX_LANES};
 use crate::lock::unpoisoned;
 
+/// A shorter row of the grid would leave most of a gang idle.
+const MIN_REGROUPED_ROW: u32 = MAX_LANES / 2;
 /// The most stack that the code may take, which is half of what the pool's threads have.
 const MAX_STACK_BYTES: u32 = 1 << 20;
 
-/// One build of a kernel.
+/// The code for one variant of a kernel, of which there is at least one piece.
+pub(super) struct Build {
+    /// For groups as the source has them.
+    as_written: Option<Compiled>,
+    /// For rows that are cut into whole gangs.
+    regrouped: Option<Compiled>,
+}
+
+impl Build {
+    /// It recurses as deep as the program nests.
+    pub(super) fn new(program: &Program) -> Result<Self> {
+        let (width, items) = (program.group_size[0], program.group_items());
+        if items > MAX_GROUP_ITEMS {
+            let what = "the number of items in a group";
+            return Err(Error::too_large(what, items.into(), MAX_GROUP_ITEMS.into()));
+        }
+        let wider = (!width.is_multiple_of(MAX_LANES))
+            .then(|| with_group_width(program, (width / MAX_LANES).max(1) * MAX_LANES))
+            .flatten();
+        // If it has too many private variables for so many lanes, it may still do as it is.
+        let regrouped = wider.and_then(|wider| compile(&wider).ok());
+        let is_needed = regrouped.is_none() || width < MIN_REGROUPED_ROW;
+        Ok(Self { as_written: is_needed.then(|| compile(program)).transpose()?, regrouped })
+    }
+
+    /// The code for a grid with so many invocations on the first axis.
+    pub(super) fn for_row(&self, items: u64) -> &Compiled {
+        let regrouped = self.regrouped.as_ref().filter(|_| items >= MIN_REGROUPED_ROW.into());
+        regrouped.or(self.as_written.as_ref()).expect("a short row needs narrow groups")
+    }
+}
+
+/// The machine code for one program.
 pub(super) struct Compiled {
+    /// The invocations on the first axis of its groups.
+    pub(super) width: u32,
     /// Runs the groups that the frame names.
     pub(super) code: unsafe extern "C" fn(frame: *mut u8),
     pub(super) frame: Frame,
@@ -44,23 +82,19 @@ impl Drop for Executable {
     }
 }
 
-/// It recurses as deep as the program nests.
-pub(super) fn compile(program: &Program) -> Result<Compiled> {
-    let items = program.group_items();
-    if items > MAX_GROUP_ITEMS {
-        let what = "the number of items in a group";
-        return Err(Error::too_large(what, items.into(), MAX_GROUP_ITEMS.into()));
-    }
+fn compile(program: &Program) -> Result<Compiled> {
     let lanes = choose_lanes(program);
     let program = &without_library_calls(program, lanes)?;
     let divergence = Divergence::in_lanes(program, lanes);
-    let mut frame = Frame::new(program, &divergence, lanes)?;
+    let usage = usage(program, &divergence);
+    let mut frame = Frame::new(program, &divergence, &usage, lanes)?;
 
     let module = JITModule::new(JITBuilder::with_isa(processor()?, default_libcall_names()));
     let mut memory = Executable(Mutex::new(None));
     let module = unpoisoned(memory.0.get_mut()).insert(module);
     let mut context = module.make_context();
-    let referenced = emit(program, &divergence, &mut frame, module.isa(), &mut context.func);
+    let referenced =
+        emit(program, &divergence, &usage, &mut frame, module.isa(), &mut context.func);
     frame.check_size()?;
     let id = module.declare_anonymous_function(&context.func.signature).map_err(failed)?;
     module.define_function(id, &mut context).map_err(|error| failed(format_args!("{error:?}")))?;
@@ -80,26 +114,14 @@ pub(super) fn compile(program: &Program) -> Result<Compiled> {
             module.get_finalized_function(id),
         )
     };
-    Ok(Compiled { code, frame, was_long: true.into(), _referenced: referenced, _memory: memory })
-}
-
-/// The invocations that run together. They should lie in one row of the group, since only then are
-/// their addresses known to be neighbours.
-fn choose_lanes(program: &Program) -> u32 {
-    let mut has_subgroups = false;
-    for_each_statement(&program.body, &mut |statement| {
-        has_subgroups |= matches!(statement, Statement::Subgroup { .. });
-        program.for_each_operand(statement, |operand| {
-            has_subgroups |= program.op(operand) == Op::Input(Input::SubgroupSize);
-        });
-    });
-    let (width, items) = (program.group_size[0], program.group_items());
-    match items {
-        _ if has_subgroups => MAX_LANES,
-        1 => 1,
-        _ if width != items && width % 4 == 0 => MAX_LANES.min(1 << width.trailing_zeros()),
-        _ => items.next_power_of_two().clamp(4, MAX_LANES),
-    }
+    Ok(Compiled {
+        width: program.group_size[0],
+        code,
+        frame,
+        was_long: true.into(),
+        _referenced: referenced,
+        _memory: memory,
+    })
 }
 
 fn processor() -> Result<OwnedTargetIsa> {

@@ -19,6 +19,7 @@ use hal_wgsl::analysis::{Divergence, Shape};
 use hal_wgsl::ir::{Memory, Program, Space, Statement, Value, for_each_statement};
 
 use super::MAX_LANES;
+use super::usage::Usage;
 
 pub(super) const GROUP_ID: u32 = 0;
 /// The code runs the groups from `GROUP_ID` up to this, on the first axis.
@@ -77,8 +78,13 @@ pub(super) struct Area {
 }
 
 impl Frame {
-    pub(super) fn new(program: &Program, divergence: &Divergence, lanes: u32) -> Result<Self> {
-        let mut survey = Survey::new(program, program.group_items() > lanes);
+    pub(super) fn new(
+        program: &Program,
+        divergence: &Divergence,
+        usage: &[Usage],
+        lanes: u32,
+    ) -> Result<Self> {
+        let mut survey = Survey::new(program, usage, program.group_items() > lanes);
         survey.body(&program.body, 1);
         let memories = vec![0; program.memories.len()];
         let mut frame = Self { lanes, memories, size: BUFFERS.into(), ..Self::default() };
@@ -166,6 +172,7 @@ pub(super) fn has_barrier(body: &[Statement]) -> bool {
 /// a gang runs without a break, so only a value that is used in a later one has to be saved.
 struct Survey<'a> {
     program: &'a Program,
+    usage: &'a [Usage],
     switches_gangs: bool,
     epoch: u32,
     epochs: Vec<u32>,
@@ -176,7 +183,7 @@ struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    fn new(program: &'a Program, switches_gangs: bool) -> Self {
+    fn new(program: &'a Program, usage: &'a [Usage], switches_gangs: bool) -> Self {
         let mut operands = 0;
         for_each_statement(&program.body, &mut |statement| {
             if !matches!(statement, Statement::Jump { .. } | Statement::Loop { .. }) {
@@ -187,7 +194,7 @@ impl<'a> Survey<'a> {
         });
         let (epochs, is_saved) =
             (vec![0; program.values().len()], vec![false; program.values().len()]);
-        Self { program, switches_gangs, epoch: 0, epochs, is_saved, depth: 0, operands }
+        Self { program, usage, switches_gangs, epoch: 0, epochs, is_saved, depth: 0, operands }
     }
 
     fn body(&mut self, body: &[Statement], depth: u32) {
@@ -216,6 +223,9 @@ impl<'a> Survey<'a> {
     }
 
     fn uses(&mut self, value: Value) {
+        if self.usage[value.index()].is_lazy {
+            return self.program.op(value).operands().into_iter().for_each(|it| self.uses(it));
+        }
         let is_old = self.epochs[value.index()] != self.epoch;
         self.is_saved[value.index()] |= is_old && !self.program.op(value).is_global();
     }

@@ -11,6 +11,8 @@ mod frame;
 mod library;
 mod module;
 mod run;
+mod usage;
+mod width;
 
 use hal_core::backend::Properties;
 use hal_core::{Feature, Format, Support};

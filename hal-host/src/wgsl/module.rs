@@ -7,7 +7,7 @@ use hal_core::backend::{AccessSite, Accounts, Kernel, Launch, Module, ViewShape}
 use hal_core::{Capabilities, Code, ModuleSource, Result, Signature, SlowPath};
 use hal_wgsl::{Entry, Shader, Variant, compiling};
 
-use super::compile::{Compiled, compile};
+use super::compile::Build;
 use super::run::run;
 use crate::lock::lock;
 
@@ -58,8 +58,8 @@ unsafe impl Module for WgslModule {
 /// A kernel, with code for each [`Variant`] that it was launched as. Standard WGSL has only one.
 pub(crate) struct WgslKernel {
     entry: Entry,
-    usual: (Variant, Compiled),
-    others: Mutex<VecDeque<(Variant, Arc<Compiled>)>>,
+    usual: (Variant, Build),
+    others: Mutex<VecDeque<(Variant, Arc<Build>)>>,
     accounts: Accounts,
 }
 
@@ -100,7 +100,7 @@ impl WgslKernel {
     }
 
     /// The launch's code, unless that is the usual one.
-    fn other_variant(&self, launch: &Launch) -> Result<Option<Arc<Compiled>>> {
+    fn other_variant(&self, launch: &Launch) -> Result<Option<Arc<Build>>> {
         // Rounding up spares a build for every size.
         let shared_bytes = match (launch.shared_bytes as u32).next_power_of_two() {
             bytes if bytes > MIN_SHARED_BYTES && self.entry.has_sized_shared_memory() => bytes,
@@ -125,8 +125,8 @@ impl WgslKernel {
     }
 }
 
-fn build(entry: &Entry, variant: Variant) -> Result<Compiled> {
+fn build(entry: &Entry, variant: Variant) -> Result<Build> {
     compiling(entry.source_size(), || {
-        compile(&entry.lower(variant)?).map_err(|error| entry.locate(error))
+        Build::new(&entry.lower(variant)?).map_err(|error| entry.locate(error))
     })
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use hal_core::backend::Launch;
 use hal_core::{Error, Result};
 
-use super::compile::Compiled;
+use super::compile::{Build, Compiled};
 use super::frame::{FITS, Frame, GROUP_COUNT, GROUP_END, GROUP_ID, ITEM_COUNT, LENGTH};
 use crate::memory::bytes;
 use crate::parallel::for_each_job;
@@ -32,12 +32,15 @@ thread_local! {
 /// # Safety
 /// The code was built for the launch's signature. The launch's memory is alive, and nothing else
 /// conflicts with its declared access.
-pub(super) unsafe fn run(compiled: &Compiled, launch: &Launch) -> Result<()> {
+pub(super) unsafe fn run(build: &Build, launch: &Launch) -> Result<()> {
     static THREADS: LazyLock<usize> =
         LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let row = launch.groups[0] * u64::from(launch.group_size[0]);
+    let compiled = build.for_row(row);
+    let grid = [row.div_ceil(compiled.width.into()), launch.groups[1], launch.groups[2]];
     // SAFETY: the caller's promise. Groups may race with each other, but only in generated code.
-    let run = |groups| unsafe { run_groups(compiled, launch, groups) };
-    let total = launch.groups.iter().fold(1u64, |product, &side| product.saturating_mul(side));
+    let run = |groups| unsafe { run_groups(compiled, launch, grid, groups) };
+    let total = grid.iter().fold(1u64, |product, &side| product.saturating_mul(side));
     if total == 1 || *THREADS == 1 {
         return run(0..total);
     }
@@ -64,11 +67,16 @@ pub(super) unsafe fn run(compiled: &Compiled, launch: &Launch) -> Result<()> {
     failure.into_inner().map_or(Ok(()), Err)
 }
 
-/// Runs the groups with these numbers, in which the first axis changes fastest.
+/// Runs the groups of a grid that have these numbers, in which the first axis changes fastest.
 ///
 /// # Safety
 /// As for [`run`].
-unsafe fn run_groups(compiled: &Compiled, launch: &Launch, mut groups: Range<u64>) -> Result<()> {
+unsafe fn run_groups(
+    compiled: &Compiled,
+    launch: &Launch,
+    [width, height, _]: [u64; 3],
+    mut groups: Range<u64>,
+) -> Result<()> {
     FRAME.with_borrow_mut(|lines| {
         let size = compiled.frame.size as usize;
         let missing = size.div_ceil(64).saturating_sub(lines.len());
@@ -77,7 +85,6 @@ unsafe fn run_groups(compiled: &Compiled, launch: &Launch, mut groups: Range<u64
         // SAFETY: the lines are plain bytes, and there are enough of them.
         let frame = unsafe { std::slice::from_raw_parts_mut(lines.as_mut_ptr().cast(), size) };
         describe(&compiled.frame, launch, frame)?;
-        let [width, height, _] = launch.groups;
         while !groups.is_empty() {
             let (x, row) = (groups.start % width, groups.start / width);
             let count = (width - x).min(groups.end - groups.start);

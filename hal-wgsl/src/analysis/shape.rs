@@ -1,6 +1,6 @@
 //! How a value differs between the invocations that run together.
 
-use crate::ir::{Binary, Input, Op, Program, Type, Unary, Value};
+use crate::ir::{Binary, Compare, Input, Op, Program, Type, Unary, Value};
 
 /// How a value depends on the lane, which is an invocation's place among those that run together.
 ///
@@ -58,6 +58,13 @@ impl Fact {
         let linear = match op {
             Op::Constant(bits) => return Self::new(0, bits.trailing_zeros()),
             Op::Input(input) => return Self::of_input(program, input, lanes),
+            // Lanes that fill an aligned range all lie on one side of a limit that is aligned too.
+            Op::Compare(Compare::ULt | Compare::SLt, own, limit)
+            | Op::Compare(Compare::ULe | Compare::SLe, limit, own)
+                if program.ty(own) == Type::I32 =>
+            {
+                Self::of_binary(Binary::UDiv, known(own), known(limit), None, lanes.unwrap_or(1))
+            }
             _ if program.ty(value) != Type::I32 => None,
             Op::Unary(Unary::Not, a) => known(a).stride().map(|it| Self::new(it.wrapping_neg(), 0)),
             Op::Select(condition, a, b) if known(condition).shape == Shape::Uniform => {

@@ -63,6 +63,7 @@ impl Builder {
             | (Bitcast, Op::Unary(Bitcast, inner))
             | (Truncate, Op::Unary(ZeroExtend | SignExtend, inner)) => Some(inner),
             (RoundToHalf, Op::Unary(RoundToHalf | FromHalf, _)) => Some(a),
+            (FromHalf, Op::Unary(ToHalf, inner)) => Some(self.unary(RoundToHalf, inner)),
             (ToHalf, Op::Unary(RoundToHalf, inner)) => Some(self.convert(Type::I32, ToHalf, inner)),
             (ToHalf, Op::Unary(FromHalf, bits)) => Some(self.with(Binary::And, bits, 0xffff)),
             (Not, Op::Compare(op, a, b)) => {

@@ -63,6 +63,11 @@ impl Program {
         self.values[value.index()].1
     }
 
+    /// Gives a value another operation with the same result.
+    pub(crate) fn replace(&mut self, value: Value, op: Op) {
+        self.values[value.index()].1 = op;
+    }
+
     /// The bits of a value that is a constant.
     pub fn constant(&self, value: Value) -> Option<u64> {
         match self.op(value) {

@@ -43,6 +43,8 @@ pub(crate) struct Input<'a> {
     pub(crate) origins: &'a FxHashMap<Handle<GlobalVariable>, Origin>,
     /// In checked mode, the report's position among the signature's buffers.
     pub(crate) report_slot: Option<usize>,
+    /// The caller has promised that every index is in bounds.
+    pub(crate) is_trusted: bool,
 }
 
 /// Where a variable's contents come from.
@@ -85,7 +87,7 @@ type Result<T> = std::result::Result<T, Refusal>;
 /// Lowers and optimises a kernel, and refuses it if a barrier may be reached by only a part of a
 /// group. It recurses deeply, so it needs the compiler's stack.
 pub(crate) fn lower(input: &Input) -> Result<Program> {
-    let program = optimize(translate(input)?)?;
+    let program = optimize(translate(input)?, input.is_trusted)?;
     check_barriers(&program)?;
     Ok(program)
 }

@@ -39,13 +39,14 @@ struct Approximate {
 }
 
 impl Pass for Approximate {
-    fn begin(&mut self, copier: &mut Copier) {
+    fn program(&mut self, copier: &mut Copier) {
         let size = copier.b.word(self.subgroup_size);
         for value in copier.old.values() {
             if copier.old.op(value) == Op::Input(Input::SubgroupSize) {
                 copier.set(value, size);
             }
         }
+        copier.body(self, &copier.old.body);
     }
 
     fn statement(&mut self, copier: &mut Copier, statement: &Statement) {

@@ -1,4 +1,5 @@
-//! Marks the indices that cannot be out of bounds, so that no generator tests them.
+//! Marks the indices that cannot be out of bounds, so that no generator tests them, and picks the
+//! cheaper of two operations that agree on their operands' ranges.
 //!
 //! Each `I32` has a range of unsigned values. It comes from the value's operation, and is narrowed by
 //! the jumps that did not happen: after `jump if n <= i`, the rest of that body knows `i < n`. Such
@@ -12,14 +13,25 @@ use crate::ir::{Binary, Compare, Input, Op, Program, Statement, Type, Unary, Val
 const LOOK_BACK: u32 = 4;
 const MAX_SIGNED: u32 = i32::MAX as u32;
 
-pub(super) fn prove_bounds(program: &mut Program) {
+/// With `is_trusted`, every index counts as proved.
+pub(super) fn prove_bounds(program: &mut Program, is_trusted: bool) {
     let mut body = std::mem::take(&mut program.body);
     let ranges = vec![Range::ANY; program.values().len()];
-    let mut prover = Prover { program, ranges, below: FxHashSet::default(), undo: Vec::new() };
+    let mut prover = Prover {
+        program,
+        is_trusted,
+        cheaper: Vec::new(),
+        ranges,
+        below: FxHashSet::default(),
+        undo: Vec::new(),
+    };
     for value in program.values().filter(|&value| program.op(value).is_global()) {
         prover.ranges[value.index()] = prover.of_operation(value, 0);
     }
     prover.body(&mut body);
+    for (value, op) in prover.cheaper {
+        program.replace(value, op);
+    }
     program.body = body;
 }
 
@@ -60,6 +72,9 @@ enum Undo {
 
 struct Prover<'a> {
     program: &'a Program,
+    is_trusted: bool,
+    /// The operations that give the same results faster.
+    cheaper: Vec<(Value, Op)>,
     ranges: Vec<Range>,
     /// Pairs whose first is less than the second.
     below: FxHashSet<(Value, Value)>,
@@ -72,13 +87,15 @@ impl Prover<'_> {
         for statement in body {
             match statement {
                 Statement::Define(value) => {
-                    self.ranges[value.index()] = self.of_operation(*value, 0)
+                    self.ranges[value.index()] = self.of_operation(*value, 0);
+                    self.cheaper.extend(self.cheaper_form(*value).map(|op| (*value, op)));
                 }
                 Statement::Load { access, .. }
                 | Statement::Store { access, .. }
                 | Statement::Atomic { access, .. } => {
                     for index in &mut access.indices {
-                        index.is_proved = self.below.contains(&(index.value, index.bound))
+                        index.is_proved = self.is_trusted
+                            || self.below.contains(&(index.value, index.bound))
                             || self.range(index.value, LOOK_BACK).high
                                 < self.range(index.bound, 0).low;
                     }
@@ -103,6 +120,19 @@ impl Prover<'_> {
                 Undo::Below(a, b) => drop(self.below.remove(&(a, b))),
             }
         }
+    }
+
+    /// Where no operand is negative, processors are better at signed conversions of
+    /// vectors, and at unsigned division.
+    fn cheaper_form(&self, value: Value) -> Option<Op> {
+        let op = self.program.op(value);
+        let cheaper = match op {
+            Op::Unary(Unary::FromUnsigned, a) => Op::Unary(Unary::FromSigned, a),
+            Op::Binary(Binary::SDiv, a, b) => Op::Binary(Binary::UDiv, a, b),
+            Op::Binary(Binary::SRem, a, b) => Op::Binary(Binary::URem, a, b),
+            _ => return None,
+        };
+        op.operands().iter().all(|&it| self.range(it, 0).high <= MAX_SIGNED).then_some(cheaper)
     }
 
     fn range(&self, value: Value, depth: u32) -> Range {

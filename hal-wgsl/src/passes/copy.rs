@@ -6,8 +6,14 @@ use crate::lower::Refusal;
 
 /// A change to some statements.
 pub(super) trait Pass: Sized {
-    /// Comes before the first statement.
-    fn begin(&mut self, _copier: &mut Copier) {}
+    fn group_size(&self, old: [u32; 3]) -> [u32; 3] {
+        old
+    }
+
+    /// Writes what the whole program becomes.
+    fn program(&mut self, copier: &mut Copier) {
+        copier.body(self, &copier.old.body);
+    }
 
     /// Writes what the statement becomes.
     fn statement(&mut self, copier: &mut Copier, statement: &Statement) {
@@ -17,14 +23,13 @@ pub(super) trait Pass: Sized {
     fn run(&mut self, old: &Program) -> Result<Program, Refusal> {
         let mut copier = Copier {
             old,
-            b: Builder::new(old.group_size),
+            b: Builder::new(self.group_size(old.group_size)),
             is_live: live_values(old),
             values: vec![None; old.values().len()],
             labels: vec![None; old.label_count()],
         };
         copier.b.program.memories = old.memories.clone();
-        self.begin(&mut copier);
-        copier.body(self, &old.body);
+        self.program(&mut copier);
         copier.b.finish()
     }
 }

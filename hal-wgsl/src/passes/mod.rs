@@ -10,9 +10,11 @@ mod copy;
 mod halves;
 mod legalize;
 mod promote;
+mod regroup;
 mod unroll;
 
 pub use approximate::without_library_calls;
+pub use regroup::with_group_width;
 
 use crate::ir::Program;
 use crate::lower::Refusal;
@@ -20,7 +22,7 @@ use crate::lower::Refusal;
 /// Loops are unrolled from the inside out, so many levels deep.
 const UNROLLED_LEVELS: usize = 4;
 
-pub(crate) fn optimize(program: Program) -> Result<Program, Refusal> {
+pub(crate) fn optimize(program: Program, is_trusted: bool) -> Result<Program, Refusal> {
     let mut program = promote::promote(&program)?;
     let mut budget = unroll::Budget::for_program(&program);
     for _ in 0..UNROLLED_LEVELS {
@@ -30,6 +32,6 @@ pub(crate) fn optimize(program: Program) -> Result<Program, Refusal> {
     }
     // The first copy finds the operands that only dead code has used, so that they can be fused.
     let mut program = copy::clean(&legalize::legalize(&copy::clean(&program)?)?)?;
-    bounds::prove_bounds(&mut program);
+    bounds::prove_bounds(&mut program, is_trusted);
     Ok(program)
 }

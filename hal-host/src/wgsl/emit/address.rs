@@ -8,9 +8,11 @@ use std::sync::Arc;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as cl, InstBuilder, types};
 use hal_wgsl::analysis::Shape;
-use hal_wgsl::ir::{Access, Index, Space, Type, Value};
+use hal_wgsl::ir::{Access, Binary, Index, Input, Op, Space, Type, Value};
 
-use super::values::{ByLane, scalar_type};
+use super::lanes::ByLane;
+use super::reuse::Key;
+use super::values::scalar_type;
 use super::{Emitter, FLAGS, Location};
 use crate::wgsl::frame::MAX_EDGE_STRIDE;
 
@@ -73,7 +75,9 @@ impl Emitter<'_> {
         let (id, copies) = (target.access.memory, u64::from(target.copies));
         let place = self.frame.memories[id.index()];
         let mut at = match &self.program.memory(id).space {
-            Space::Buffer { .. } => Location::at(self.read(types::I64, self.in_frame(place))),
+            Space::Buffer { .. } => Location::at(
+                self.reused(Key::Start(id), |this| this.read(types::I64, this.in_frame(place))),
+            ),
             Space::Value { offset } => self.in_frame(self.frame.values.start + offset),
             Space::Workgroup => self.in_frame(self.frame.workgroup.start + place),
             Space::Private => self.in_gang(place),
@@ -111,16 +115,70 @@ impl Emitter<'_> {
             let first = self.scalar(index.value);
             at = self.step(at, first, index, target);
             if !self.is_proved_for_all(index) {
-                // In 64 bits, so that lanes whose index wraps around fail too.
-                let first = self.b.ins().uextend(types::I64, first);
-                let last = self.b.ins().iadd_imm_u(first, i64::from(stride * (self.lanes - 1)));
-                let bound = self.scalar(index.bound);
-                let bound = self.b.ins().uextend(types::I64, bound);
-                let is_inside = self.b.ins().icmp(IntCC::UnsignedLessThan, last, bound);
+                let is_inside = self.test_last_lane(first, stride, index);
                 test = self.and(test, is_inside);
             }
         }
         (at, test)
+    }
+
+    /// Some scattered accesses have neighbouring lanes most of the time, as with `i % n`. For those,
+    /// gives lane 0's address, a test that the lanes are in bounds and do follow it, and their distance.
+    pub(super) fn hopeful_part(
+        &mut self,
+        target: Target,
+        (at, test): (Location, Test),
+    ) -> Option<(Location, cl::Value, u32)> {
+        let mut own =
+            target.access.indices.iter().filter(|it| self.shape(it.value) != Shape::Uniform);
+        let (index, None) = (own.next()?, own.next()) else { return None };
+        if target.copies > 1 || index.stride > MAX_EDGE_STRIDE || !self.may_count(index.value, 8) {
+            return None;
+        }
+        let parts = self.parts(index.value);
+        let (first, start) =
+            (self.b.ins().extractlane(parts[0], 0), self.pick(parts[0], parts[0], [0; 4]));
+        let mut differences = None;
+        for (position, part) in (0..).zip(parts) {
+            let steps = self.lane_numbers(position, 1);
+            let expected = self.b.ins().iadd(start, steps);
+            let own = self.b.ins().bxor(part, expected);
+            differences = Some(differences.map_or(own, |others| self.b.ins().bor(others, own)));
+        }
+        let differs = self.b.ins().vany_true(differences?);
+        let (follows, is_inside) =
+            (self.b.ins().bxor_imm_u(differs, 1), self.test_last_lane(first, 1, index));
+        let test = self.and(test, is_inside);
+        Some((self.step(at, first, index, target), self.and(test, follows)?, index.stride))
+    }
+
+    /// Whether a value may well grow by 1 from lane to lane.
+    fn may_count(&self, value: Value, depth: u32) -> bool {
+        use Binary::{Add, And, Or, SMax, SMin, SRem, Sub, UMax, UMin, URem, Xor};
+        match (self.shape(value), self.program.op(value)) {
+            (
+                Shape::Varying,
+                Op::Binary(
+                    Add | Sub | And | Or | Xor | URem | SRem | UMin | UMax | SMin | SMax,
+                    a,
+                    b,
+                )
+                | Op::Select(_, a, b),
+            ) => depth > 0 && (self.may_count(a, depth - 1) || self.may_count(b, depth - 1)),
+            (Shape::Varying, Op::Input(Input::LocalId(0))) => {
+                self.program.group_size[0] > 2 * self.lanes
+            }
+            (shape, _) => shape == Shape::Linear(1),
+        }
+    }
+
+    /// Whether an index that grows by `stride` from `first` is in bounds in all lanes.
+    fn test_last_lane(&mut self, first: cl::Value, stride: u32, index: &Index) -> cl::Value {
+        // In 64 bits, so that lanes whose index wraps around fail too.
+        let (first, bound) = (self.widened(first), self.scalar(index.bound));
+        let last = self.b.ins().iadd_imm_u(first, i64::from(stride * (self.lanes - 1)));
+        let bound = self.widened(bound);
+        self.b.ins().icmp(IntCC::UnsignedLessThan, last, bound)
     }
 
     /// A proof says nothing of the lanes that are not running. Nor would it show that the lanes of a
@@ -188,8 +246,54 @@ impl Emitter<'_> {
         if index.stride == 0 {
             return at;
         }
-        let value = self.b.ins().uextend(types::I64, value);
+        let value = self.widened(value);
         self.indexed(at, value, u64::from(index.stride) * u64::from(target.copies))
+    }
+
+    /// An unsigned `I32` as an `I64`.
+    pub(super) fn widened(&mut self, word: cl::Value) -> cl::Value {
+        match self.known_number(word) {
+            Some(number) => self.long(number),
+            None => self.reused(Key::Widened(word), |this| this.b.ins().uextend(types::I64, word)),
+        }
+    }
+
+    /// The location `stride` times an `I64` further on.
+    pub(super) fn indexed(&mut self, start: Location, index: cl::Value, stride: u64) -> Location {
+        if let Some(bytes @ ..0x1000) = self.known_number(index).map(|it| u64::from(it) * stride) {
+            return start.plus(bytes as u32);
+        }
+        let add = |this: &mut Self| {
+            let distance = this.times(index, stride);
+            this.b.ins().iadd(start.pointer, distance)
+        };
+        Location { pointer: self.reused(Key::Indexed(start.pointer, index, stride), add), ..start }
+    }
+
+    /// The number in a register, if it is a small constant.
+    fn known_number(&self, register: cl::Value) -> Option<u32> {
+        let dfg = &self.b.func.dfg;
+        match dfg.insts[dfg.value_def(register).inst()?] {
+            cl::InstructionData::UnaryImm { imm, .. } => {
+                imm.bits().try_into().ok().filter(|&it| it < 0x1000)
+            }
+            _ => None,
+        }
+    }
+
+    /// An integer scalar or vector times a constant. Cranelift's optimiser, which would shift, is off.
+    pub(super) fn times(&mut self, value: cl::Value, factor: u64) -> cl::Value {
+        let ty = self.type_of(value);
+        let factor = match factor {
+            1 => return value,
+            _ if factor.is_power_of_two() => {
+                let count = self.word(factor.ilog2());
+                return self.b.ins().ishl(value, count);
+            }
+            _ if ty.is_vector() => self.vector(ty, [factor as u32; 4]),
+            _ => self.b.ins().iconst(ty, factor.cast_signed()),
+        };
+        self.b.ins().imul(value, factor)
     }
 
     pub(super) fn read_scalar(&mut self, target: Target, at: Location) -> cl::Value {

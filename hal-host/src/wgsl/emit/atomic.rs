@@ -5,6 +5,7 @@ use cranelift_codegen::ir::{self as cl, AtomicRmwOp, InstBuilder, MemFlagsData};
 use hal_wgsl::ir::{Access, Atomic, Binary, Space, Value};
 use smallvec::smallvec;
 
+use super::address::{Spacing, Target};
 use super::values::scalar_type;
 use super::{Emitter, Location};
 
@@ -18,10 +19,19 @@ impl Emitter<'_> {
     ) {
         let (target, area) = (self.target(access, &[result]), self.operand_area(0));
         let is_shared = self.program.memory(access.memory).space != Space::Workgroup;
+        let is_used = self.usage[result.index()].is_used;
+        if let Atomic::Update(op) = op
+            && is_shared
+            && !is_used
+            && self.spacing(target) == Spacing::Uniform
+            && target.size == 4
+        {
+            return self.update_once(target, op, operands[0]);
+        }
         let operands: Vec<_> = (1..).zip(operands).map(|(at, &it)| self.by_lane(it, at)).collect();
         let indices = self.lane_indices(target, 1 + operands.len());
-        let (uniform, running) = (self.uniform_part(target), self.mask_bits());
-        self.for_each_lane(running, false, |this, lane| {
+        let uniform = self.uniform_part(target);
+        self.for_each_lane(false, |this, lane| {
             let (at, test) = this.lane_part(target, uniform, &indices, lane);
             let at = this.or_else((at, test), this.frame.sink);
             let operands: Vec<_> = operands.iter().map(|&it| this.in_lane(it, lane)).collect();
@@ -29,6 +39,9 @@ impl Emitter<'_> {
                 true => this.update_shared(op, at, &operands),
                 false => this.update_own(op, at, &operands),
             };
+            if !is_used {
+                return;
+            }
             if let Some(test) = test {
                 let zero = this.constant(target.ty, 0);
                 old = this.b.ins().select(test, old, zero);
@@ -37,10 +50,19 @@ impl Emitter<'_> {
             this.write(old, kept);
         });
         let registers = match self.is_varying(result) {
+            _ if !is_used => return,
             true => self.read_parts(target.ty, area),
             false => smallvec![self.read(scalar_type(target.ty), area)],
         };
         self.define(result, registers);
+    }
+
+    /// Combines the lanes' operands first, since an atomic instruction takes as long as dozens of others.
+    fn update_once(&mut self, target: Target, op: Binary, operand: Value) {
+        let combined = self.reduced(if op == Binary::Sub { Binary::Add } else { op }, operand);
+        let at = self.uniform_part(target);
+        let at = self.or_else(at, self.frame.sink);
+        self.update_shared(Atomic::Update(op), at, &[combined]);
     }
 
     fn update_own(&mut self, op: Atomic, at: Location, operands: &[cl::Value]) -> cl::Value {

@@ -5,10 +5,9 @@
 //! their bits and values in the frame, and wait. Once no lane is running, the code goes to the end of
 //! the innermost block at which some may be waiting, and goes on with those.
 
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as cl, InstBuilder, types};
 use hal_wgsl::analysis::Shape;
-use hal_wgsl::ir::{Label, Statement, Type, Value};
+use hal_wgsl::ir::{Label, Statement, Value};
 
 use super::{Emitter, Location};
 use crate::wgsl::frame::has_barrier;
@@ -81,7 +80,7 @@ impl<'a> Emitter<'a> {
         if has_barrier {
             self.gangs.forget_phase();
         }
-        self.b.switch_to_block(end);
+        self.enter(end);
         if is_masked {
             self.gather_waiting(&block, was_whole);
         } else {
@@ -102,7 +101,7 @@ impl<'a> Emitter<'a> {
             self.mask == Mask::Whole && self.innermost_waiting(self.position + 1).is_none();
         let first = self.passed(initial, params);
         self.go(start, &first);
-        self.b.switch_to_block(start);
+        self.enter(start);
         if has_barrier {
             self.epoch += 1;
             self.gangs.forget_phase();
@@ -128,18 +127,35 @@ impl<'a> Emitter<'a> {
         if self.shape(condition) == Shape::Uniform {
             let test = self.scalar(condition);
             self.branch(test, (taken, &[]), (skipped, &[]));
-            self.b.switch_to_block(taken);
-            self.leave(depth, values);
+            self.aside(taken, |this| this.leave(depth, values));
             return self.b.switch_to_block(skipped);
         }
-        let (running, truths) = (self.mask_bits(), self.truths(condition));
-        let leaving = if self.is_full() { truths } else { self.b.ins().band(truths, running) };
-        let staying = self.b.append_block_param(skipped, types::I32);
-        self.branch(leaving, (taken, &[]), (skipped, &[running]));
-        self.b.switch_to_block(taken);
-        self.wait(depth, values, leaving);
-        let (rest, next) = (self.b.ins().bxor(running, leaving), self.next_end(depth));
-        self.branch(rest, (skipped, &[rest]), (next, &[]));
+        let (running, staying) = (self.mask_bits(), self.b.append_block_param(skipped, types::I32));
+        let leaving = self.b.append_block_param(taken, types::I32);
+        let compare_lanes = |this: &mut Self| {
+            let truths = this.truths(condition);
+            let leaving = if this.is_full() { truths } else { this.b.ins().band(truths, running) };
+            this.branch(leaving, (taken, &[leaving]), (skipped, &[running]));
+        };
+        if let Some(none_leaves) = self.surely(condition, false) {
+            let unsure = self.b.create_block();
+            self.branch(none_leaves, (skipped, &[running]), (unsure, &[]));
+            self.aside(unsure, |this| {
+                if let Some(all_leave) = this.surely(condition, true) {
+                    let mixed = this.cold_block();
+                    this.branch(all_leave, (taken, &[running]), (mixed, &[]));
+                    this.enter(mixed);
+                }
+                compare_lanes(this);
+            });
+        } else {
+            compare_lanes(self);
+        }
+        self.aside(taken, |this| {
+            this.wait(depth, values, leaving);
+            let (rest, next) = (this.b.ins().bxor(running, leaving), this.next_end(depth));
+            this.branch(rest, (skipped, &[rest]), (next, &[]));
+        });
         self.b.switch_to_block(skipped);
         self.mask = Mask::Bits(staying);
     }
@@ -161,12 +177,7 @@ impl<'a> Emitter<'a> {
     fn wait(&mut self, depth: usize, values: &[Value], mut lanes: cl::Value) {
         let OpenBlock { label, results_at, .. } = self.blocks[depth];
         let has_others = self.divergence.may_wait(label, self.position);
-        let mut at = self.in_frame(results_at);
-        for &value in values {
-            let parts = self.parts(value);
-            self.write_lanes(self.program.ty(value), &parts, at, has_others.then_some(lanes));
-            at = at.plus(self.stored_size(value));
-        }
+        self.write_lanes(&self.places(values, results_at), has_others.then_some(lanes));
         let waiting = self.frame.waiting + 4 * depth as u32;
         if has_others {
             let others = self.read_word(waiting);
@@ -190,12 +201,19 @@ impl<'a> Emitter<'a> {
             self.branch(bits, (some, &[]), (self.blocks[outer].end, &[]));
             self.b.switch_to_block(some);
         }
-        let mut at = self.in_frame(block.results_at);
-        for &result in block.results {
+        for (result, at) in self.places(block.results, block.results_at) {
             let parts = self.read_parts(self.program.ty(result), at);
             self.define(result, parts);
-            at = at.plus(self.stored_size(result));
         }
+    }
+
+    /// The places of a masked block's results, or of the values for them.
+    fn places(&self, values: &[Value], mut offset: u32) -> Vec<(Value, Location)> {
+        let place = |&value| {
+            offset += self.stored_size(value);
+            (value, self.in_frame(offset - self.stored_size(value)))
+        };
+        values.iter().map(place).collect()
     }
 
     /// Where to go once the last running lanes wait for the open block at this depth.
@@ -247,66 +265,5 @@ impl<'a> Emitter<'a> {
             let registers = params.by_ref().take(self.register_types(value).count()).collect();
             self.define(value, registers);
         }
-    }
-
-    /// A bit for each lane in which a `Bool` is true.
-    fn truths(&mut self, condition: Value) -> cl::Value {
-        let mut parts = self.parts(condition);
-        let is_half = parts.len() == 2;
-        while parts.len() > 1 {
-            parts = parts.chunks(2).map(|pair| self.b.ins().snarrow(pair[0], pair[1])).collect();
-        }
-        if is_half {
-            let zeros = self.vector(types::I16X8, [0; 4]);
-            parts[0] = self.b.ins().snarrow(parts[0], zeros);
-        }
-        self.b.ins().vhigh_bits(types::I32, parts[0])
-    }
-
-    /// Writes all lanes of a value to this thread's own memory, or `only` those with a bit.
-    pub(super) fn write_lanes(
-        &mut self,
-        ty: Type,
-        parts: &[cl::Value],
-        at: Location,
-        only: Option<cl::Value>,
-    ) {
-        let Some(bits) = only else { return self.write_parts(parts, at) };
-        let spread = self.spread(Type::I32, bits);
-        for (position, &new) in (0..).zip(parts) {
-            let is_chosen = if ty.size() == 8 {
-                self.b.ins().band_imm_u(bits, 1 << position)
-            } else {
-                let own = self.vector(types::I32X4, [1, 2, 4, 8].map(|bit| bit << (4 * position)));
-                let found = self.b.ins().band(spread, own);
-                self.b.ins().icmp(IntCC::Equal, found, own)
-            };
-            let (ty, at) = (self.type_of(new), at.plus(position * self.type_of(new).bytes()));
-            let old = self.read(ty, at);
-            let chosen = self.select(is_chosen, new, old);
-            self.write(chosen, at);
-        }
-    }
-
-    /// Runs `body` for each lane with a bit, of which there is at least one. It gets the lane's
-    /// number as an `I64`.
-    pub(super) fn for_each_lane(
-        &mut self,
-        bits: cl::Value,
-        is_cold: bool,
-        body: impl FnOnce(&mut Self, cl::Value),
-    ) {
-        let [start, end] =
-            [(); 2].map(|()| if is_cold { self.cold_block() } else { self.b.create_block() });
-        let left = self.b.append_block_param(start, types::I64);
-        let bits = self.b.ins().uextend(types::I64, bits);
-        self.go(start, &[bits]);
-        self.b.switch_to_block(start);
-        let lane = self.b.ins().ctz(left);
-        body(self, lane);
-        let below = self.b.ins().iadd_imm_s(left, -1);
-        let left = self.b.ins().band(left, below);
-        self.branch(left, (start, &[left]), (end, &[]));
-        self.b.switch_to_block(end);
     }
 }

@@ -61,7 +61,7 @@ impl Emitter<'_> {
     pub(super) fn groups(&mut self) {
         let group = self.b.create_block();
         self.go(group, &[]);
-        self.b.switch_to_block(group);
+        self.enter(group);
         self.clear(self.in_frame(self.frame.workgroup.start), self.frame.workgroup.size);
         self.begin_phase();
         let own = self.in_gang(0);
@@ -110,7 +110,7 @@ impl Emitter<'_> {
         }
         let resumption = self.b.create_block();
         self.go(resumption, &[]);
-        self.b.switch_to_block(resumption);
+        self.enter(resumption);
         self.gangs.resumptions.push(resumption);
         self.gangs.phase = Some(resumption);
     }
@@ -136,7 +136,7 @@ impl Emitter<'_> {
         let has_more = self.b.ins().icmp_imm_u(IntCC::UnsignedLessThan, first, i64::from(items));
         let arrived = self.b.create_block();
         self.branch(has_more, (again, &[]), (arrived, &[]));
-        self.b.switch_to_block(arrived);
+        self.enter(arrived);
     }
 
     /// A place in the gang's part of the frame.

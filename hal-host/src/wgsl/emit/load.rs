@@ -36,7 +36,10 @@ impl Emitter<'_> {
                 let at = self.even_source(target, uniform, distance);
                 self.read_lanes(target, Sources::Even(at, distance))
             }
-            Spacing::Scattered => self.gather(target, uniform),
+            Spacing::Scattered => match self.hopeful_part(target, uniform) {
+                Some(even) => self.read_or_gather(target, even),
+                None => self.gather(target, uniform),
+            },
         };
         results.iter().zip(loaded).for_each(|(&result, parts)| self.define(result, parts));
     }
@@ -54,23 +57,45 @@ impl Emitter<'_> {
         let (source, direct) = (self.b.append_block_param(ready, types::I64), self.address_of(at));
         self.branch(is_inside, (ready, &[direct]), (edge, &[]));
 
-        // The address is worked out anew, so that the usual path keeps no registers for this one.
-        self.b.switch_to_block(edge);
-        let (uniform, indices) = (self.uniform_part(target), self.lane_indices(target, 1));
-        let (copy, running) = (self.in_frame(self.frame.edge), self.mask_bits());
-        self.for_each_lane(running, true, |this, lane| {
-            let from = this.lane_part(target, uniform, &indices, lane);
-            let from = this.or_else(from, this.frame.zeros);
-            let to = this.indexed(copy, lane, distance.into());
-            for offset in (0..target.count).map(|component| component * target.size) {
-                let scalar = this.read_scalar(target, from.plus(offset));
-                this.write_scalar(target, scalar, to.plus(offset));
-            }
+        self.aside(edge, |this| {
+            let (uniform, indices) = (this.uniform_part(target), this.lane_indices(target, 1));
+            let copy = this.in_frame(this.frame.edge);
+            this.for_each_lane(true, |this, lane| {
+                let from = this.lane_part(target, uniform, &indices, lane);
+                let from = this.or_else(from, this.frame.zeros);
+                let to = this.indexed(copy, lane, distance.into());
+                for offset in (0..target.count).map(|component| component * target.size) {
+                    let scalar = this.read_scalar(target, from.plus(offset));
+                    this.write_scalar(target, scalar, to.plus(offset));
+                }
+            });
+            let copy = this.address_of(copy);
+            this.go(ready, &[copy]);
         });
-        let copy = self.address_of(copy);
-        self.go(ready, &[copy]);
         self.b.switch_to_block(ready);
         Location::at(source)
+    }
+
+    fn read_or_gather(
+        &mut self,
+        target: Target,
+        (at, test, distance): (Location, cl::Value, u32),
+    ) -> Vec<Parts> {
+        let [even, scattered, done] = [(); 3].map(|()| self.b.create_block());
+        self.branch(test, (even, &[]), (scattered, &[]));
+        self.aside(even, |this| {
+            let loaded = this.read_lanes(target, Sources::Even(at, distance));
+            this.go(done, &loaded.into_iter().flatten().collect::<Vec<_>>());
+        });
+        self.aside(scattered, |this| {
+            let uniform = this.uniform_part(target);
+            let loaded = this.gather(target, uniform);
+            this.go(done, &loaded.into_iter().flatten().collect::<Vec<_>>());
+        });
+        self.b.switch_to_block(done);
+        let (ty, count) = (part_type(target.ty), self.part_count(target.ty));
+        let component = |_| (0..count).map(|_| self.b.append_block_param(done, ty)).collect();
+        (0..target.count).map(component).collect()
     }
 
     /// Reads each lane from an address of its own. A stray lane reads the first element instead, and

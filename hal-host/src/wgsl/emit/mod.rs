@@ -8,20 +8,27 @@
 //! | Module | Writes |
 //! |---|---|
 //! | [`values`] | Values as scalars or as vectors, and their way through the frame |
-//! | [`operations`], [`vectors`] | Arithmetic |
-//! | [`control`] | Blocks, jumps and loops, with the masks |
+//! | [`lanes`] | Code for one lane at a time |
+//! | [`operations`], [`vectors`], [`schedule`] | Arithmetic, and its order |
+//! | [`control`], [`conditions`] | Blocks, jumps and loops, with the masks |
 //! | [`gangs`] | The loops over groups and gangs, and barriers |
 //! | [`address`], [`load`], [`store`], [`atomic`] | Accesses to memory, with their bounds checks |
+//! | [`subgroups`] | Subgroup operations |
 //! | [`calls`] | Calls to the [library](super::library) |
 
 mod address;
 mod atomic;
 mod calls;
+mod conditions;
 mod control;
 mod gangs;
+mod lanes;
 mod load;
 mod operations;
+mod reuse;
+mod schedule;
 mod store;
+mod subgroups;
 mod values;
 mod vectors;
 
@@ -32,12 +39,15 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use hal_wgsl::analysis::Divergence;
 use hal_wgsl::ir::{Atomic, Program, Statement};
+use rustc_hash::FxHashMap;
 
 use self::control::{Mask, OpenBlock};
 use self::gangs::Gangs;
+use self::reuse::Key;
 use self::values::Parts;
 use super::frame::Frame;
 use super::library::{Request, Task};
+use super::usage::Usage;
 
 /// Every access has been checked, and none need be aligned.
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -54,6 +64,7 @@ struct Emitter<'a> {
     isa: &'a dyn TargetIsa,
     program: &'a Program,
     divergence: &'a Divergence,
+    usage: &'a [Usage],
     frame: &'a mut Frame,
     referenced: Referenced,
     /// The frame's address.
@@ -61,6 +72,11 @@ struct Emitter<'a> {
     lanes: u32,
     /// Each value's registers, and the epoch in which they hold it.
     registers: Vec<Option<(Parts, u32)>>,
+    /// For a uniform value that vector operations read, a register with it in all lanes.
+    spread: Vec<Option<cl::Value>>,
+    known: FxHashMap<Key, cl::Value>,
+    /// How many more loops over lanes may be unrolled, which bounds what that adds to compile time.
+    unrollings: u32,
     epoch: u32,
     gangs: Gangs,
     mask: Mask,
@@ -77,6 +93,7 @@ struct Emitter<'a> {
 pub(super) fn emit(
     program: &Program,
     divergence: &Divergence,
+    usage: &[Usage],
     frame: &mut Frame,
     isa: &dyn TargetIsa,
     function: &mut cl::Function,
@@ -95,11 +112,15 @@ pub(super) fn emit(
         isa,
         program,
         divergence,
+        usage,
         lanes: frame.lanes,
         results_end: frame.size,
         frame,
         referenced,
         registers: vec![None; program.values().len()],
+        spread: vec![None; program.values().len()],
+        known: FxHashMap::default(),
+        unrollings: 32,
         epoch: 0,
         mask: Mask::Whole,
         blocks: Vec::new(),
@@ -114,10 +135,11 @@ pub(super) fn emit(
 
 impl<'a> Emitter<'a> {
     fn body(&mut self, body: &'a [Statement]) {
-        for statement in body {
-            self.position += 1;
-            match statement {
-                Statement::Define(value) => self.operation(*value),
+        let is_operation = |statement: &Statement| matches!(statement, Statement::Define(_));
+        for run in body.chunk_by(|a, b| is_operation(a) && is_operation(b)) {
+            self.position += run.len() as u32;
+            match &run[0] {
+                Statement::Define(_) => self.operations(run),
                 Statement::Load { results, access } => self.load(results, access),
                 Statement::Store { values, access } => self.store(values, access),
                 // An aligned scalar is read in one piece, also as a part of a vector.
@@ -129,7 +151,7 @@ impl<'a> Emitter<'a> {
                 }
                 Statement::Barrier { .. } => self.barrier(),
                 Statement::Subgroup { result, op, operands } => {
-                    self.request(Task::Subgroup(*op), operands, Some(*result));
+                    self.subgroup(*result, *op, operands)
                 }
                 Statement::Print { pieces, values } => {
                     self.request(Task::Print(Arc::clone(pieces)), values, None);

@@ -1,9 +1,11 @@
 //! Operations, on scalars and on vectors alike where Cranelift has both.
 
+use std::ops::Range;
+
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self as cl, InstBuilder, types};
 use hal_wgsl::analysis::Shape;
-use hal_wgsl::ir::{Binary, Compare, Op, Type, Unary, Value};
+use hal_wgsl::ir::{Binary, Compare, Op, Unary, Value};
 use smallvec::{SmallVec, smallvec};
 
 use super::Emitter;
@@ -13,7 +15,44 @@ use crate::wgsl::library::Task;
 type Operands = SmallVec<[cl::Value; 3]>;
 
 impl Emitter<'_> {
-    pub(super) fn operation(&mut self, value: Value) {
+    /// Whether the value is varying, and comes from instructions on vectors.
+    pub(super) fn is_vector_operation(&self, value: Value) -> bool {
+        use Unary::{LeadingZeros, Math, ReverseBits, TrailingZeros};
+        let op = self.program.op(value);
+        let has_vector_form = !matches!(
+            op,
+            Op::Unary(LeadingZeros | TrailingZeros | ReverseBits | Math(_), _)
+                | Op::Binary(Binary::Pow | Binary::Atan2, ..)
+        );
+        let is_narrow = |value: Value| self.program.ty(value).size() == 4;
+        self.is_varying(value)
+            && has_vector_form
+            && is_narrow(value)
+            && op.operands().into_iter().all(is_narrow)
+    }
+
+    /// Computes some of the registers of such a value.
+    pub(super) fn vector_operation(&mut self, value: Value, parts: Range<u32>) -> Parts {
+        let (op, ty) = (self.program.op(value), part_type(self.program.ty(value)));
+        let is_shift = matches!(op, Op::Binary(Binary::Shl | Binary::UShr | Binary::SShr, ..));
+        let operand = |(position, operand)| match self.shape(operand) {
+            // A shift takes a uniform count as a scalar.
+            Shape::Uniform if is_shift && position == 1 => {
+                smallvec![self.scalar(operand); parts.len()]
+            }
+            _ => self.parts_in(operand, parts.clone()),
+        };
+        let all: SmallVec<[Parts; 3]> =
+            op.operands().into_iter().enumerate().map(operand).collect();
+        let part = |part: usize| {
+            let vectors: Operands = all.iter().map(|parts| parts[part]).collect();
+            self.instruction(op, ty, &vectors)
+        };
+        (0..parts.len()).map(part).collect()
+    }
+
+    /// Defines a value by a call, as a scalar, or one lane at a time.
+    pub(super) fn other_operation(&mut self, value: Value) {
         let (op, ty) = (self.program.op(value), self.program.ty(value));
         let operands = op.operands();
         let registers: Parts = match op {
@@ -23,11 +62,7 @@ impl Emitter<'_> {
             Op::Binary(op @ (Binary::Pow | Binary::Atan2), ..) => {
                 return self.request(Task::Binary(op), &operands, Some(value));
             }
-            _ if !self.is_varying(value) => {
-                let scalars: Operands = operands.iter().map(|&it| self.scalar(it)).collect();
-                smallvec![self.instruction(op, scalar_type(ty), &scalars)]
-            }
-            _ if self.needs_scalars(op, ty) => {
+            _ if self.is_varying(value) => {
                 let lanes: Vec<_> = operands.iter().map(|&operand| self.split(operand)).collect();
                 self.join(ty, |this, lane| {
                     let scalars: Operands = lanes.iter().map(|all| all[lane as usize]).collect();
@@ -35,35 +70,11 @@ impl Emitter<'_> {
                 })
             }
             _ => {
-                let all: Vec<_> =
-                    (0..operands.len()).map(|at| self.vector_operand(op, at)).collect();
-                let part = |part: usize| {
-                    let vectors: Operands =
-                        all.iter().map(|parts| parts[part % parts.len()]).collect();
-                    self.instruction(op, part_type(ty), &vectors)
-                };
-                (0..all[0].len()).map(part).collect()
+                let scalars: Operands = operands.iter().map(|&it| self.scalar(it)).collect();
+                smallvec![self.instruction(op, scalar_type(ty), &scalars)]
             }
         };
         self.define(value, registers);
-    }
-
-    /// Whether the operation has no vector form.
-    fn needs_scalars(&self, op: Op, ty: Type) -> bool {
-        use Unary::{LeadingZeros, ReverseBits, TrailingZeros};
-        matches!(op, Op::Unary(LeadingZeros | TrailingZeros | ReverseBits, _))
-            || ty.size() == 8
-            || op.operands().iter().any(|&operand| self.program.ty(operand).size() == 8)
-    }
-
-    /// A shift takes a uniform count as a scalar.
-    fn vector_operand(&mut self, op: Op, position: usize) -> Parts {
-        let operand = op.operands()[position];
-        let is_shift = matches!(op, Op::Binary(Binary::Shl | Binary::UShr | Binary::SShr, ..));
-        if is_shift && position == 1 && self.shape(operand) == Shape::Uniform {
-            return smallvec![self.scalar(operand)];
-        }
-        self.parts(operand)
     }
 
     /// The operation on these registers, with a result of type `to`.

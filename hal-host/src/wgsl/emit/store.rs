@@ -1,12 +1,12 @@
 //! Stores: as vectors where a whole gang writes evenly spaced lanes, and otherwise lane by lane.
 //!
-//! Shared memory is never read, blended and written back, which could undo another thread's write.
+//! A buffer is never read, blended and written back, which could undo another thread's write.
 
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, types};
-use hal_wgsl::ir::{Access, Value};
+use hal_wgsl::ir::{Access, Space, Value};
 
-use super::address::{Spacing, Target};
+use super::address::{Spacing, Target, Test};
+use super::control::Mask;
 use super::values::Parts;
 use super::{Emitter, Location};
 
@@ -16,19 +16,29 @@ impl Emitter<'_> {
         match self.spacing(target) {
             Spacing::Uniform if target.copies > 1 => self.store_private(target, values),
             Spacing::Uniform => self.store_once(target, values),
-            Spacing::Even(distance) => self.store_even(target, values, distance),
-            Spacing::Scattered => self.scatter(target, values, false),
+            Spacing::Even(distance) => {
+                let uniform = self.uniform_part(target);
+                let even = self.even_part(target, uniform);
+                self.store_even(target, values, even, distance);
+            }
+            Spacing::Scattered => {
+                let uniform = self.uniform_part(target);
+                match self.hopeful_part(target, uniform) {
+                    Some((at, test, distance)) => {
+                        self.store_even(target, values, (at, Some(test)), distance)
+                    }
+                    None => self.scatter(target, values, false),
+                }
+            }
         }
     }
 
     fn store_private(&mut self, target: Target, values: &[Value]) {
         let at = self.uniform_part(target);
         let at = self.or_else(at, self.frame.sink);
-        let only = (self.mask != super::Mask::Whole).then(|| self.mask_bits());
-        for (component, &value) in (0..).zip(values) {
-            let parts = self.parts(value);
-            self.write_lanes(target.ty, &parts, at.plus(component * target.step()), only);
-        }
+        let only = (self.mask != Mask::Whole).then(|| self.mask_bits());
+        let places = (0..).map(|component| at.plus(component * target.step()));
+        self.write_lanes(&values.iter().copied().zip(places).collect::<Vec<_>>(), only);
     }
 
     /// All lanes write one place, so any running lane's value will do.
@@ -45,24 +55,39 @@ impl Emitter<'_> {
         }
     }
 
-    fn store_even(&mut self, target: Target, values: &[Value], distance: u32) {
-        let uniform = self.uniform_part(target);
-        let (at, mut test) = self.even_part(target, uniform);
-        if !self.is_full() {
-            let (running, all) = (self.mask_bits(), i64::from(self.all_lanes()));
-            let is_full = self.b.ins().icmp_imm_u(IntCC::Equal, running, all);
+    /// Writes vectors if the test passes and all lanes are running.
+    fn store_even(
+        &mut self,
+        target: Target,
+        values: &[Value],
+        (at, mut test): (Location, Test),
+        distance: u32,
+    ) {
+        // Workgroup memory is this thread's own, so other lanes' words can be written back.
+        let is_own = self.program.memory(target.access.memory).space == Space::Workgroup;
+        let blends = is_own && target.count == 1 && distance == target.size;
+        let only = (!self.is_full()).then(|| self.mask_bits());
+        let write = |this: &mut Self| match blends {
+            true => this.write_lanes(&[(values[0], at)], only),
+            false => this.write_even(target, values, at, distance),
+        };
+        if let Some(running) = only.filter(|_| !blends) {
+            let is_full = self.test_full(running);
             test = self.and(test, is_full);
         }
-        let Some(test) = test else { return self.write_even(target, values, at, distance) };
-        let (whole, partial, done) =
-            (self.b.create_block(), self.cold_block(), self.b.create_block());
-        self.branch(test, (whole, &[]), (partial, &[]));
-        self.b.switch_to_block(whole);
-        self.write_even(target, values, at, distance);
-        self.go(done, &[]);
-        self.b.switch_to_block(partial);
-        self.scatter(target, values, true);
-        self.go(done, &[]);
+        let Some(test) = test else { return write(self) };
+        let is_rare = self.spacing(target) != Spacing::Scattered;
+        let (whole, done) = (self.b.create_block(), self.b.create_block());
+        let other = if is_rare { self.cold_block() } else { self.b.create_block() };
+        self.branch(test, (whole, &[]), (other, &[]));
+        self.aside(whole, |this| {
+            write(this);
+            this.go(done, &[]);
+        });
+        self.aside(other, |this| {
+            this.scatter(target, values, is_rare);
+            this.go(done, &[]);
+        });
         self.b.switch_to_block(done);
     }
 
@@ -125,8 +150,8 @@ impl Emitter<'_> {
         let values: Vec<_> =
             (1..).zip(values).map(|(at, &value)| self.by_lane(value, at)).collect();
         let indices = self.lane_indices(target, 1 + values.len());
-        let (uniform, running) = (self.uniform_part(target), self.mask_bits());
-        self.for_each_lane(running, is_cold, |this, lane| {
+        let uniform = self.uniform_part(target);
+        self.for_each_lane(is_cold, |this, lane| {
             let at = this.lane_part(target, uniform, &indices, lane);
             let at = this.or_else(at, this.frame.sink);
             for (component, &value) in (0..).zip(&values) {

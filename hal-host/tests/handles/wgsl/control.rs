@@ -125,3 +125,28 @@ fn subgroup_operations_see_only_the_running_lanes() {
     });
     assert_eq!(run(wgsl, 1, &[&[[0u32; 4]; 40]]).unwrap()[0], expected.collect::<Vec<_>>());
 }
+
+#[test]
+fn narrow_groups_cover_exactly_their_grid_however_they_are_run() {
+    for ([width, height], groups) in [[1, 1], [1, 3], [7, 1], [7, 7], [8, 2], [40, 1]]
+        .into_iter()
+        .flat_map(|size| [1, 5, 37].map(|groups| (size, groups)))
+    {
+        // The second form needs the groups as they are.
+        for (term, factor) in [("0", 0), ("group.x", 1)] {
+            let wgsl = format!(
+                "@group(0) @binding(0) var<storage, read_write> out: array<u32>;
+                 @compute @workgroup_size({width}, {height})
+                 fn main(@builtin(global_invocation_id) id: vec3u, @builtin(workgroup_id) group: vec3u,
+                         @builtin(num_workgroups) count: vec3u) {{
+                     out[id.y * 1500 + id.x] += count.x + {term};
+                 }}"
+            );
+            let expected = (0..1500 * 8).map(|at| (at % 1500, at / 1500)).map(|(x, y)| {
+                if x < groups * width && y < height { groups + factor * (x / width) } else { 0 }
+            });
+            let found = run(&wgsl, groups as usize, &[&[0u32; 1500 * 8]]).unwrap().remove(0);
+            assert!(found.into_iter().eq(expected), "{groups} groups of {width} by {height}");
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! How many invocations run together.
+
+use hal_wgsl::analysis::{Divergence, Shape};
+use hal_wgsl::ir::{Input, Op, Program, Statement, for_each_statement};
+
+use super::MAX_LANES;
+
+/// More lanes hide the latency of arithmetic, and share the scalar work. But only lanes in one row
+/// of the group are known to have neighbouring addresses.
+pub(super) fn choose_lanes(program: &Program) -> u32 {
+    let (width, items) = (program.group_size[0], program.group_items());
+    let (most, in_row) =
+        (items.next_power_of_two().clamp(4, MAX_LANES), 1 << width.trailing_zeros());
+    match items {
+        _ if has_subgroups(program) => MAX_LANES,
+        1 => 1,
+        _ if (4..most).contains(&in_row) && gathers(program, in_row) < gathers(program, most) => {
+            in_row
+        }
+        _ => most,
+    }
+}
+
+fn has_subgroups(program: &Program) -> bool {
+    let mut found = false;
+    for_each_statement(&program.body, &mut |statement| {
+        found |= matches!(statement, Statement::Subgroup { .. });
+        program.for_each_operand(statement, |operand| {
+            found |= program.op(operand) == Op::Input(Input::SubgroupSize);
+        });
+    });
+    found
+}
+
+/// The accesses with a varying index: those in loops, or all if the program has no loop.
+fn gathers(program: &Program, lanes: u32) -> usize {
+    let divergence = Divergence::in_lanes(program, lanes);
+    let count = |body| {
+        let mut count = 0;
+        for_each_statement(body, &mut |statement| {
+            let mut indices = statement.access().into_iter().flat_map(|access| &access.indices);
+            count +=
+                usize::from(indices.any(|index| divergence.shape(index.value) == Shape::Varying));
+        });
+        count
+    };
+    let mut in_loops = None;
+    for_each_statement(&program.body, &mut |statement| {
+        if let Statement::Loop { body, .. } = statement {
+            *in_loops.get_or_insert(0) += count(body);
+        }
+    });
+    in_loops.unwrap_or_else(|| count(&program.body))
+}
