@@ -9,7 +9,6 @@ use std::sync::Arc;
 use super::bind::{Binding, Bindings, outputs};
 use super::runner::Runner;
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::allocate::pinned_scratch;
 use crate::native::{AccessSite, Command, CompiledKernel};
 use crate::ops::Encoder;
 use crate::ops::copy::copy_checked;
@@ -35,7 +34,7 @@ pub(super) fn around(
         return run(command, bindings);
     };
     let report = encoder.scratch(size_of::<Report>())?;
-    let on_host = pinned_scratch(encoder.device(), size_of::<Report>())?.into();
+    let on_host = encoder.pinned_scratch(size_of::<Report>())?;
     fill(encoder, &report, &[0])?;
     if let Command::Launch(launch) = command {
         launch.buffers.push(report.span());

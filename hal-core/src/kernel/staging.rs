@@ -3,7 +3,6 @@
 use super::bind::{Binding, Bindings, outputs};
 use super::runner::Runner;
 use crate::error::Result;
-use crate::memory::allocate::pinned_scratch;
 use crate::native::{Command, MemoryKind};
 use crate::ops::Encoder;
 use crate::ops::copy::copy_checked;
@@ -29,7 +28,7 @@ pub(super) fn for_device(
         let padded = unbound.view.size.checked_next_multiple_of(multiple);
         encoder.scratch(padded.unwrap_or(usize::MAX)).map(Some)
     };
-    with_copies(encoder, command, bindings, copy_for, run)
+    with_copies(encoder, command, bindings, copy_for, run).map(drop)
 }
 
 /// Has `run` launch with pinned copies of the views in device memory.
@@ -43,11 +42,13 @@ pub(super) fn for_host(
     let copy_for = |sharing: &[&Binding]| match sharing.first() {
         Some(binding) if binding.view.kind() == MemoryKind::Device => {
             report(encoder, runner, binding)?;
-            Ok(Some(pinned_scratch(encoder.device(), binding.view.size)?.into()))
+            encoder.pinned_scratch(binding.view.size).map(Some)
         }
         _ => Ok(None),
     };
-    with_copies(encoder, command, bindings, copy_for, run)
+    let staged = with_copies(encoder, command, bindings, copy_for, run)?;
+    encoder.take_back(staged.iter().map(|staged| &staged.copy));
+    Ok(())
 }
 
 fn least_common_multiple(a: usize, b: usize) -> usize {
@@ -76,13 +77,13 @@ struct Staged<'a> {
 
 /// `copy_for` is given the bindings of one view, and answers with the memory for its copy if it
 /// needs one. They share that copy, so that an in-place pair stays one.
-fn with_copies(
+fn with_copies<'a>(
     encoder: &impl Encoder,
     command: &mut Command,
-    bindings: &[Binding],
+    bindings: &[Binding<'a>],
     copy_for: impl Fn(&[&Binding]) -> Result<Option<View>>,
     run: impl FnOnce(&mut Command, &[Binding]) -> Result<()>,
-) -> Result<()> {
+) -> Result<Vec<Staged<'a>>> {
     let mut staged = Vec::new();
     for (index, &Binding { view: original, .. }) in bindings.iter().enumerate() {
         let shares = |other: &&Binding| other.view.is_same(original);
@@ -113,10 +114,12 @@ fn with_copies(
         replaced.push(Binding { view, ..*binding });
     }
     run(command, &replaced)?;
+    drop(replaced);
     let mut written = staged.iter().filter(|staged| staged.is_written);
     written
         .try_for_each(|Staged { original, copy, .. }| {
             copy_checked(encoder, &copy.part(0, original.size), original)
         })
-        .map_err(|refusal| encoder.poison(outputs(bindings), refusal))
+        .map_err(|refusal| encoder.poison(outputs(bindings), refusal))?;
+    Ok(staged)
 }

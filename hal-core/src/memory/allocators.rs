@@ -40,6 +40,7 @@ pub(crate) fn trim(device: &DeviceHandle) {
     if device.state().is_inherited() {
         return;
     }
+    device.0.fallback_hosts.all().iter().for_each(trim);
     release_staging(device);
     let mut allocators = device.heaps().stream_allocators();
     // From the top of each stack down, so that what one releases the next can release too.

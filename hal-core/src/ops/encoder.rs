@@ -23,6 +23,13 @@ pub(crate) trait Encoder: Clone + PartialEq {
     /// Device memory for the operation's own use. It lives until the work on it has ended.
     fn scratch(&self, size: usize) -> Result<View>;
 
+    /// As [`Self::scratch`], in pinned memory.
+    fn pinned_scratch(&self, size: usize) -> Result<View>;
+
+    /// Makes this encoder the only user of scratch memory that a helper has used too. Its next
+    /// operation can then reuse that memory at once, where it would otherwise need more.
+    fn take_back<'a>(&self, scratch: impl Iterator<Item = &'a View>);
+
     /// Copies `bytes` to host memory that commands can read, and has `queue` add those commands.
     fn stage(&self, bytes: &[u8], queue: impl FnOnce(&View) -> Result<()>) -> Result<()>;
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::encoder::Encoder;
 use crate::error::{Error, Result};
 use crate::memory::{allocate, staging};
-use crate::native::{Command, Stream, StreamOptions, Transfer};
-use crate::resource::{DeviceHandle, StreamHandle, View};
+use crate::native::{Command, MemoryKind, Stream, StreamOptions, Transfer};
+use crate::resource::{DeviceHandle, MemorySource, StreamHandle, View};
 use crate::schedule::{
     Deadline, Step, TimedEvent, Timeline, Timepoint, Use, enqueue, is_in_callback,
 };
@@ -27,6 +27,19 @@ impl Encoder for StreamHandle {
 
     fn scratch(&self, size: usize) -> Result<View> {
         allocate::scratch(self.memory_source()?, size, Some(self.id())).map(View::from)
+    }
+
+    fn pinned_scratch(&self, size: usize) -> Result<View> {
+        let source = MemorySource::of_device(self.device(), MemoryKind::Pinned)?;
+        allocate::scratch(source, size, Some(self.id())).map(View::from)
+    }
+
+    fn take_back<'a>(&self, scratch: impl Iterator<Item = &'a View>) {
+        let uses: Vec<_> = scratch.map(|view| view.used(Access::Write)).collect();
+        if !uses.is_empty() {
+            // SAFETY: the step touches nothing. If it is refused, the memory is only reused later.
+            let _ = unsafe { enqueue::step(self.timeline(), &uses, Step::Empty) };
+        }
     }
 
     fn stage(&self, bytes: &[u8], queue: impl FnOnce(&View) -> Result<()>) -> Result<()> {

@@ -1,5 +1,5 @@
 //! What concerns a whole process: selectors, traces, forks and exit, on every backend that is
-//! compiled in, and drivers that stall or panic.
+//! compiled in, drivers that stall or panic, and the choice of a kernel's code.
 
 mod child;
 mod exit;
@@ -8,6 +8,8 @@ mod few_threads;
 #[cfg(unix)]
 mod fork;
 mod futures;
+#[cfg(feature = "wgsl")]
+mod kernels;
 mod panics;
 mod selectors;
 mod stalls;
