@@ -30,6 +30,14 @@ pub(crate) struct Package {
     features: BTreeMap<String, Vec<String>>,
     targets: Vec<Target>,
     dependencies: Vec<Dependency>,
+    metadata: Option<Metadata>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    /// The paths that only the project's own crates may use, and that any version may change.
+    #[serde(default)]
+    internal: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -71,6 +79,15 @@ impl Package {
     pub(crate) fn library(&self) -> Option<&str> {
         let library = self.targets.iter().find(|target| target.is("lib") || target.is("rlib"));
         library.map(|target| target.name.as_str())
+    }
+
+    /// Whether the line mentions one of its internal paths, or something within one.
+    pub(crate) fn is_internal(&self, line: &str) -> bool {
+        let mut paths = self.metadata.iter().flat_map(|metadata| &metadata.internal);
+        paths.any(|path| {
+            let mut rests = line.split(|c| !is_in_path(c)).filter_map(|it| it.strip_prefix(path));
+            rests.any(|rest| rest.is_empty() || rest.starts_with(':'))
+        })
     }
 
     /// Its programs, its features, and which of its own features each feature turns on.

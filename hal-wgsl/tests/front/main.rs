@@ -2,6 +2,7 @@
 
 mod errors;
 mod overrides;
+mod passes;
 mod repairs;
 mod signatures;
 

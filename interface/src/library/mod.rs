@@ -49,7 +49,8 @@ pub(crate) fn list(workspace: &Workspace, released: &Interface) -> Result<Interf
     let names = Names::new(&libraries, &subjects(released.lines()));
     let mut interface = Interface::default();
     for (package, library) in packages.iter().zip(&libraries) {
-        let lines = items::describe(library, &names);
+        let mut lines = items::describe(library, &names);
+        lines.retain(|line| !package.is_internal(line));
         interface.extend(&package.name, package.public_dependencies(&lines));
         interface.extend(&package.name, lines);
     }

@@ -1,0 +1,35 @@
+//! The passes, on the kernels in `tests/passes`. Each file ends with the IR that it should become.
+//! `HAL_WRITE_IR=1` writes that instead of comparing it.
+
+use std::fs;
+use std::path::Path;
+
+use hal_core::{Capabilities, Format};
+use hal_wgsl::{Shader, Variant};
+
+const MARK: &str = "\n/* IR\n";
+
+fn lowered(wgsl: &str) -> hal_core::Result<String> {
+    let source = hal_wgsl::module("test.wgsl", wgsl)?;
+    let shader = Shader::new(&source, source.code_in(Format::STANDARD_WGSL).unwrap())?;
+    let entry = shader.entry(&source.signatures()[0], &Capabilities::default())?;
+    let group_size = entry.fixed_group_size().unwrap();
+    Ok(entry.lower(Variant { group_size, shared_bytes: 0 })?.to_string())
+}
+
+#[test]
+fn each_kernel_becomes_the_ir_in_its_file() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/passes");
+    let paths: Vec<_> = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).collect();
+    assert!(!paths.is_empty());
+    for path in paths {
+        let text = fs::read_to_string(&path).unwrap();
+        let wgsl = text.split(MARK).next().unwrap();
+        let found = format!("{wgsl}{MARK}{}*/\n", lowered(wgsl).unwrap());
+        if std::env::var_os("HAL_WRITE_IR").is_some() {
+            fs::write(&path, &found).unwrap();
+        } else {
+            assert!(found == text, "{} has become\n{found}", path.display());
+        }
+    }
+}
