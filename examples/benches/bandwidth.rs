@@ -1,6 +1,6 @@
 //! How fast decoding on the host reads the weights, beside how fast the machine can read at all.
 //!
-//! `cargo bench -p hal-examples --bench bandwidth [-- NAME_OR_FOLDER]`
+//! `cargo bench -p hal-examples --bench bandwidth [-- [--portable] [NAME_OR_FOLDER]]`
 
 use std::hint::black_box;
 use std::thread;
@@ -15,14 +15,16 @@ const ROUNDS: usize = 21;
 const PASSES: usize = 16;
 
 fn main() -> Result<()> {
-    let name = std::env::args().skip(1).find(|arg| arg != "--bench");
+    let name = std::env::args().skip(1).find(|arg| arg != "--bench" && arg != "--portable");
+    let is_portable = std::env::args().any(|arg| arg == "--portable");
     let source = Source::new(name.as_deref().unwrap_or(DEFAULT_MODEL))?;
     let (config, device) = (source.config()?, hal_runtime::open("host")?);
     let prompt = source.tokenizer()?.encode("The history of the bicycle begins")?;
     let bytes = config.bytes_per_token();
     // SAFETY: the hub's cache never changes a file, and the manual asks the same of a folder.
     let checkpoint = unsafe { Checkpoint::map(&device, &source.weight_files()?) }?;
-    let model = Gpt2::load(config, &checkpoint, std::slice::from_ref(&device))?;
+    let load = if is_portable { Gpt2::load_portable } else { Gpt2::load };
+    let model = load(config, &checkpoint, std::slice::from_ref(&device))?;
 
     // As large as the weights and from the same backend, so caches and pages favour neither.
     let mut plain = device.alloc_pinned::<u64>(bytes / size_of::<u64>())?.write()?;

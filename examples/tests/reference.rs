@@ -35,17 +35,23 @@ struct Report {
     text: String,
 }
 
+/// The tests share one download, and each can use every core.
+static TURN: Mutex<()> = Mutex::new(());
+
 fn check(backends: &[&str]) {
-    // The tests share one download, and each can use every core.
-    static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
+    compare(backends, false);
+}
+
+fn compare(backends: &[&str], is_portable: bool) {
     let Some(devices) = common::open_or_skip(backends) else { return };
     let reference: Reference = serde_json::from_str(include_str!("reference.json")).unwrap();
     let source = Source::new(&reference.model).unwrap();
     let tokenizer = source.tokenizer().unwrap();
     // SAFETY: the hub's cache never changes a file.
     let checkpoint = unsafe { Checkpoint::map(&devices[0], &source.weight_files().unwrap()) };
-    let model = Gpt2::load(source.config().unwrap(), &checkpoint.unwrap(), &devices).unwrap();
+    let load = if is_portable { Gpt2::load_portable } else { Gpt2::load };
+    let model = load(source.config().unwrap(), &checkpoint.unwrap(), &devices).unwrap();
 
     for case in &reference.cases {
         assert_eq!(tokenizer.encode(&case.prompt).unwrap(), case.prompt_ids);
@@ -55,6 +61,7 @@ fn check(backends: &[&str]) {
         }
 
         let mut command = common::gpt2(backends, &case.prompt, case.generated_ids.len());
+        command.args(is_portable.then_some("--portable"));
         let report: Report =
             serde_json::from_str(&common::stdout_of(command.arg("--json"))).unwrap();
         assert_eq!(report.generated_ids, case.generated_ids, "after {:?}", case.prompt);
@@ -65,6 +72,18 @@ fn check(backends: &[&str]) {
 #[test]
 fn on_host() {
     check(&["host"]);
+}
+
+#[test]
+fn on_host_without_tuned_code() {
+    let _turn = TURN.lock();
+    compare(&["host"], true);
+}
+
+#[test]
+fn on_ascend() {
+    let _turn = TURN.lock();
+    common::on_emulator("a2", || compare(&["acl"], false));
 }
 
 #[test]

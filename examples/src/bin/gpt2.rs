@@ -13,7 +13,7 @@ use serde_json::json;
 #[derive(Parser)]
 #[command(name = "gpt2")]
 struct Options {
-    /// A selector, such as host, opencl or wgpu:1. Repeat it to split the layers.
+    /// A selector, such as host, acl or wgpu:1. Repeat it to split the layers.
     #[arg(long, default_value = "auto")]
     device: Vec<String>,
     /// The text to continue.
@@ -25,6 +25,9 @@ struct Options {
     /// A model on the Hugging Face hub, or a folder with its files.
     #[arg(long, value_name = "NAME_OR_FOLDER", default_value = DEFAULT_MODEL)]
     model: String,
+    /// Runs every kernel from the WGSL, even where a backend has tuned code.
+    #[arg(long)]
+    portable: bool,
     /// Prints generated_ids, text and tokens_per_second as JSON.
     #[arg(long)]
     json: bool,
@@ -42,7 +45,8 @@ fn main() -> Result<()> {
 
     // SAFETY: the hub's cache never changes a file, and the manual asks the same of a folder.
     let checkpoint = unsafe { Checkpoint::map(&devices[0], &source.weight_files()?) }?;
-    let model = Gpt2::load(config, &checkpoint, &devices)?;
+    let load = if options.portable { Gpt2::load_portable } else { Gpt2::load };
+    let model = load(config, &checkpoint, &devices)?;
     // The queued copies keep the mapping for as long as they need it.
     drop(checkpoint);
 

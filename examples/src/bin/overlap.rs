@@ -5,17 +5,24 @@
 
 use std::collections::VecDeque;
 
-use hal_runtime::host::{Call, Kernels};
-use hal_runtime::{Buffer, Grid, ModuleSource, Result, Signature, StreamOptions};
+use hal_runtime::{Buffer, Grid, Result, StreamOptions};
 
 const BATCHES: u32 = 8;
 const BATCH_LEN: usize = 1 << 18;
 /// One batch for each stream.
 const IN_FLIGHT: usize = 3;
 
+const SHADER: &str = "
+@group(0) @binding(0) var<storage, read_write> data: array<u32>;
+
+@compute @workgroup_size(64)
+fn square(@builtin(global_invocation_id) id: vec3u) {
+    if id.x < arrayLength(&data) { data[id.x] *= data[id.x]; }
+}";
+
 fn main() -> anyhow::Result<()> {
     let device = hal_runtime::open(std::env::args().nth(1).as_deref().unwrap_or("auto"))?;
-    let square = device.load(&source())?.kernel("square")?;
+    let square = device.load(&hal_runtime::wgsl("square.wgsl", SHADER)?)?.kernel("square")?;
     let stream = |label| device.stream_with(&StreamOptions::new().label(label));
     let (up, compute, down) = (stream("up")?, stream("compute")?, stream("down")?);
 
@@ -42,27 +49,4 @@ fn report(batch: &Buffer<u32>) -> Result<()> {
     let sum: u32 = batch.read()?.iter().sum();
     println!("mean square {}", f64::from(sum) / BATCH_LEN as f64);
     Ok(())
-}
-
-fn source() -> ModuleSource {
-    let rust = |mut call: Call| {
-        call.output::<u32>()?.iter_mut().for_each(|n| *n = n.wrapping_mul(*n));
-        Ok(())
-    };
-    let wgsl = "
-        var<storage, read_write> data: array<u32>;
-        @compute @workgroup_size(GROUP_SIZE)
-        fn square(@builtin(global_invocation_id) id: vec3u) {
-            if id.x < arrayLength(&data) { data[id.x] *= data[id.x]; }
-        }";
-    let opencl_c = "
-        kernel void square(global uint *data, HAL_LAUNCH) {
-            HAL_BEGIN(square);
-            ulong i = HAL_INDEX(0);
-            if (i < HAL_LEN(data)) data[i] *= data[i];
-        }";
-    let source = ModuleSource::new("overlap", [Signature::new("square").read_write::<u32>("data")]);
-    let source = source.code(Kernels::new().with("square", rust)).wgsl(wgsl);
-    // SAFETY: the kernel checks its index against the length of its only buffer.
-    unsafe { source.opencl_c(opencl_c) }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
-/// What follows a linear layer. The kernels know these by their numbers.
+/// The function between the two halves of an MLP. The shader knows these by their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub(super) enum Activation {
     #[serde(rename = "linear")]

@@ -1,7 +1,7 @@
 //! GPT-2 on any device, or split across several.
 //!
 //! Read `model.rs` first, then `ops.rs` for the launches and `weights.rs` for the uploads. None of
-//! them names a backend: only `kernels/` has a file for each.
+//! them names a backend: `kernels/` has one shader for all, and tuned matrix products for two.
 //!
 //! ```no_run
 //! use hal_examples::gpt2::{Checkpoint, Gpt2, Source};

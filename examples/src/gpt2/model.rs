@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use hal_runtime::DeviceHandle;
+use hal_runtime::{DeviceHandle, ModuleSource};
 
 use super::checkpoint::Checkpoint;
 use super::config::Config;
-use super::ops::{Linear, Norm, Ops, Tensor, Then};
+use super::kernels;
+use super::ops::{Linear, Norm, Ops, Tensor};
 use super::weights::Loader;
 
 /// The most tokens that pass through the layers together. It bounds the temporaries.
@@ -41,12 +42,30 @@ struct Layer {
 impl Gpt2 {
     /// Queues the uploads, giving each device an equal run of layers.
     pub fn load(config: Config, checkpoint: &Checkpoint, devices: &[DeviceHandle]) -> Result<Self> {
+        Self::load_with(&kernels::tuned()?, config, checkpoint, devices)
+    }
+
+    /// As [`Self::load`], but every kernel is the WGSL, even where a backend has tuned code.
+    pub fn load_portable(
+        config: Config,
+        checkpoint: &Checkpoint,
+        devices: &[DeviceHandle],
+    ) -> Result<Self> {
+        Self::load_with(&kernels::portable()?, config, checkpoint, devices)
+    }
+
+    fn load_with(
+        kernels: &ModuleSource,
+        config: Config,
+        checkpoint: &Checkpoint,
+        devices: &[DeviceHandle],
+    ) -> Result<Self> {
         let Config { vocabulary, context, width, layers, .. } = config;
         let count = devices.len();
         ensure!((1..=layers).contains(&count), "cannot split {layers} layers over {count} devices");
         let mut stages = Vec::new();
         for device in devices {
-            let ops = Ops::new(device, &config)?;
+            let ops = Ops::new(device, kernels, &config)?;
             stages.push((Loader::new(checkpoint, &ops)?, Arc::new(ops)));
         }
 
@@ -118,7 +137,7 @@ impl Gpt2 {
         for part in &self.head {
             let out;
             (out, rest) = rest.split_at(part.outputs())?;
-            ops.linear_into(&out, &last, part, Then::Store)?;
+            ops.linear_into(&out, &last, part, None)?;
         }
         // The only call that waits. It also reports the failure of any work that led here.
         Ok(ops.stream.download(&logits)?)
@@ -150,15 +169,16 @@ impl Layer {
         let x = ops.receive(x)?;
 
         let normal = ops.layer_norm(&x, &self.attention_norm)?;
-        let queries = ops.linear(&normal, &self.query, Then::Store)?;
+        let queries = ops.linear(&normal, &self.query, None)?;
         let room = cache.slice(cache.len() - 2 * x.len()..)?;
-        ops.linear_into(&room, &normal, &self.key_value, Then::Store)?;
+        ops.linear_into(&room, &normal, &self.key_value, None)?;
         let attended = ops.attention(&queries, cache, self.scale)?;
-        let x = ops.linear(&attended, &self.attention_out, Then::Add(&x))?;
+        let x = ops.linear(&attended, &self.attention_out, Some(&x))?;
 
         let normal = ops.layer_norm(&x, &self.mlp_norm)?;
-        let inner = ops.linear(&normal, &self.mlp_in, Then::Activate)?;
-        Ok(ops.linear(&inner, &self.mlp_out, Then::Add(&x))?)
+        let inner = ops.linear(&normal, &self.mlp_in, None)?;
+        ops.activate(&inner)?;
+        Ok(ops.linear(&inner, &self.mlp_out, Some(&x))?)
     }
 }
 

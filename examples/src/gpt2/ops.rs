@@ -4,11 +4,16 @@
 //! the stream's next allocation can have the same memory at once.
 
 use hal_runtime::{
-    Buffer, DeviceHandle, Grid, KernelHandle, ModuleHandle, Result, StreamHandle, StreamOptions,
+    Buffer, DeviceHandle, Grid, KernelHandle, ModuleHandle, ModuleSource, Result, StreamHandle,
+    StreamOptions,
 };
 
-use super::config::{Activation, Config};
-use super::kernels;
+use super::config::Config;
+
+/// How many results a group of `matvec` or `score` gives.
+const DOT_PRODUCTS: usize = 16;
+/// A group of `matmul` gives so many outputs of so many tokens.
+const TILE: usize = 64;
 
 /// A vector, or a matrix row by row. Activations have a row for each token.
 pub(super) type Tensor = Buffer<f32>;
@@ -39,35 +44,35 @@ impl Linear {
     }
 }
 
-/// What `linear` does to each output before it stores it.
-#[derive(Clone, Copy)]
-pub(super) enum Then<'a> {
-    Store,
-    Activate,
-    Add(&'a Tensor),
-}
-
 /// One device's compute stream and kernels.
 pub(super) struct Ops {
     pub(super) stream: StreamHandle,
     pub(super) module: ModuleHandle,
     config: Config,
     add: KernelHandle,
+    activate: KernelHandle,
     layer_norm: KernelHandle,
-    linear: KernelHandle,
+    matvec: KernelHandle,
+    matmul: KernelHandle,
     score: KernelHandle,
     attend: KernelHandle,
 }
 
 impl Ops {
-    pub(super) fn new(device: &DeviceHandle, config: &Config) -> Result<Self> {
-        let module = device.load(&kernels::source())?;
+    pub(super) fn new(
+        device: &DeviceHandle,
+        kernels: &ModuleSource,
+        config: &Config,
+    ) -> Result<Self> {
+        let module = device.load(kernels)?;
         Ok(Self {
             stream: device.stream_with(&StreamOptions::new().label("compute"))?,
             config: config.clone(),
             add: module.kernel("add")?,
+            activate: module.kernel("activate")?,
             layer_norm: module.kernel("layer_norm")?,
-            linear: module.kernel("linear")?,
+            matvec: module.kernel("matvec")?,
+            matmul: module.kernel("matmul")?,
             score: module.kernel("score")?,
             attend: module.kernel("attend")?,
             module,
@@ -87,16 +92,27 @@ impl Ops {
         self.stream.launch(&self.add, Grid::items(out.len()), (out, a, b))
     }
 
+    /// Applies the model's activation function in place.
+    pub(super) fn activate(&self, x: &Tensor) -> Result<()> {
+        self.stream.launch(&self.activate, Grid::items(x.len()), (x, self.config.activation as u32))
+    }
+
     pub(super) fn layer_norm(&self, x: &Tensor, norm: &Norm) -> Result<Tensor> {
         let out = self.stream.alloc(x.len())?;
         let args = (&out, x, &norm.gain, &norm.bias, self.config.epsilon);
-        self.stream.launch(&self.layer_norm, Grid::items(x.len() / self.config.width), args)?;
+        self.stream.launch(&self.layer_norm, Grid::groups(x.len() / self.config.width), args)?;
         Ok(out)
     }
 
-    pub(super) fn linear(&self, x: &Tensor, layer: &Linear, then: Then) -> Result<Tensor> {
+    /// `layer.weight · x + layer.bias + residual` for each token.
+    pub(super) fn linear(
+        &self,
+        x: &Tensor,
+        layer: &Linear,
+        residual: Option<&Tensor>,
+    ) -> Result<Tensor> {
         let out = self.stream.alloc(x.len() / layer.inputs * layer.outputs())?;
-        self.linear_into(&out, x, layer, then).map(|()| out)
+        self.linear_into(&out, x, layer, residual).map(|()| out)
     }
 
     pub(super) fn linear_into(
@@ -104,16 +120,16 @@ impl Ops {
         out: &Tensor,
         x: &Tensor,
         layer: &Linear,
-        then: Then,
+        residual: Option<&Tensor>,
     ) -> Result<()> {
-        let (activation, residual) = match then {
-            Then::Store => (Activation::Identity, None),
-            Then::Activate => (self.config.activation, None),
-            Then::Add(residual) => (Activation::Identity, Some(residual)),
-        };
         let Linear { weight, bias, inputs } = layer;
-        let args = (out, x, weight, bias, residual, *inputs as u32, activation as u32);
-        self.stream.launch(&self.linear, Grid::items_2d(layer.outputs(), x.len() / inputs), args)
+        let (tokens, outputs) = (x.len() / inputs, layer.outputs());
+        let (kernel, grid) = if tokens == 1 && inputs.is_multiple_of(4) {
+            (&self.matvec, Grid::groups(outputs.div_ceil(DOT_PRODUCTS)))
+        } else {
+            (&self.matmul, Grid::groups_2d(outputs.div_ceil(TILE), tokens.div_ceil(TILE)))
+        };
+        self.stream.launch(kernel, grid, (out, x, weight, bias, residual, *inputs as u32))
     }
 
     /// Causal attention. `cache` has a key and a value for each position, and the queries belong
@@ -127,9 +143,10 @@ impl Ops {
         let workspace = self.stream.workspace();
         let scores = workspace.alloc::<f32>(tokens * heads * positions)?;
         let args = (&scores, queries, cache, width as u32, heads as u32, scale);
-        self.stream.launch(&self.score, Grid::items_3d(positions, heads, tokens), args)?;
+        let grid = Grid::groups_3d(positions.div_ceil(DOT_PRODUCTS), heads, tokens);
+        self.stream.launch(&self.score, grid, args)?;
         let args = (&out, &scores, cache, width as u32, heads as u32);
-        self.stream.launch(&self.attend, Grid::items_2d(width, tokens), args)?;
+        self.stream.launch(&self.attend, Grid::items_3d(width / heads, heads, tokens), args)?;
         Ok(out)
     }
 }

@@ -7,18 +7,24 @@ use super::checkpoint::Checkpoint;
 use super::kernels::Encoding;
 use super::ops::{Linear, Norm, Ops, Tensor};
 
+/// The side of the square that a group of `unpack_transposed` turns.
+const SQUARE: usize = 16;
+
 /// Uploads on a stream of its own, so that the first layers can run while the last are on their
 /// way. No event is needed: a launch waits for the buffers that it reads.
 pub(super) struct Loader<'a> {
     checkpoint: &'a Checkpoint,
     uploads: StreamHandle,
     unpack: KernelHandle,
+    unpack_transposed: KernelHandle,
 }
 
 impl<'a> Loader<'a> {
     pub(super) fn new(checkpoint: &'a Checkpoint, ops: &Ops) -> Result<Self> {
         let uploads = ops.stream.device().stream_with(&StreamOptions::new().label("uploads"))?;
-        Ok(Self { checkpoint, uploads, unpack: ops.module.kernel("unpack")? })
+        let unpack = ops.module.kernel("unpack")?;
+        let unpack_transposed = ops.module.kernel("unpack_transposed")?;
+        Ok(Self { checkpoint, uploads, unpack, unpack_transposed })
     }
 
     pub(super) fn norm(&self, name: &str, width: usize) -> Result<Norm> {
@@ -32,7 +38,11 @@ impl<'a> Loader<'a> {
         let (stored, encoding) = self.checkpoint.tensor(&label, &[inputs, outputs])?;
         let weight =
             self.uploads.alloc_with(inputs * outputs, &AllocOptions::new().label(label))?;
-        self.unpack(stored, encoding, inputs, &weight)?;
+        let grid = Grid::groups(inputs.div_ceil(SQUARE) * outputs.div_ceil(SQUARE));
+        self.with_words(stored, |words| {
+            let args = (&weight, words, encoding as u32, inputs as u32);
+            self.uploads.launch(&self.unpack_transposed, grid, args)
+        })?;
         let bias = Some(self.tensor(&format!("{name}.bias"), &[outputs])?);
         Ok(Linear { weight, bias, inputs })
     }
@@ -50,18 +60,24 @@ impl<'a> Loader<'a> {
         for part in tensor.bindable_rows(1)? {
             let halves;
             (halves, rest) = rest.split_at(part.len() * size_of::<u16>())?;
-            self.unpack(&halves, encoding, 1, &part)?;
+            self.with_words(&halves, |words| {
+                let args = (&part, words, encoding as u32);
+                self.uploads.launch(&self.unpack, Grid::items(part.len()), args)
+            })?;
         }
         Ok(tensor)
     }
 
-    /// Fills `out` with the transpose of a stored matrix of so many rows.
-    fn unpack(&self, stored: &Buffer, encoding: Encoding, rows: usize, out: &Tensor) -> Result<()> {
+    /// Shows `launch` a copy of the stored bytes on the device.
+    fn with_words(
+        &self,
+        stored: &Buffer,
+        launch: impl FnOnce(&Buffer<u32>) -> hal_runtime::Result<()>,
+    ) -> Result<()> {
         // The copy also aligns the data, which the file need not do.
         let workspace = self.uploads.workspace();
         let words = workspace.alloc::<u32>(stored.len().div_ceil(size_of::<u32>()))?;
         self.uploads.copy(stored, &words.bytes().slice(..stored.len())?)?;
-        let args = (out, &words, encoding as u32, rows as u32);
-        Ok(self.uploads.launch(&self.unpack, Grid::items(out.len()), args)?)
+        Ok(launch(&words)?)
     }
 }

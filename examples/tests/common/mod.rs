@@ -1,6 +1,7 @@
 //! Finding devices and running programs, for both test binaries.
 
 use std::process::Command;
+use std::time::Duration;
 
 use hal_runtime::{DeviceHandle, ErrorKind};
 
@@ -16,6 +17,26 @@ pub(crate) fn open_or_skip(backends: &[&str]) -> Option<Vec<DeviceHandle>> {
         }
     };
     backends.iter().map(open).collect()
+}
+
+/// Puts Ascend's emulator in a command's view. A violation or a leak then fails the command.
+pub(crate) fn with_emulator(command: &mut Command) -> &mut Command {
+    command.env("HAL_ACL_LIBRARY", acl_emulator::library_path().unwrap());
+    command.env("ACL_EMULATOR_CHECK_LEAKS", "1")
+}
+
+/// Runs `body` as the calling test, in a process that sees that profile of the emulator.
+pub(crate) fn on_emulator(profile: &str, body: impl FnOnce()) {
+    const IS_CHILD: &str = "HAL_TEST_IS_CHILD";
+    if std::env::var_os(IS_CHILD).is_some() {
+        body();
+        // The leak check must come after the last release.
+        return assert!(hal_runtime::wait_for_background_work(Duration::from_secs(60)));
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    command.env(IS_CHILD, "1").env("ACL_EMULATOR_PROFILE", profile);
+    assert!(stdout_of(with_emulator(&mut command)).contains("running 1 test"));
 }
 
 /// What a command that must succeed prints.

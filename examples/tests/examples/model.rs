@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hal_examples::gpt2::{Checkpoint, Gpt2, Source};
+use hal_examples::gpt2::{Checkpoint, Config, Gpt2, Source};
 use hal_runtime::backend::{Module, Properties};
 use hal_runtime::host::Host;
 use hal_runtime::{
@@ -12,22 +12,29 @@ use hal_runtime::{
 use safetensors::Dtype;
 use tempfile::TempDir;
 
-use crate::common::open_or_skip;
-use crate::tiny::{CONTEXT, Tiny, VOCABULARY};
+use crate::common::{on_emulator, open_or_skip};
+use crate::tiny::{CONTEXT, INNER, LAYERS, Tiny, VOCABULARY};
 
-fn load(folder: &TempDir, devices: &[DeviceHandle]) -> Gpt2 {
+/// `Gpt2::load` or `Gpt2::load_portable`.
+type Load = fn(Config, &Checkpoint, &[DeviceHandle]) -> anyhow::Result<Gpt2>;
+
+fn load(how: Load, folder: &TempDir, devices: &[DeviceHandle]) -> Gpt2 {
     let source = Source::new(folder.path().to_str().unwrap()).unwrap();
     // SAFETY: the test writes no more to its own folder.
     let checkpoint = unsafe { Checkpoint::map(&devices[0], &source.weight_files().unwrap()) };
-    Gpt2::load(source.config().unwrap(), &checkpoint.unwrap(), devices).unwrap()
+    how(source.config().unwrap(), &checkpoint.unwrap(), devices).unwrap()
 }
 
 /// Feeds random tokens in runs of these lengths, and compares all the logits after each.
-fn compare(tiny: &Tiny, devices: &[DeviceHandle], runs: &[usize]) {
+fn compare(how: Load, tiny: &Tiny, devices: &[DeviceHandle], runs: &[usize]) {
+    compare_within(1e-4, how, tiny, devices, runs);
+}
+
+fn compare_within(limit: f64, how: Load, tiny: &Tiny, devices: &[DeviceHandle], runs: &[usize]) {
     let mut random = fastrand::Rng::with_seed(1);
     let tokens: Vec<_> = (0..runs.iter().sum()).map(|_| random.u32(..VOCABULARY as u32)).collect();
     let (states, folder) = (tiny.states(&tokens), tiny.save());
-    let model = load(&folder, devices);
+    let model = load(how, &folder, devices);
     let (mut sequence, mut fed) = (model.sequence(tokens.len()).unwrap(), 0);
     for run in runs {
         let logits = sequence.feed(&tokens[fed..fed + run]).unwrap();
@@ -35,53 +42,101 @@ fn compare(tiny: &Tiny, devices: &[DeviceHandle], runs: &[usize]) {
         assert_eq!(logits.len(), VOCABULARY);
         for (token, (got, want)) in logits.iter().zip(tiny.logits(&states[fed - 1])).enumerate() {
             let (error, dtype) = ((f64::from(*got) - want).abs(), tiny.dtype);
-            assert!(error < 1e-4, "{dtype}, token {token} after {fed}: {got}, not {want}");
+            assert!(error < limit, "{dtype}, token {token} after {fed}: {got}, not {want}");
         }
     }
 }
 
-fn check(backends: &[&str]) {
+fn check(how: Load, backends: &[&str]) {
     let Some(devices) = open_or_skip(backends) else { return };
     // More than one batch at once, and then up to the end of the context.
     let plain = Tiny { prefix: "transformer.", misalignment: 3, ..Tiny::new(Dtype::F32) };
-    compare(&plain, &devices, &[CONTEXT - 5, 1, 3, 1]);
+    compare(how, &plain, &devices, &[CONTEXT - 5, 1, 3, 1]);
 
-    let mut half = Tiny { misalignment: 1, shards: 2, ..Tiny::new(Dtype::F16) };
+    // Rows that `matvec` can read, and a head that is wider than a group.
+    let mut half = Tiny { misalignment: 1, shards: 2, ..Tiny::shaped(Dtype::F16, 68, 1) };
     half.config["activation_function"] = "gelu".into();
     half.config["scale_attn_by_inverse_layer_idx"] = true.into();
     half.config["layer_norm_epsilon"] = 0.01.into();
-    compare(&half, &devices, &[4, 1]);
+    compare(how, &half, &devices, &[4, 1]);
 
     let mut brain = Tiny { prefix: "transformer.", ..Tiny::new(Dtype::BF16) };
     brain.config["activation_function"] = "relu".into();
     brain.config["scale_attn_weights"] = false.into();
     brain.config["tie_word_embeddings"] = false.into();
-    compare(&brain, &devices, &[1, 2]);
+    compare(how, &brain, &devices, &[1, 2]);
 }
 
 #[test]
 fn matches_on_host() {
-    check(&["host"]);
+    check(Gpt2::load, &["host"]);
+}
+
+#[test]
+fn matches_on_host_without_tuned_code() {
+    check(Gpt2::load_portable, &["host"]);
+}
+
+#[test]
+fn matches_on_ascend() {
+    on_emulator("a2", || check(Gpt2::load, &["acl"]));
+}
+
+#[test]
+fn matches_on_ascend_without_tuned_code() {
+    on_emulator("a2", || check(Gpt2::load_portable, &["acl"]));
+}
+
+#[test]
+fn ascend_stages_no_matrix_for_a_token() {
+    on_emulator("a2", || {
+        let Some(devices) = open_or_skip(&["acl"]) else { return };
+        // This width takes `matvec`, and the inner width `matmul`.
+        let (width, heads, positions) = (68, 2, 3);
+        let folder = Tiny::shaped(Dtype::F32, width, heads).save();
+        let floats_staged_for_a_token = |how: Load| {
+            let model = load(how, &folder, &devices);
+            let mut sequence = model.sequence(positions).unwrap();
+            sequence.feed(&[1, 2]).unwrap();
+            let before = devices[0].staged_bytes();
+            sequence.feed(&[3]).unwrap();
+            (devices[0].staged_bytes() - before) as usize / size_of::<f32>()
+        };
+        let (embedding, norm) = (3 * width, 4 * width);
+        let attention = 2 * (width + heads * positions + 2 * width * positions);
+        let vectors = embedding + LAYERS * (2 * norm + attention + INNER) + norm;
+        assert_eq!(floats_staged_for_a_token(Gpt2::load), vectors);
+        let matrices = (LAYERS * (4 * width + 2 * INNER) + VOCABULARY) * width;
+        assert!(floats_staged_for_a_token(Gpt2::load_portable) > vectors + matrices);
+    });
+}
+
+#[test]
+fn comes_close_on_an_ascend_that_multiplies_in_f16() {
+    on_emulator("310p", || {
+        let Some(devices) = open_or_skip(&["acl"]) else { return };
+        compare_within(0.02, Gpt2::load, &Tiny::new(Dtype::F32), &devices, &[3, 1]);
+    });
 }
 
 #[test]
 fn matches_on_opencl() {
-    check(&["opencl"]);
+    check(Gpt2::load, &["opencl"]);
 }
 
 #[test]
 fn matches_on_wgpu() {
-    check(&["wgpu"]);
+    check(Gpt2::load, &["wgpu"]);
 }
 
 #[test]
 fn matches_across_opencl_and_host() {
-    check(&["opencl", "host"]);
+    check(Gpt2::load, &["opencl", "host"]);
 }
 
 #[test]
 fn matches_across_host_wgpu_and_opencl() {
-    check(&["host", "wgpu", "opencl"]);
+    check(Gpt2::load, &["host", "wgpu", "opencl"]);
 }
 
 /// The host with other limits.
@@ -112,13 +167,18 @@ fn matches_where_the_embedding_is_too_large_to_bind() {
     let mut properties = host.properties().clone();
     properties.limits.max_binding = 100_004;
     let limited = DeviceHandle::new(Arc::new(Limited(host, properties))).unwrap();
-    compare(&Tiny::new(Dtype::F16), &[limited, hal_runtime::host::open().unwrap()], &[3, 1]);
+    compare(
+        Gpt2::load,
+        &Tiny::new(Dtype::F16),
+        &[limited, hal_runtime::host::open().unwrap()],
+        &[3, 1],
+    );
 }
 
 #[test]
 fn generating_again_takes_nothing_from_the_driver_and_leaves_nothing_behind() {
     let (folder, device) = (Tiny::new(Dtype::F32).save(), hal_runtime::host::open().unwrap());
-    let model = load(&folder, std::slice::from_ref(&device));
+    let model = load(Gpt2::load, &folder, std::slice::from_ref(&device));
     let run = || {
         let tokens = model.generate(&[1, 2, 3], 4, |_| ()).unwrap();
         let stats = device.memory_stats(MemoryKind::Device);
@@ -130,7 +190,7 @@ fn generating_again_takes_nothing_from_the_driver_and_leaves_nothing_behind() {
 #[test]
 fn a_refused_feed_leaves_the_sequence_as_it_was() {
     let folder = Tiny::new(Dtype::F32).save();
-    let model = load(&folder, &[hal_runtime::host::open().unwrap()]);
+    let model = load(Gpt2::load, &folder, &[hal_runtime::host::open().unwrap()]);
     let mut sequence = model.sequence(2).unwrap();
     for (tokens, cause) in [(&[][..], "empty"), (&[1, 2, 3], "room"), (&[1, 9999], "vocabulary")] {
         assert!(sequence.feed(tokens).unwrap_err().to_string().contains(cause));

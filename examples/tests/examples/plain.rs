@@ -2,7 +2,7 @@
 
 use std::f64::consts::{PI, SQRT_2};
 
-use crate::tiny::{HEADS, LAYERS, Tiny, WIDTH};
+use crate::tiny::{LAYERS, Tiny};
 
 type Vector = Vec<f64>;
 
@@ -32,7 +32,7 @@ impl Tiny {
         let table = &self.tensors[if is_untied { "lm_head.weight" } else { "wte.weight" }].1;
         let x = self.norm("ln_f", state);
         let logit = |row: &[f32]| row.iter().zip(&x).map(|(w, x)| f64::from(*w) * x).sum();
-        table.chunks(WIDTH).map(logit).collect()
+        table.chunks(self.width).map(logit).collect()
     }
 
     fn row(&self, name: &str, index: usize) -> Vector {
@@ -42,8 +42,8 @@ impl Tiny {
     }
 
     fn norm(&self, name: &str, x: &[f64]) -> Vector {
-        let mean = x.iter().sum::<f64>() / WIDTH as f64;
-        let variance = x.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / WIDTH as f64;
+        let mean = x.iter().sum::<f64>() / self.width as f64;
+        let variance = x.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / self.width as f64;
         let deviation =
             (variance + self.config["layer_norm_epsilon"].as_f64().unwrap_or(1e-5)).sqrt();
         let gain = self.row(&format!("{name}.weight"), 0);
@@ -62,7 +62,8 @@ impl Tiny {
 
     /// `seen` has each position's query, key and value, up to the one that attends.
     fn attend(&self, layer: usize, seen: &[Vector]) -> Vector {
-        let (query, head_width) = (seen.last().unwrap(), WIDTH / HEADS);
+        let (query, width) = (seen.last().unwrap(), self.width);
+        let head_width = width / self.heads;
         let mut scale = 1.0;
         if self.config["scale_attn_weights"] != false {
             scale /= (head_width as f64).sqrt();
@@ -72,14 +73,14 @@ impl Tiny {
         }
         let head = |start: usize| {
             let columns = start..start + head_width;
-            let score = |x: &Vector| columns.clone().map(|i| query[i] * x[WIDTH + i]).sum::<f64>();
+            let score = |x: &Vector| columns.clone().map(|i| query[i] * x[width + i]).sum::<f64>();
             let shares: Vector = seen.iter().map(|x| (scale * score(x)).exp()).collect();
             let total: f64 = shares.iter().sum();
             columns.map(move |i| {
-                shares.iter().zip(seen).map(|(s, x)| s / total * x[2 * WIDTH + i]).sum()
+                shares.iter().zip(seen).map(|(s, x)| s / total * x[2 * width + i]).sum()
             })
         };
-        (0..WIDTH).step_by(head_width).flat_map(head).collect()
+        (0..width).step_by(head_width).flat_map(head).collect()
     }
 
     fn activate(&self, x: f64) -> f64 {

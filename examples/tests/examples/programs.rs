@@ -2,13 +2,16 @@
 
 use std::process::Command;
 
-use crate::common::{open_or_skip, stdout_of};
+use crate::common::{open_or_skip, stdout_of, with_emulator};
 
 fn on_each_backend(program: &str, check: impl Fn(&str, &str)) {
     for backend in ["host", "opencl", "wgpu"] {
         if let Some(devices) = open_or_skip(&[backend]) {
             check(&devices[0].info().id(), &stdout_of(Command::new(program).arg(backend)));
         }
+    }
+    if cfg!(feature = "acl") {
+        check("acl:0", &stdout_of(with_emulator(Command::new(program).arg("acl"))));
     }
 }
 
@@ -31,6 +34,22 @@ fn custom_allocator() {
         "results: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]\n11 buffers from 2 driver allocations\n";
     on_each_backend(env!("CARGO_BIN_EXE_custom_allocator"), |_, output| {
         assert_eq!(output, expected)
+    });
+}
+
+#[cfg(feature = "opencl")]
+#[test]
+fn vendor_library() {
+    // SAFETY: CLBlast's initialisers are harmless.
+    let clblast = unsafe { libloading::Library::new("libclblast.so.1") };
+    let clblast = clblast.inspect_err(|error| hal_conformance::skip_without("clblast", error));
+    on_each_backend(env!("CARGO_BIN_EXE_vendor_library"), |device, output| {
+        let way = match device.split(':').next() {
+            Some("opencl") if clblast.is_ok() => hal_runtime::Way::Library,
+            Some("acl") => hal_runtime::Way::Host,
+            _ => hal_runtime::Way::Wgsl,
+        };
+        assert_eq!(output, format!("{way}: [19.0, 22.0, 43.0, 50.0]\n"));
     });
 }
 

@@ -12,13 +12,13 @@ use tempfile::TempDir;
 // No size fills a whole number of vectors or groups, and the head is large enough for threads.
 pub(crate) const VOCABULARY: usize = 3201;
 pub(crate) const CONTEXT: usize = 72;
-pub(crate) const WIDTH: usize = 45;
-pub(crate) const HEADS: usize = 3;
 pub(crate) const LAYERS: usize = 3;
-const INNER: usize = 67;
+pub(crate) const INNER: usize = 67;
 
 pub(crate) struct Tiny {
     pub(crate) config: Value,
+    pub(crate) width: usize,
+    pub(crate) heads: usize,
     /// Shapes and elements by name. Every element is exact in `dtype`.
     pub(crate) tensors: BTreeMap<String, (Vec<usize>, Vec<f32>)>,
     pub(crate) dtype: Dtype,
@@ -30,6 +30,10 @@ pub(crate) struct Tiny {
 
 impl Tiny {
     pub(crate) fn new(dtype: Dtype) -> Self {
+        Self::shaped(dtype, 45, 3)
+    }
+
+    pub(crate) fn shaped(dtype: Dtype, width: usize, heads: usize) -> Self {
         let mut random = fastrand::Rng::with_seed(7);
         let mut tensors = BTreeMap::new();
         let mut add = |name: String, shape: &[usize], mean: f32| {
@@ -47,26 +51,26 @@ impl Tiny {
                 .insert(name, (shape.to_vec(), (0..shape.iter().product()).map(element).collect()));
         };
         for (name, rows) in [("wte", VOCABULARY), ("lm_head", VOCABULARY), ("wpe", CONTEXT)] {
-            add(format!("{name}.weight"), &[rows, WIDTH], 0.0);
+            add(format!("{name}.weight"), &[rows, width], 0.0);
         }
         let mut module = |name: &str, shape: &[usize]| {
             add(format!("{name}.weight"), shape, if shape.len() == 1 { 1.0 } else { 0.0 });
             add(format!("{name}.bias"), &shape[shape.len() - 1..], 0.0);
         };
-        module("ln_f", &[WIDTH]);
+        module("ln_f", &[width]);
         for layer in 0..LAYERS {
-            module(&format!("h.{layer}.ln_1"), &[WIDTH]);
-            module(&format!("h.{layer}.ln_2"), &[WIDTH]);
-            module(&format!("h.{layer}.attn.c_attn"), &[WIDTH, 3 * WIDTH]);
-            module(&format!("h.{layer}.attn.c_proj"), &[WIDTH, WIDTH]);
-            module(&format!("h.{layer}.mlp.c_fc"), &[WIDTH, INNER]);
-            module(&format!("h.{layer}.mlp.c_proj"), &[INNER, WIDTH]);
+            module(&format!("h.{layer}.ln_1"), &[width]);
+            module(&format!("h.{layer}.ln_2"), &[width]);
+            module(&format!("h.{layer}.attn.c_attn"), &[width, 3 * width]);
+            module(&format!("h.{layer}.attn.c_proj"), &[width, width]);
+            module(&format!("h.{layer}.mlp.c_fc"), &[width, INNER]);
+            module(&format!("h.{layer}.mlp.c_proj"), &[INNER, width]);
         }
         let config = json!({
             "model_type": "gpt2", "vocab_size": VOCABULARY, "n_positions": CONTEXT,
-            "n_embd": WIDTH, "n_inner": INNER, "n_head": HEADS, "n_layer": LAYERS,
+            "n_embd": width, "n_inner": INNER, "n_head": heads, "n_layer": LAYERS,
         });
-        Self { config, tensors, dtype, prefix: "", misalignment: 0, shards: 1 }
+        Self { config, width, heads, tensors, dtype, prefix: "", misalignment: 0, shards: 1 }
     }
 
     /// Letters are tokens 0 to 25, and each later token `N` reads `<N>`.

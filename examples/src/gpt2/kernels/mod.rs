@@ -1,13 +1,15 @@
-//! The kernels' signatures, declared once, and their code in three formats.
+//! The kernels: one shader for every backend, and tuned code for its matrix products.
 
+#[cfg(feature = "acl")]
+mod ascend;
 mod host;
 mod simd;
 
 use std::sync::LazyLock;
 
-use hal_runtime::{ModuleSource, Signature};
+use hal_runtime::{ModuleSource, Result};
 
-/// How a file stores floats. `unpack` knows these by their numbers.
+/// How a file stores floats. The shader knows these by their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Encoding {
     F32 = 0,
@@ -15,55 +17,28 @@ pub(super) enum Encoding {
     Bf16 = 2,
 }
 
-/// The module, from which each device takes the format that it runs.
-pub(super) fn source() -> ModuleSource {
-    static SOURCE: LazyLock<ModuleSource> = LazyLock::new(|| {
-        let checked = ModuleSource::new("gpt2", signatures())
-            .code(host::kernels())
-            .wgsl(include_str!("gpt2.wgsl"));
-        // SAFETY: each kernel writes only its first buffer, and returns unless all the indices that
-        // it will use lie within their buffers' lengths.
-        unsafe { checked.opencl_c(include_str!("gpt2.cl")) }
-    });
-    SOURCE.clone()
+/// The shader alone. Its text gives the signatures, but for what WGSL cannot say.
+pub(super) fn portable() -> Result<ModuleSource> {
+    let mut source = hal_runtime::wgsl("gpt2.wgsl", include_str!("gpt2.wgsl"))?;
+    for kernel in ["unpack", "unpack_transposed", "add", "layer_norm", "score", "attend"] {
+        source = source.refine(kernel, |signature| signature.write_only("out"));
+    }
+    for kernel in ["matvec", "matmul"] {
+        source = source.refine(kernel, |signature| {
+            signature.write_only("out").optional_named("bias").optional_named("residual")
+        });
+    }
+    Ok(source)
 }
 
-fn signatures() -> [Signature; 6] {
-    let kernel = |name| Signature::new(name).write::<f32>("out");
-    [
-        // The transpose of the `rows` rows that are encoded in `words`. An item for each element.
-        kernel("unpack").read::<u32>("words").value::<u32>("encoding").value::<u32>("rows"),
-        // An item for each element.
-        kernel("add").read::<f32>("x").read::<f32>("y"),
-        // An item for each token.
-        kernel("layer_norm")
-            .read::<f32>("x")
-            .read::<f32>("gain")
-            .read::<f32>("bias")
-            .value::<f32>("epsilon"),
-        // activation(weight · x + bias) + residual. An item for each output and token.
-        kernel("linear")
-            .read::<f32>("x")
-            .read::<f32>("weight")
-            .read::<f32>("bias")
-            .optional()
-            .read::<f32>("residual")
-            .optional()
-            .value::<u32>("inputs")
-            .value::<u32>("activation"),
-        // scale * query · key. An item for each position, head and token.
-        kernel("score")
-            .read::<f32>("queries")
-            .read::<f32>("cache")
-            .value::<u32>("width")
-            .value::<u32>("heads")
-            .value::<f32>("scale"),
-        // The values up to a token's own, weighted by the softmax of their scores. An item for
-        // each column and token.
-        kernel("attend")
-            .read::<f32>("scores")
-            .read::<f32>("cache")
-            .value::<u32>("width")
-            .value::<u32>("heads"),
-    ]
+/// The shader, with Rust for the host's matrix products and aclnn for Ascend's.
+pub(super) fn tuned() -> Result<ModuleSource> {
+    // A device builds tuned code once only for clones of one source.
+    static SOURCE: LazyLock<Result<ModuleSource>> = LazyLock::new(|| {
+        let source = portable()?.code(host::kernels());
+        #[cfg(feature = "acl")]
+        let source = ascend::add_to(source);
+        Ok(source)
+    });
+    SOURCE.clone()
 }

@@ -2,15 +2,14 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-/// Sets `out[i]` to the dot product of `x` and the row that starts at `matrix[i * stride]`.
-pub(super) fn dot_rows(out: &mut [f32], matrix: &[f32], stride: usize, x: &[f32]) {
-    Arch::new().dispatch(DotRows { out, matrix, stride, x });
+/// Sets `out[i]` to the dot product of `x` and row `i` of `matrix`.
+pub(super) fn dot_rows(out: &mut [f32], matrix: &[f32], x: &[f32]) {
+    Arch::new().dispatch(DotRows { out, matrix, x });
 }
 
 struct DotRows<'a> {
     out: &'a mut [f32],
     matrix: &'a [f32],
-    stride: usize,
     x: &'a [f32],
 }
 
@@ -20,8 +19,8 @@ impl WithSimd for DotRows<'_> {
     // Only code that is inlined here is compiled with the detected features.
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        for (out, row) in self.out.iter_mut().zip(self.matrix.chunks(self.stride)) {
-            *out = dot(simd, &row[..self.x.len()], self.x);
+        for (out, row) in self.out.iter_mut().zip(self.matrix.chunks_exact(self.x.len())) {
+            *out = dot(simd, row, self.x);
         }
     }
 }
