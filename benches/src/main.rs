@@ -4,91 +4,67 @@ mod baseline;
 mod layer;
 mod measure;
 mod null;
+mod options;
 mod report;
 mod rows;
+mod shaders;
+mod survey;
 mod work;
 
 use std::io::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
 
-use measure::{Outcome, Plan};
-use report::Line;
-
-/// Measures the layer and each baseline in turns, and checks every result.
-///
-/// A ratio is our time over the baseline's. The exit status is 1 if a result is wrong or a count
-/// is above its target. A missed time target is only reported.
-#[derive(Parser)]
-struct Options {
-    /// Run only the rows whose names contain one of these.
-    filters: Vec<String>,
-    /// Print JSON instead of a table.
-    #[arg(long)]
-    json: bool,
-    /// Do little work, to check that every row runs. The times mean little.
-    #[arg(long)]
-    quick: bool,
-    /// The timed turns of each side.
-    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
-    rounds: Option<u16>,
-    /// Name the rows and run nothing.
-    #[arg(long, conflicts_with_all = ["json", "docs"])]
-    list: bool,
-    /// Also write the table into FOLDER/performance.md, and the chart beside it.
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["quick", "filters"])]
-    docs: Option<PathBuf>,
-}
+use options::Options;
+use report::{Line, Page};
+use rows::{Part, Row};
+use survey::Survey;
 
 fn main() -> ExitCode {
-    // Lavapipe's hand-over to its worker threads would hide the cost of every library above it.
-    if std::env::var_os("LP_NUM_THREADS").is_none() {
-        // SAFETY: no other thread has started.
-        unsafe { std::env::set_var("LP_NUM_THREADS", "0") }
-    }
-    run(&Options::parse()).unwrap_or_else(|error| {
+    let options = Options::parse();
+    let status = if let Some(side) = options.worker {
+        survey::serve(side).map(|()| ExitCode::SUCCESS)
+    } else {
+        // Lavapipe's hand-over to its worker threads would hide the cost of every library above it.
+        if std::env::var_os("LP_NUM_THREADS").is_none() {
+            // SAFETY: no other thread has started.
+            unsafe { std::env::set_var("LP_NUM_THREADS", "0") }
+        }
+        run(&options)
+    };
+    status.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::from(2)
     })
 }
 
 fn run(options: &Options) -> Result<ExitCode> {
-    let mut rows = rows::all();
-    for filter in &options.filters {
-        let is_known = rows.iter().any(|row| row.name.contains(filter));
-        ensure!(is_known, "no row's name contains {filter:?}; --list names them");
-    }
-    if !options.filters.is_empty() {
-        rows.retain(|row| options.filters.iter().any(|filter| row.name.contains(filter)));
-    }
+    let (plan, rows) = (options.plan(), options.rows()?);
     if options.list {
-        let describe = |row: &rows::Row| format!("{:26}{}\n", row.name, row.work);
+        let describe = |(_, row): &(Part, Row)| format!("{:30}{}\n", row.name, row.work);
         return print(&rows.iter().map(describe).collect::<String>()).map(|()| ExitCode::SUCCESS);
     }
 
-    let page = options.docs.as_deref().map(report::Page::open).transpose()?;
+    let open = |folder| options.parts().into_iter().map(move |part| Page::open(folder, part));
+    let pages: Vec<Page> =
+        options.docs.iter().flat_map(|path| open(path)).collect::<Result<_>>()?;
     if cfg!(debug_assertions) {
-        ensure!(page.is_none(), "the documented figures need --release");
+        ensure!(pages.is_empty(), "the documented figures need --release");
         eprintln!("warning: without --release the times mean little");
     }
-    let mut plan = if options.quick { Plan::QUICK } else { Plan::FULL };
-    plan.rounds = options.rounds.map_or(plan.rounds, usize::from);
 
-    let measure = |row: rows::Row| {
-        eprintln!("measuring {}", row.name);
-        Line { outcome: Outcome::from((row.run)(plan)), row }
-    };
+    let survey = Survey::measure(plan, &options.cells(&rows), &options.intel_vendors)?;
+    let measure = |(part, row)| Line::measure(part, row, plan, &survey);
     let lines: Vec<Line> = rows.into_iter().map(measure).collect();
-    print(&if options.json { report::json(&lines)? } else { report::table(&lines) })?;
-    if lines.iter().any(Line::is_failure) {
+    let text =
+        if options.json { report::json(&lines, &survey)? } else { report::tables(&lines, &survey) };
+    print(&text)?;
+    if survey.has_failure() || lines.iter().any(Line::is_failure) {
         return Ok(ExitCode::FAILURE);
     }
-    if let Some(page) = page {
-        page.write(&lines, &report::machine(plan))?;
-    }
+    pages.iter().try_for_each(|page| page.write(&lines, &survey, plan))?;
     Ok(ExitCode::SUCCESS)
 }
 

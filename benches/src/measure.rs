@@ -12,12 +12,18 @@ pub struct Plan {
     pub rounds: usize,
     /// The untimed turns before them, which build kernels and fill pools.
     pub warm_ups: usize,
+    /// The timed turns for running or compiling a shader.
+    pub shader_rounds: usize,
     divisor: usize,
 }
 
 impl Plan {
-    pub const FULL: Self = Self { rounds: 41, warm_ups: 3, divisor: 1 };
-    pub const QUICK: Self = Self { rounds: 3, warm_ups: 1, divisor: 10 };
+    pub const FULL: Self = Self { rounds: 41, warm_ups: 3, shader_rounds: 9, divisor: 1 };
+    pub const QUICK: Self = Self { rounds: 3, warm_ups: 1, shader_rounds: 1, divisor: 10 };
+
+    pub fn for_shaders(self) -> Self {
+        Self { rounds: self.shader_rounds, warm_ups: 1, ..self }
+    }
 
     /// This run's share of an amount of work.
     pub fn scale(self, amount: usize) -> usize {
@@ -111,14 +117,15 @@ impl fmt::Display for Absent {
 
 impl std::error::Error for Absent {}
 
-pub enum Outcome {
-    Measured(Figures),
+#[derive(serde::Serialize, serde::Deserialize)]
+pub enum Outcome<T = Figures> {
+    Measured(T),
     Skipped(String),
     Failed(String),
 }
 
-impl From<Result<Figures>> for Outcome {
-    fn from(result: Result<Figures>) -> Self {
+impl<T> From<Result<T>> for Outcome<T> {
+    fn from(result: Result<T>) -> Self {
         match result.map_err(anyhow::Error::downcast) {
             Ok(figures) => Self::Measured(figures),
             Err(Ok(Absent(reason))) => Self::Skipped(reason),
@@ -157,7 +164,7 @@ mod tests {
 
     #[test]
     fn only_absence_skips_a_row() {
-        let outcome = |error: anyhow::Error| Outcome::from(Err(error));
+        let outcome = |error: anyhow::Error| Outcome::<Figures>::from(Err(error));
         assert!(matches!(outcome(Absent("no driver".into()).into()), Outcome::Skipped(_)));
         assert!(matches!(outcome(anyhow::anyhow!("wrong sum")), Outcome::Failed(_)));
     }

@@ -2,6 +2,7 @@
 
 pub mod memcpy;
 pub mod opencl;
+pub mod plain;
 pub mod wgpu;
 
 cfg_if::cfg_if! {

@@ -2,17 +2,25 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use anyhow::{Result, ensure};
 
+use super::Launcher;
 use super::own_cost::{Lane, check_launches};
 use crate::measure::Figures;
 use crate::null;
+use crate::work::launch::{Chain, STEP};
 
 thread_local! {
     // For each thread, so that counting adds no contention to the timed rows.
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
 }
+
+/// Whether the allocations of all threads are also counted together, and their number.
+static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+static WATCHED: AtomicU64 = AtomicU64::new(0);
 
 struct Counting;
 
@@ -21,6 +29,9 @@ static HEAP: Counting = Counting;
 
 fn counted(block: *mut u8) -> *mut u8 {
     ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+    if IS_WATCHING.load(Relaxed) {
+        WATCHED.fetch_add(1, Relaxed);
+    }
     block
 }
 
@@ -59,4 +70,17 @@ pub fn allocations() -> Result<Figures> {
     let ours = ALLOCATIONS.get() - when_warm;
     check_launches(&device, 2 * launches)?;
     Ok(Figures::Counts { ours, baseline: launches as u64 })
+}
+
+/// The allocations of every thread while a WGSL kernel is launched and runs on the host.
+pub fn wgsl_allocations() -> Result<Figures> {
+    let device = super::open(&hal_host::Host)?;
+    let (mut chain, launches) = (Launcher::of_wgsl(&device)?, 4 * device.limits().queue_depth);
+    chain.advance(launches)?;
+    IS_WATCHING.store(true, Relaxed);
+    let advanced = chain.advance(launches);
+    IS_WATCHING.store(false, Relaxed);
+    advanced?;
+    ensure!(chain.sum()? == STEP.map(|step| step * 2 * launches as u32), "the sum is wrong");
+    Ok(Figures::Counts { ours: WATCHED.swap(0, Relaxed), baseline: launches as u64 })
 }

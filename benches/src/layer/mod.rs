@@ -4,6 +4,7 @@ pub mod ascend;
 pub mod heap;
 pub mod own_cost;
 mod sides;
+pub mod wgsl;
 
 use anyhow::Result;
 use hal_core::{Backend, Code, DeviceHandle, Grid, KernelHandle, ModuleSource, Signature};

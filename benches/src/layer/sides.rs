@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hal_core::{Buffer, DeviceHandle, KernelHandle, StreamHandle};
 
-use super::{add_kernel, grid};
+use super::{add_kernel, grid, wgsl};
 use crate::work::allocation::Pool;
 use crate::work::launch::{Chain, ITEMS, RoundTrip, STEP, Words};
 use crate::work::transfer::Route;
@@ -41,6 +41,12 @@ impl Launcher {
             streams.push(device.stream()?);
         }
         Ok(Self { pattern, kernel: add_kernel(device)?, streams, step, sum, next })
+    }
+
+    /// On one stream, with the kernel in standard WGSL.
+    pub fn of_wgsl(device: &DeviceHandle) -> Result<Self> {
+        let kernel = wgsl::build(device, include_str!("../kernels/raw.wgsl"), "add")?;
+        Ok(Self { kernel, ..Self::new(device, Pattern::OneStream)? })
     }
 
     fn add(&self) -> hal_core::Result<()> {

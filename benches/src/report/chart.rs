@@ -1,4 +1,5 @@
 //! The timed rows as an SVG chart: a bar from equal time to each ratio, and a tick at its target.
+//! A row that is a mean also has a dot for each shader.
 
 use super::line::{Line, ratio};
 use crate::measure::{Figures, Outcome};
@@ -10,15 +11,17 @@ const PITCH: f64 = 20.0;
 
 const STYLE: &str = "text{font:12px sans-serif;fill:#222}.end{text-anchor:end}\
     .middle{text-anchor:middle}.met{fill:#2a78b5}.missed{fill:#d9731a}\
+    .shader{fill:#222;opacity:.55}\
     .grid{stroke:#ddd}.equal{stroke:#888}.target{stroke:#000;stroke-width:2}";
 
-pub(super) fn svg(lines: &[Line]) -> String {
-    let timed = lines.iter().filter_map(|line| match line.outcome {
+pub(super) fn svg(lines: &[&Line]) -> String {
+    let timed = lines.iter().filter_map(|&line| match line.outcome {
         Outcome::Measured(figures @ Figures::Times { .. }) => Some((line, figures.ratio())),
         _ => None,
     });
     let bars: Vec<_> = timed.collect();
-    let powers = || bars.iter().flat_map(|(line, found)| [line.row.target.log2(), found.log2()]);
+    let marks = |&(line, found): &(&Line, f64)| [dots(line), vec![line.row.target, found]].concat();
+    let powers = || bars.iter().flat_map(marks).map(f64::log2);
     let (low, high) = (powers().fold(-1.0, f64::min).floor(), powers().fold(1.0, f64::max).ceil());
     let x = |ratio: f64| PLOT[0] + (PLOT[1] - PLOT[0]) * (ratio.log2() - low) / (high - low);
     let bottom = TOP + PITCH * bars.len() as f64;
@@ -35,6 +38,9 @@ pub(super) fn svg(lines: &[Line]) -> String {
              and an orange bar misses it.",
         ),
     ];
+    if bars.iter().any(|(line, _)| !dots(line).is_empty()) {
+        parts.push(text([WIDTH / 2.0, 40.0], "middle", "Each dot is one shader."));
+    }
     for power in low as i32..=high as i32 {
         let (at, whole) = (x(2f64.powi(power)), 2f64.powi(power.abs()));
         let label = if power < 0 { format!("1/{whole}") } else { whole.to_string() };
@@ -54,8 +60,17 @@ pub(super) fn svg(lines: &[Line]) -> String {
             rule(x(line.row.target), [top + 2.0, top + 18.0], "target"),
             text([WIDTH - 16.0, top + 14.0], "end", &ratio(found)),
         ]);
+        let y = top + 10.0;
+        let dot =
+            |ratio| format!(r#"<circle class="shader" cx="{:.1}" cy="{y}" r="2"/>"#, x(ratio));
+        parts.extend(dots(line).into_iter().map(dot));
     }
     parts.join("\n") + "\n</svg>\n"
+}
+
+fn dots(line: &Line) -> Vec<f64> {
+    let is_mean = line.shaders.len() > 1 && line.worst().is_none();
+    line.shaders.iter().filter(|_| is_mean).map(|&(_, ratio)| ratio).collect()
 }
 
 fn text([x, y]: [f64; 2], class: &str, words: &str) -> String {
@@ -71,7 +86,7 @@ fn rule(x: f64, [top, bottom]: [f64; 2], class: &str) -> String {
 mod tests {
     #[test]
     fn bars_run_from_equal_time_to_their_ratio() {
-        let svg = super::svg(&super::super::line::examples());
+        let svg = super::svg(&Vec::from_iter(&super::super::line::examples()));
         assert!(svg.contains(r#"class="met" x="440.0" y="68" width="195.0""#), "{svg}");
         assert!(svg.contains(r#"class="missed" x="635.0" y="88" width="195.0""#), "{svg}");
         assert!(svg.contains("&lt;slow> / raw") && !svg.contains("counted"), "{svg}");

@@ -1,16 +1,37 @@
 //! One row with its outcome.
 
-use crate::measure::{Figures, Outcome, Quartiles};
-use crate::rows::Row;
+use crate::measure::{Figures, Outcome, Plan, Quartiles};
+use crate::rows::{Method, Part, Row};
+use crate::survey::{Summary, Survey};
 
 pub struct Line {
+    pub part: Part,
     pub row: Row,
     pub outcome: Outcome,
+    /// The ratio of each shader that the row sums up.
+    pub shaders: Vec<(&'static str, f64)>,
 }
 
 pub(super) const COLUMNS: [&str; 6] = ["Ours", "Theirs", "Ratio", "Quartiles", "Target", "Result"];
 
 impl Line {
+    pub fn measure(part: Part, row: Row, plan: Plan, survey: &Survey) -> Self {
+        let (figures, shaders) = match &row.method {
+            Method::Run(run) => {
+                eprintln!("measuring {}", row.name);
+                (run(plan), Vec::new())
+            }
+            Method::Compare(comparison) => (comparison.figures(survey), comparison.ratios(survey)),
+        };
+        Self { part, row, outcome: figures.into(), shaders }
+    }
+
+    /// The shader whose figures a row of the worst case shows.
+    pub(super) fn worst(&self) -> Option<&'static str> {
+        self.row.comparison().filter(|comparison| comparison.summary == Summary::Worst)?;
+        self.shaders.iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|&(shader, _)| shader)
+    }
+
     pub(super) fn is_met(&self) -> bool {
         matches!(self.outcome, Outcome::Measured(figures) if figures.ratio() <= self.row.target)
     }
@@ -38,7 +59,9 @@ impl Line {
         };
         let (found, result) = match &self.outcome {
             Outcome::Measured(figures) => {
-                (ratio(figures.ratio()), if self.is_met() { "met" } else { "missed" }.to_owned())
+                let verdict = if self.is_met() { "met" } else { "missed" };
+                let shader = self.worst().map(|shader| format!(" ({shader})")).unwrap_or_default();
+                (ratio(figures.ratio()), format!("{verdict}{shader}"))
             }
             Outcome::Skipped(reason) => (String::new(), format!("skipped: {reason}")),
             Outcome::Failed(error) => (String::new(), format!("FAILED: {error}")),
@@ -57,8 +80,12 @@ fn duration(nanoseconds: Quartiles) -> String {
         median @ ..1e6 => (median / 1e3, "µs"),
         median => (median / 1e6, "ms"),
     };
+    format!("{} {unit} ±{:.0}%", three_digits(value), 100.0 * nanoseconds.spread())
+}
+
+pub(super) fn three_digits(value: f64) -> String {
     let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
-    format!("{value:.decimals$} {unit} ±{:.0}%", 100.0 * nanoseconds.spread())
+    format!("{value:.decimals$}")
 }
 
 /// A met time, a missed time, a skipped row and a missed count.
@@ -76,7 +103,9 @@ pub(super) fn examples() -> Vec<Line> {
         ("counted", Outcome::Measured(Figures::Counts { ours: 9, baseline: 3 })),
     ];
     let row = |name| Row::new(name, name, (1.0, "raw"), |_| anyhow::bail!("only for show"));
-    outcomes.into_iter().map(|(name, outcome)| Line { row: row(name), outcome }).collect()
+    let line =
+        |(name, outcome)| Line { part: Part::Layer, row: row(name), outcome, shaders: vec![] };
+    outcomes.into_iter().map(line).collect()
 }
 
 #[cfg(test)]

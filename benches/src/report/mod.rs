@@ -3,8 +3,9 @@
 mod chart;
 mod line;
 mod page;
+mod shaders;
 mod text;
 
 pub use line::Line;
-pub use page::{Page, machine};
-pub use text::{json, table};
+pub use page::Page;
+pub use text::{json, tables};

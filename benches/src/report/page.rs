@@ -1,50 +1,68 @@
-//! The generated part of `performance.md`.
+//! The generated parts of `performance.md`.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hal_core::Backend;
 
-use super::chart;
 use super::line::{COLUMNS, Line};
+use super::{chart, shaders};
 use crate::measure::Plan;
+use crate::rows::Part;
+use crate::survey::{Survey, cores};
 
 const PAGE: &str = "performance.md";
-const CHART: &str = "performance.svg";
-const MARKS: [&str; 2] = ["<!-- generated: start -->", "<!-- generated: end -->"];
 
-/// The folder of a page that has a place for the results.
-pub struct Page(PathBuf);
+/// A page that has a place for one part's results.
+pub struct Page {
+    folder: PathBuf,
+    part: Part,
+}
 
-impl Page {
-    /// Checks the page now, so that a wrong folder does not cost a whole run.
-    pub fn open(folder: &Path) -> Result<Self> {
-        let page = Self(folder.to_owned());
-        page.with_section("").map(|_| page)
-    }
-
-    pub fn write(&self, lines: &[Line], machine: &str) -> Result<()> {
-        let image = format!("![Each timed row's ratio and target]({CHART})");
-        let page = self.with_section(&format!("{machine}\n{image}\n\n{}", markdown(lines)))?;
-        std::fs::write(self.0.join(CHART), chart::svg(lines))?;
-        Ok(std::fs::write(self.0.join(PAGE), page)?)
-    }
-
-    fn with_section(&self, section: &str) -> Result<String> {
-        let path = self.0.join(PAGE);
-        let page = std::fs::read_to_string(&path).with_context(|| path.display().to_string())?;
-        splice(&page, section).with_context(|| format!("{} lacks {MARKS:?}", path.display()))
+fn marks(part: Part) -> [&'static str; 2] {
+    match part {
+        Part::Layer => ["<!-- generated: start -->", "<!-- generated: end -->"],
+        Part::Kernels => ["<!-- generated kernels: start -->", "<!-- generated kernels: end -->"],
     }
 }
 
-fn splice(page: &str, section: &str) -> Option<String> {
-    let [start, end] = MARKS;
+impl Page {
+    /// Checks the page now, so that a wrong folder does not cost a whole run.
+    pub fn open(folder: &Path, part: Part) -> Result<Self> {
+        let page = Self { folder: folder.to_owned(), part };
+        page.with_section("").map(|_| page)
+    }
+
+    pub fn write(&self, lines: &[Line], survey: &Survey, plan: Plan) -> Result<()> {
+        let lines: Vec<&Line> = lines.iter().filter(|line| line.part == self.part).collect();
+        let (chart, setting, times) = match self.part {
+            Part::Layer => ("performance.svg", first_devices(plan), String::new()),
+            Part::Kernels => {
+                let times = format!("\n{}", shaders::markdown(&shaders::times(survey)));
+                ("performance-kernels.svg", peers(plan, survey), times)
+            }
+        };
+        let image = format!("![Each timed row's ratio and target]({chart})");
+        let section = format!("{}{setting}\n{image}\n\n{}{times}", processor(), markdown(&lines));
+        let page = self.with_section(&section)?;
+        std::fs::write(self.folder.join(chart), chart::svg(&lines))?;
+        Ok(std::fs::write(self.folder.join(PAGE), page)?)
+    }
+
+    fn with_section(&self, section: &str) -> Result<String> {
+        let (path, marks) = (self.folder.join(PAGE), marks(self.part));
+        let page = std::fs::read_to_string(&path).with_context(|| path.display().to_string())?;
+        splice(&page, marks, section).with_context(|| format!("{} lacks {marks:?}", path.display()))
+    }
+}
+
+fn splice(page: &str, [start, end]: [&str; 2], section: &str) -> Option<String> {
     let (before, rest) = page.split_once(start)?;
     let (_, after) = rest.split_once(end)?;
     Some(format!("{before}{start}\n{section}{end}{after}"))
 }
 
-fn markdown(lines: &[Line]) -> String {
+fn markdown(lines: &[&Line]) -> String {
     let mut table = format!("| Row | Work | Baseline | {} |\n", COLUMNS.join(" | "));
     table += "|---|---|---|--:|--:|--:|--:|--:|---|\n";
     for line @ Line { row, .. } in lines {
@@ -54,13 +72,23 @@ fn markdown(lines: &[Line]) -> String {
     table
 }
 
-/// The hardware and drivers, as a Markdown list.
-pub fn machine(plan: Plan) -> String {
+/// The first item of a Markdown list, which the next two functions continue.
+fn processor() -> String {
     let cpuinfo = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
     let model = model.map_or(std::env::consts::ARCH, |(_, model)| model);
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut list = format!("- Processor: {model}, {cores} threads, {}\n", std::env::consts::OS);
+    format!("- Processor: {model}, {} threads, {}\n", cores(), std::env::consts::OS)
+}
+
+fn peers(plan: Plan, survey: &Survey) -> String {
+    let drivers = survey.drivers.iter().map(|(side, driver)| format!("- `{side}`: {driver}\n"));
+    let Plan { rounds, shader_rounds, .. } = plan;
+    drivers.collect::<String>()
+        + &format!("- {shader_rounds} rounds of each shader, and {rounds} of the tiny launches\n")
+}
+
+fn first_devices(plan: Plan) -> String {
+    let mut list = String::new();
     for backend in [&hal_opencl::OpenCl as &dyn Backend, &hal_wgpu::Wgpu] {
         if let Some(info) = backend.devices().unwrap_or_default().first() {
             let driver = info.driver.as_deref().unwrap_or("unknown driver");
@@ -77,16 +105,19 @@ mod tests {
 
     #[test]
     fn only_the_marked_section_is_replaced() {
-        let [start, end] = MARKS;
-        let table = markdown(&super::super::line::examples());
-        let page = splice(&format!("a\n{start}\nold\n{end}\nb"), &table).unwrap();
-        assert_eq!(page, format!("a\n{start}\n{table}{end}\nb"));
+        let (layer @ [start, end], [other_start, other_end]) = Part::ALL.map(marks).into();
+        let other = format!("{other_start}\nkept\n{other_end}");
+        let table = markdown(&Vec::from_iter(&super::super::line::examples()));
+        let page = splice(&format!("{other}\n{start}\nold\n{end}\nb"), layer, &table).unwrap();
+        assert_eq!(page, format!("{other}\n{start}\n{table}{end}\nb"));
         assert!(table.contains("| skipped: no \"driver\" \\| here |\n"), "{table}");
-        assert_eq!(splice("no marks", &table), None);
+        assert_eq!(splice("no marks", layer, &table), None);
     }
 
     #[test]
     fn the_manual_has_a_place_for_the_results() {
-        Page::open(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs")).unwrap();
+        for part in Part::ALL {
+            Page::open(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs"), part).unwrap();
+        }
     }
 }

@@ -1,11 +1,15 @@
 //! wgpu by hand: one pass for all launches, cached bind groups, and reused staging buffers.
 
+pub mod shader;
+pub mod step;
+
 use anyhow::{Context, Result};
 use hal_core::DeviceInfo;
 use wgpu::{
     BindGroup, Buffer, BufferUsages, CommandEncoder, ComputePipeline, MapMode, SubmissionIndex,
 };
 
+use crate::measure::Absent;
 use crate::work::launch::{Chain, ITEMS, RoundTrip, STEP, Words};
 use crate::work::transfer::Route;
 
@@ -32,10 +36,47 @@ impl Gpu {
         let adapters = pollster::block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
         let adapter = adapters.iter().find(|adapter| adapter.get_info().name == info.name);
         let adapter = adapter.with_context(|| format!("wgpu has no adapter {:?}", info.name))?;
-        let wishes =
-            wgpu::DeviceDescriptor { required_limits: adapter.limits(), ..Default::default() };
+        let wanted = wgpu::Features::SHADER_F16 | wgpu::Features::IMMEDIATES;
+        let wishes = wgpu::DeviceDescriptor {
+            required_features: adapter.features() & wanted,
+            required_limits: adapter.limits(),
+            ..Default::default()
+        };
         let (device, queue) = pollster::block_on(adapter.request_device(&wishes))?;
         Ok(Self { device, queue })
+    }
+
+    fn require(&self, feature: wgpu::Features) -> Result<(), Absent> {
+        let has_it = self.device.features().contains(feature);
+        has_it.then_some(()).ok_or_else(|| Absent(format!("the adapter lacks {feature}")))
+    }
+
+    fn pipeline(
+        &self,
+        module: &wgpu::ShaderModule,
+        kernel: &str,
+        layout: Option<&wgpu::PipelineLayout>,
+    ) -> ComputePipeline {
+        self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout,
+            module,
+            entry_point: Some(kernel),
+            compilation_options: Default::default(),
+            cache: None,
+        })
+    }
+
+    /// Binds the buffers in order.
+    fn bind<'a>(
+        &self,
+        layout: &wgpu::BindGroupLayout,
+        buffers: impl IntoIterator<Item = &'a Buffer>,
+    ) -> BindGroup {
+        let resources = buffers.into_iter().map(Buffer::as_entire_binding);
+        let entry = |(binding, resource)| wgpu::BindGroupEntry { binding, resource };
+        let entries = &Vec::from_iter((0..).zip(resources).map(entry));
+        self.device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries })
     }
 
     fn buffer(&self, size: usize, usage: BufferUsages) -> Buffer {
@@ -46,6 +87,12 @@ impl Gpu {
 
     fn storage(&self, size: usize) -> Buffer {
         self.buffer(size, BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST)
+    }
+
+    fn upload(&self, words: &[u32]) -> Buffer {
+        let buffer = self.storage(size_of_val(words));
+        self.queue.write_buffer(&buffer, 0, bytemuck::cast_slice(words));
+        buffer
     }
 
     /// Waits for one submission, or for all.
@@ -120,27 +167,11 @@ pub struct Launcher {
 impl Launcher {
     pub fn new(info: &DeviceInfo) -> Result<Self> {
         let gpu = Gpu::open(info)?;
-        let pipeline = gpu.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label: None,
-            layout: None,
-            module: &gpu.device.create_shader_module(wgpu::include_wgsl!("../kernels/raw.wgsl")),
-            entry_point: None,
-            compilation_options: Default::default(),
-            cache: None,
-        });
-        let (step, sums) = (gpu.storage(TINY), [gpu.storage(TINY), gpu.storage(TINY)]);
-        gpu.queue.write_buffer(&step, 0, bytemuck::cast_slice(&STEP));
-        let groups = [0, 1].map(|input| {
-            let bound = [(0, &sums[input]), (1, &step), (2, &sums[1 - input])];
-            gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                label: None,
-                layout: &pipeline.get_bind_group_layout(0),
-                entries: &bound.map(|(binding, buffer)| wgpu::BindGroupEntry {
-                    binding,
-                    resource: buffer.as_entire_binding(),
-                }),
-            })
-        });
+        let module = gpu.device.create_shader_module(wgpu::include_wgsl!("../../kernels/raw.wgsl"));
+        let pipeline = gpu.pipeline(&module, "add", None);
+        let (step, sums) = (gpu.upload(&STEP), [gpu.storage(TINY), gpu.storage(TINY)]);
+        let layout = pipeline.get_bind_group_layout(0);
+        let groups = [0, 1].map(|input| gpu.bind(&layout, [&sums[input], &step, &sums[1 - input]]));
         let (inbound, outbound) = (Inbound::new(&gpu, TINY), Outbound::new(&gpu, TINY));
         Ok(Self { gpu, pipeline, sums, groups, current: 0, inbound, outbound })
     }

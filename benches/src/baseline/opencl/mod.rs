@@ -1,11 +1,15 @@
 //! OpenCL through `ocl-core`, with no event or argument that the work does not need.
 
+pub mod shader;
+pub mod step;
+
 use std::ffi::CString;
 
 use anyhow::{Context as _, Result};
+use hal_core::DeviceInfo;
 use ocl_core::{
     self as cl, ArgVal, CommandQueue, Context, DeviceId, Event, Kernel, Mem, MemFlags, OclPrm,
-    OpenclVersion,
+    OpenclVersion, Program,
 };
 
 use crate::work::launch::{Chain, ITEMS, RoundTrip, STEP, Words};
@@ -23,10 +27,33 @@ impl Device {
     /// The device that the layer calls `opencl:0`. Ask the layer first whether there is one:
     /// `ocl-core` would wait ten seconds for a platform.
     fn first() -> Result<Self> {
-        let devices_of = |platform| cl::get_device_ids(platform, Some(cl::DeviceType::ALL), None);
-        let platforms = cl::get_platform_ids()?.into_iter();
-        let id = platforms.flat_map(devices_of).flatten().next().context("no OpenCL device")?;
+        Self::first_where(|_| true)
+    }
+
+    /// The device that the layer describes so.
+    fn of(info: &DeviceInfo) -> Result<Self> {
+        let driver = info.driver.as_deref().unwrap_or_default();
+        Self::first_where(|(platform, device)| {
+            let vendor = cl::get_platform_info(platform, cl::PlatformInfo::Name);
+            let name = cl::get_device_info(device, cl::DeviceInfo::Name);
+            vendor.is_ok_and(|vendor| driver.starts_with(vendor.to_string().trim()))
+                && name.is_ok_and(|name| name.to_string().trim() == info.name.trim())
+        })
+    }
+
+    fn first_where(is_wanted: impl Fn(&(cl::PlatformId, DeviceId)) -> bool) -> Result<Self> {
+        let devices_of = |platform| {
+            let devices = cl::get_device_ids(platform, Some(cl::DeviceType::ALL), None);
+            devices.into_iter().flatten().map(move |device| (platform, device))
+        };
+        let mut devices = cl::get_platform_ids()?.into_iter().flat_map(devices_of);
+        let (_, id) = devices.find(is_wanted).context("no such OpenCL device")?;
         Ok(Self { id, context: cl::create_context(None, &[id], None, None)? })
+    }
+
+    fn build(&self, text: &str) -> Result<Program> {
+        let (source, options) = ([CString::new(text)?], CString::default());
+        Ok(cl::create_build_program(&self.context, &source, Some(&[self.id]), &options)?)
     }
 
     fn queue(&self) -> Result<CommandQueue> {
@@ -68,10 +95,7 @@ impl Launcher {
 
     fn new(queues: usize) -> Result<Self> {
         let device = Device::first()?;
-        let source = [CString::new(include_str!("../kernels/raw.cl"))?];
-        let options = CString::default();
-        let program =
-            cl::create_build_program(&device.context, &source, Some(&[device.id]), &options)?;
+        let program = device.build(include_str!("../../kernels/raw.cl"))?;
         let (kernel, step) = (cl::create_kernel(&program, "add")?, device.buffer(&STEP)?);
         cl::set_kernel_arg(&kernel, 1, ArgVal::mem(&step))?;
         let launcher = Self {

@@ -1,4 +1,4 @@
-//! What is compared with what, and the targets.
+//! The rows about launches, transfers and allocation.
 
 use anyhow::Result;
 use hal_core::{Backend, DeviceHandle, MemoryKind};
@@ -6,6 +6,7 @@ use hal_host::Host;
 use hal_opencl::OpenCl;
 use hal_wgpu::Wgpu;
 
+use super::Row;
 use crate::baseline::{cubecl, memcpy, opencl, wgpu};
 use crate::layer::{self, Launcher, Pattern, ascend, heap, own_cost};
 use crate::measure::{Figures, Plan, Trial, contest};
@@ -14,28 +15,7 @@ use crate::work::allocation::{self, Script, TRACES};
 use crate::work::launch::{self, chain, round_trips};
 use crate::work::transfer::{self, Leg, transfers};
 
-pub struct Row {
-    /// For filters and JSON.
-    pub name: String,
-    pub work: String,
-    pub baseline: &'static str,
-    /// The highest ratio that passes.
-    pub target: f64,
-    pub run: Box<dyn Fn(Plan) -> Result<Figures>>,
-}
-
-impl Row {
-    pub fn new(
-        name: impl Into<String>,
-        work: impl Into<String>,
-        (target, baseline): (f64, &'static str),
-        run: impl Fn(Plan) -> Result<Figures> + 'static,
-    ) -> Self {
-        Self { name: name.into(), work: work.into(), baseline, target, run: Box::new(run) }
-    }
-}
-
-pub fn all() -> Vec<Row> {
+pub(super) fn all() -> Vec<Row> {
     let groups = [
         launches(),
         trips(),
