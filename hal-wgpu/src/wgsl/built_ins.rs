@@ -1,12 +1,35 @@
-//! Makes the built-ins describe the whole of a grid that is split into several dispatches.
+//! Makes the built-ins describe the launch, where wgpu's dispatch differs from it.
+//!
+//! A long grid is split into several dispatches. And wgpu allows an item to ask for its place in a
+//! subgroup only if the group has one axis, so such a kernel runs with its items in one row.
 
 use hal_wgsl::for_naga::{Operand, Writer};
-use naga::{BinaryOperator, Binding, BuiltIn, Expression, FunctionArgument, TypeInner};
+use naga::BinaryOperator::{Add, Divide, Modulo, Multiply, Subtract};
+use naga::{Binding, BuiltIn, Expression, FunctionArgument, Module, TypeInner};
 
 use super::plan::{Member, Plan};
 
+/// The group size to declare to wgpu.
+pub(super) fn native_group_size(module: &Module) -> [u32; 3] {
+    let entry = &module.entry_points[0];
+    let asks = |binding: &Option<Binding>| {
+        matches!(
+            binding,
+            Some(Binding::BuiltIn(BuiltIn::SubgroupId | BuiltIn::SubgroupInvocationId))
+        )
+    };
+    let has_one = |argument: &FunctionArgument| match &module.types[argument.ty].inner {
+        TypeInner::Struct { members, .. } => members.iter().any(|member| asks(&member.binding)),
+        _ => asks(&argument.binding),
+    };
+    if entry.function.arguments.iter().any(has_one) {
+        return [entry.workgroup_size.into_iter().fold(1, u32::saturating_mul), 1, 1];
+    }
+    entry.workgroup_size
+}
+
 /// What the kernel sees for a parameter of its entry point, which wgpu gives the value `given`.
-pub(super) fn for_whole_grid(
+pub(super) fn for_launch(
     plan: &Plan,
     code: &mut Writer,
     argument: &FunctionArgument,
@@ -24,23 +47,48 @@ pub(super) fn for_whole_grid(
 }
 
 fn built_in(plan: &Plan, code: &mut Writer, binding: &Option<Binding>, given: Operand) -> Operand {
-    let group_size = plan.variant.group_size;
-    let per_group = match binding {
-        Some(Binding::BuiltIn(BuiltIn::GlobalInvocationId)) => group_size[0],
-        Some(Binding::BuiltIn(BuiltIn::WorkGroupId)) => 1,
-        Some(Binding::BuiltIn(BuiltIn::NumWorkGroups)) => {
-            let (items, ones) = (plan.load(Member::Items, code), triple(plan, code, [1; 3]));
-            let last_item = code.binary(BinaryOperator::Subtract, items, ones);
-            let group_size = triple(plan, code, group_size);
-            let last_group = code.binary(BinaryOperator::Divide, last_item, group_size);
-            return code.binary(BinaryOperator::Add, last_group, ones);
+    let (size, native_size) = (plan.variant.group_size, native_group_size(&plan.kernel.module));
+    let Some(Binding::BuiltIn(built_in)) = binding else { return given };
+    match built_in {
+        BuiltIn::LocalInvocationId if size != native_size => local_id(plan, code, given),
+        BuiltIn::GlobalInvocationId if size != native_size => {
+            let (row, size) = (triple(plan, code, native_size), triple(plan, code, size));
+            let group = code.binary(Divide, given, row);
+            let group = after_earlier_parts(plan, code, group, 1);
+            let start = code.binary(Multiply, group, size);
+            let in_row = code.binary(Modulo, given, row);
+            let local = local_id(plan, code, in_row);
+            code.binary(Add, start, local)
         }
-        _ => return given,
-    };
+        BuiltIn::GlobalInvocationId => after_earlier_parts(plan, code, given, size[0]),
+        BuiltIn::WorkGroupId => after_earlier_parts(plan, code, given, 1),
+        BuiltIn::NumWorkGroups => {
+            let (items, ones) = (plan.load(Member::Items, code), triple(plan, code, [1; 3]));
+            let (last_item, size) = (code.binary(Subtract, items, ones), triple(plan, code, size));
+            let last_group = code.binary(Divide, last_item, size);
+            code.binary(Add, last_group, ones)
+        }
+        _ => given,
+    }
+}
+
+/// Adds `per_group` to `id.x` for each group of the grid's earlier dispatches.
+fn after_earlier_parts(plan: &Plan, code: &mut Writer, id: Operand, per_group: u32) -> Operand {
     let step = triple(plan, code, [per_group, 0, 0]);
     let first_group = plan.load(Member::FirstGroup, code);
-    let skipped = code.binary(BinaryOperator::Multiply, step, first_group);
-    code.binary(BinaryOperator::Add, given, skipped)
+    let skipped = code.binary(Multiply, step, first_group);
+    code.binary(Add, id, skipped)
+}
+
+/// An item's place in its group, from its place in the row.
+fn local_id(plan: &Plan, code: &mut Writer, in_row: Operand) -> Operand {
+    let size @ [x, y, _] = plan.variant.group_size;
+    let index = code.value(Expression::AccessIndex { base: in_row, index: 0 });
+    let (steps, size) = (triple(plan, code, [1, x, x.saturating_mul(y)]), triple(plan, code, size));
+    let index =
+        code.value(Expression::Compose { ty: plan.types.triple, components: vec![index; 3] });
+    let passed = code.binary(Divide, index, steps);
+    code.binary(Modulo, passed, size)
 }
 
 fn triple(plan: &Plan, code: &mut Writer, values: [u32; 3]) -> Operand {

@@ -10,6 +10,7 @@ use naga::{
     StorageAccess, StructMember, Type, TypeInner,
 };
 
+use super::built_ins::native_group_size;
 use super::interface::{KernelInterface, ParamLayout};
 use super::loop_check::add_loop_check;
 use super::plan::{Plan, Types, Variant, add_type};
@@ -59,6 +60,7 @@ pub(crate) fn confine(
     module.entry_points[0].function = rewrite(&plan, &mut module.types, entry, info, true)?;
     // The author's name may be longer than an instruction of SPIR-V can be.
     module.entry_points[0].name = "hal_kernel".into();
+    module.entry_points[0].workgroup_size = native_group_size(&kernel.module);
     if let Some(report) = report {
         add_report(&mut module, &plan, report);
     }

@@ -6,7 +6,10 @@
 //! harmless place if need be, and its result is then replaced by zero, which takes no branch.
 
 use hal_wgsl::for_naga::{Operand, Writer};
-use naga::{BinaryOperator, Expression, Handle, Scalar, ScalarKind, Statement, Type, TypeInner};
+use naga::{
+    AtomicFunction, BinaryOperator, Expression, Handle, Scalar, ScalarKind, Statement, Type,
+    TypeInner,
+};
 
 use super::plan::Plan;
 
@@ -74,26 +77,41 @@ impl Guard {
         value: Operand,
         (ty, inner): (Handle<Type>, &TypeInner),
     ) -> Operand {
-        if !matches!(inner, TypeInner::Scalar(_) | TypeInner::Vector { .. }) {
-            return self.result_or_zero(code, ty, |_| value);
-        }
         let reject = code.value(Expression::ZeroValue(ty));
+        if !matches!(inner, TypeInner::Scalar(_) | TypeInner::Vector { .. }) {
+            return self.result_or(code, ty, reject, |_| value);
+        }
         code.value(Expression::Select { condition: self.holds, accept: value, reject })
     }
 
-    /// Runs what `write` writes only if the guard holds, and gives its result or else zero.
-    pub(super) fn result_or_zero(
+    /// Runs what `write` writes only if the guard holds, and gives its result or else `otherwise`.
+    pub(super) fn result_or(
         self,
         code: &mut Writer,
         ty: Handle<Type>,
+        otherwise: Operand,
         write: impl FnOnce(&mut Writer) -> Operand,
     ) -> Operand {
-        let (pointer, value) = (code.variable(ty), code.value(Expression::ZeroValue(ty)));
-        code.push(Statement::Store { pointer, value });
+        let pointer = code.variable(ty);
+        code.push(Statement::Store { pointer, value: otherwise });
         code.when(self.holds, |code| {
             let value = write(code);
             code.push(Statement::Store { pointer, value });
         });
         code.load(pointer)
     }
+}
+
+/// The result, of type `ty`, that an atomic has if it finds zero. A compare-exchange must be able to
+/// succeed out of bounds, or a loop that retries it would never end.
+pub(super) fn result_for_zero(code: &mut Writer, atomic: &Statement, ty: Handle<Type>) -> Operand {
+    let zeros = code.value(Expression::ZeroValue(ty));
+    let Statement::Atomic { fun: AtomicFunction::Exchange { compare: Some(expected) }, .. } =
+        *atomic
+    else {
+        return zeros;
+    };
+    let found = code.value(Expression::AccessIndex { base: zeros, index: 0 });
+    let components = vec![found, code.binary(BinaryOperator::Equal, found, expected)];
+    code.value(Expression::Compose { ty, components })
 }

@@ -17,8 +17,8 @@ use naga::{
     Statement, Type, TypeInner, UniqueArena,
 };
 
-use super::built_ins::for_whole_grid;
-use super::guard::Guard;
+use super::built_ins::for_launch;
+use super::guard::{Guard, result_for_zero};
 use super::plan::{Member, Plan, add_type};
 
 /// `types` are those of the new module.
@@ -38,7 +38,7 @@ pub(super) fn rewrite(
         rewriter.expression(handle)?;
         if is_entry && let Expression::FunctionArgument(position) = *expression {
             let (given, argument) = (rewriter.operand(handle)?, &old.arguments[position as usize]);
-            let seen = for_whole_grid(plan, &mut rewriter.code, argument, given);
+            let seen = for_launch(plan, &mut rewriter.code, argument, given);
             rewriter.copier.set(handle, seen);
         }
     }
@@ -125,7 +125,8 @@ impl<'a> Rewriter<'a> {
             self.or_zero(guard, result, old)
         } else {
             let ty = self.type_handle(old);
-            guard.result_or_zero(&mut self.code, ty, |code| {
+            let otherwise = result_for_zero(&mut self.code, &statement, ty);
+            guard.result_or(&mut self.code, ty, otherwise, |code| {
                 code.push(statement);
                 result
             })

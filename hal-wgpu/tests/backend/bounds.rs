@@ -21,6 +21,7 @@ fn every_kind_of_index_is_guarded_and_reported() -> Result<()> {
         ("let p = pairs[n]; out[0] = p.a + p.b.y + 1;", true, "8 is outside `pairs`"),
         ("pairs[0].b[n] = 9; out[0] = 1;", true, "`pairs`, whose length is 2"),
         ("out[0] = atomicAdd(&counts[n], 1) + 1;", true, "`counts`, whose length is 4"),
+        ("out[0] = u32(atomicCompareExchangeWeak(&counts[n], 0, 9).exchanged);", true, "`counts`"),
         ("w[n] = 9; out[0] = w[1] + w[0] + 1;", false, "`w`"),
         ("m[n] = vec2(9); out[0] = u32(m[1].x + m[0].x) + 1;", false, "`m`"),
         ("out[0] = TABLE[n] + 1;", false, "`TABLE`"),

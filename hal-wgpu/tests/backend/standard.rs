@@ -157,6 +157,12 @@ fn what_naga_alone_refuses_gives_its_result() -> Result<()> {
             "var s: array<S, 2>; both(&s[1], id.x); out[id.x] = s[1].a + 10 * s[1].b[2];",
             [1, 1, 21, 1],
         ),
+        (
+            "override W = 2u; override H = W + 1;",
+            "let size = vec2(W, H); let pair = array(5u, 6); var first = vec2(W, H).y;
+             out[id.x] = max(out[0] * 0, size.x + 1) + vec3(W, H, 1)[1] + array(W, H)[id.x] + pair[1] + first;",
+            [17, 18, 15, 15],
+        ),
         ("", "let i = 9; let zero = 0u; out[id.x] = id[i] + id.x / zero;", [0, 1, 2, 3]),
         ("enable wgpu_debug_printf;", "debugPrintf(\"%u\", id.x); out[id.x] = 5;", [5; 4]),
     ] {
@@ -176,6 +182,28 @@ fn a_wider_integer_keeps_the_sign_of_its_source() -> Result<()> {
     let (stream, out) = (device.stream()?, device.alloc::<u32>(4)?);
     stream.launch(&load(&device, &source("", body)?)?, Grid::groups(1), &out)?;
     assert_eq!(stream.download(&out)?, [0, 0, u32::MAX, u32::MAX]);
+    Ok(())
+}
+
+#[test]
+fn subgroups_work_in_a_group_of_three_axes() -> Result<()> {
+    let Some(device) = open() else { return Ok(()) };
+    let Some(lanes) = device.limits().subgroup_size else { return Ok(()) };
+    let code = "@group(0) @binding(0) var<storage, read_write> out: array<vec2u>;
+        override HEIGHT = 8; const ONE = 1i;
+        @compute @workgroup_size(4, HEIGHT, 2) fn k(
+            @builtin(global_invocation_id) id: vec3u,
+            @builtin(local_invocation_id) local: vec3u,
+            @builtin(subgroup_invocation_id) lane: u32,
+        ) {
+            let lanes = subgroupBroadcast(lane, 2) + subgroupBroadcast(lane, ONE) + subgroupShuffle(lane, i32(lane) ^ 1);
+            out[dot(id, vec3(1, 8, 128))] = vec2(dot(local, vec3(1, 10, 100)), lanes - (lane ^ 1));
+        }";
+    let kernel = load(&device, &hal_wgsl::module("test.wgsl", code)?)?;
+    let (stream, out) = (device.stream()?, device.alloc::<[u32; 2]>(512)?);
+    stream.launch(&kernel, Grid::groups_3d(2, 2, 2), &out)?;
+    let expected = (0..512).map(|at| [at % 4 + 10 * (at / 8 % 8) + 100 * (at / 128 % 2), 3]);
+    assert_eq!(stream.download(&out)?, Vec::from_iter(expected), "subgroups of {lanes}");
     Ok(())
 }
 

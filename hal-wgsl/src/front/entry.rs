@@ -55,7 +55,7 @@ impl Kernel {
         capabilities: &Capabilities,
     ) -> Checked<Self> {
         let source = &excerpt.source;
-        let info = validate(&module, source.form)?;
+        let info = validate(&mut module, source.form)?;
         let footprint = Footprint::of(&module, &info)?;
         let needs = Needs::of(&module, &info);
         needs.check(|feature| feature == Feature::F16 || capabilities.has(feature))?;
@@ -89,7 +89,7 @@ impl Kernel {
         };
         let entry = &mut module.entry_points[0];
         (entry.workgroup_size, entry.workgroup_size_overrides) = (variant.group_size, None);
-        let info = validate(&module, Form::Standard)?;
+        let info = validate(&mut module, Form::Standard)?;
         let values = dialect::override_values(variant);
         overrides::resolve(module, info, supplies, &values).map(Cow::Owned)
     }

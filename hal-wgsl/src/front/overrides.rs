@@ -1,6 +1,5 @@
 //! Gives a kernel's overrides their values.
 
-use std::borrow::Cow;
 use std::num::NonZeroU32;
 
 use hal_core::{Constant, Error, ModuleSource, Result};
@@ -13,7 +12,9 @@ use rustc_hash::FxHashMap;
 
 use super::layout::Scalar;
 use super::problem::{Checked, Problem, invalid, mismatch};
-use super::repair::hide_constant_lets;
+use super::repair::{
+    hide_constant_lets, picks_from_known_value, restore_group_size, set_group_size_aside,
+};
 use super::source::{Form, validate};
 use super::supply::{Supplies, Supply};
 
@@ -116,27 +117,35 @@ pub(super) fn resolve(
             return Err(Problem::at(mismatch(reason), module.overrides.get_span(handle)));
         }
     }
-    let variables = module.global_variables.len();
-    let mut outcome = evaluated(&module, &info, &constants);
-    // naga also evaluates what WGSL leaves to run time, and can then refuse it.
-    if outcome.is_err() && hide_constant_lets(&mut module) {
-        outcome = evaluated(&module, &validate(&module, Form::Standard)?, &constants);
+    if module.overrides.is_empty() {
+        return Ok(Resolved { module, info, supplies });
     }
-    let (mut module, info) = outcome?.unwrap_or((module, info));
+    let variables = module.global_variables.len();
+    set_group_size_aside(&mut module);
+    // naga also evaluates what WGSL leaves to run time, and can then refuse it or get it wrong.
+    let first_try =
+        (!picks_from_known_value(&module)).then(|| evaluated(&module, &info, &constants));
+    let (mut module, info) = match first_try {
+        Some(Ok(done)) => done,
+        _ => {
+            hide_constant_lets(&mut module);
+            let info = validate(&mut module, Form::Standard)?;
+            evaluated(&module, &info, &constants)?
+        }
+    };
+    restore_group_size(&mut module);
     assert_eq!(module.global_variables.len(), variables, "the handles of variables must last");
     fix_lengths(&mut module)?;
     Ok(Resolved { module, info, supplies })
 }
 
-/// The new module, unless there were no overrides.
 fn evaluated(
     module: &Module,
     info: &ModuleInfo,
     constants: &PipelineConstants,
-) -> Checked<Option<(Module, ModuleInfo)>> {
+) -> Checked<(Module, ModuleInfo)> {
     match process_overrides(module, info, None, constants) {
-        Ok((Cow::Owned(module), Cow::Owned(info))) => Ok(Some((module, info))),
-        Ok(_) => Ok(None),
+        Ok((module, info)) => Ok((module.into_owned(), info.into_owned())),
         Err(PipelineConstantError::ValidationError(error)) => Err(error.into()),
         Err(error) => Err(invalid(format!("with the values of its overrides: {error}")).into()),
     }

@@ -11,7 +11,7 @@ use super::limits::SOURCE_BYTES;
 use super::measure::{Excess, measure};
 use super::outline::Outline;
 use super::problem::{Checked, Problem};
-use super::repair::{Edits, Repairs, hide_constant_lets};
+use super::repair::{Edits, Repairs, hide_constant_lets, with_flat_groups};
 use super::tokens::tokens;
 
 /// The two forms of WGSL.
@@ -88,9 +88,9 @@ impl Source {
         })?;
         repairs.learn(&module);
         repairs.apply(&mut module).map_err(|problem| file.show(problem))?;
-        let mut info = validate(&module, form);
+        let mut info = validate(&mut module, form);
         if info.is_err() && hide_constant_lets(&mut module) {
-            (info, repairs.hides_lets) = (validate(&module, form), true);
+            (info, repairs.hides_lets) = (validate(&mut module, form), true);
         }
         let info = info.map_err(|problem| file.show(problem))?;
         Ok((Self { file, form, text, outline, repairs }, module, info))
@@ -113,8 +113,8 @@ fn blame_user(error: ParseError, own_text: &str) -> ParseError {
 }
 
 /// Validates a module for a device that has everything. The dialect needs no bindings.
-pub(super) fn validate(module: &Module, form: Form) -> Checked<ModuleInfo> {
+pub(super) fn validate(module: &mut Module, form: Form) -> Checked<ModuleInfo> {
     let mut flags = ValidationFlags::all();
     flags.set(ValidationFlags::BINDINGS, form == Form::Standard);
-    Ok(Validator::new(flags, Capabilities::all()).validate(module)?)
+    Ok(with_flat_groups(module, |it| Validator::new(flags, Capabilities::all()).validate(it))?)
 }

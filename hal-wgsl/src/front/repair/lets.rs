@@ -3,10 +3,11 @@
 //! In WGSL, `let i = 9; a[i]` and `let n = 0; x / n` have a meaning at run time. naga sees the value,
 //! and refuses them as it would `a[9]` and `x / 0`. It does the same for `v / vec2(n, 0)`. Passing
 //! such a value through a variable hides it, and any compiler takes the variable out again.
+//! Overrides are hidden too, since naga would evaluate the same expressions once it has their values.
 
 use naga::front::Typifier;
 use naga::proc::ResolveContext;
-use naga::{BinaryOperator, Expression, Function, Handle, Module, Statement, Type, TypeInner};
+use naga::{BinaryOperator, Expression, Function, Handle, Module, Statement, Type};
 use rustc_hash::FxHashMap;
 
 use crate::front::copier::{Edit, copy_function};
@@ -40,33 +41,53 @@ fn hidden(module: &mut Module, function: impl Fn(&Module) -> &Function) -> Optio
     typifier.grow(*suspects.iter().max()?, &old.expressions, &context).ok()?;
     let mut types = FxHashMap::default();
     for suspect in suspects {
-        let inner = typifier.get(suspect, &module.types);
-        if matches!(inner, TypeInner::Scalar(_) | TypeInner::Vector { .. }) {
-            types.insert(suspect, typifier.register_type(suspect, &mut module.types));
-        }
+        types.insert(suspect, typifier.register_type(suspect, &mut module.types));
     }
     copy_function(function(module), &mut Hide { types }).ok()
 }
 
-/// The `let`s whose values are known before the launch, and the divisors that are so in part.
-fn suspects(function: &Function) -> Option<Vec<Operand>> {
-    let (mut is_known, mut suspects) = (Vec::<bool>::new(), Vec::new());
-    for (handle, expression) in function.expressions.iter() {
-        use BinaryOperator::{Divide, Modulo, ShiftLeft, ShiftRight};
-        use Expression as E;
+/// Whether some function takes a part of a value that is known before the launch, as in
+/// `vec2(W, H).x`. When naga evaluates overrides, it can then lose the expressions around it.
+pub(in crate::front) fn picks_from_known_value(module: &Module) -> bool {
+    let helpers = module.functions.iter().map(|(_, function)| function);
+    helpers.chain(module.entry_points.iter().map(|entry| &entry.function)).any(|function| {
+        let known = known(function).unwrap_or_default();
+        function.expressions.iter().zip(known).any(|((_, expression), is_known)| {
+            use Expression::{Access, AccessIndex, Select};
+            is_known && matches!(expression, Access { .. } | AccessIndex { .. } | Select { .. })
+        })
+    })
+}
+
+/// For each expression, whether its value is known before the launch.
+fn known(function: &Function) -> Option<Vec<bool>> {
+    let mut is_known = Vec::<bool>::new();
+    for (_, expression) in function.expressions.iter() {
+        use Expression::{Constant, Literal, Override, ZeroValue};
         is_known.push(match expression {
-            E::Literal(_) | E::Constant(_) | E::Override(_) | E::ZeroValue(_) => true,
+            Literal(_) | Constant(_) | Override(_) | ZeroValue(_) => true,
             _ => {
                 let mut expression = expression.clone();
                 let operands = expression_operands(&mut expression).ok()?;
                 !operands.is_empty() && operands.iter().all(|operand| is_known[operand.index()])
             }
         });
-        if is_known[handle.index()] && function.named_expressions.contains_key(&handle) {
+    }
+    Some(is_known)
+}
+
+/// The overrides, the `let`s whose values are known, and the divisors that are known in part.
+fn suspects(function: &Function) -> Option<Vec<Operand>> {
+    let (is_known, mut suspects) = (known(function)?, Vec::new());
+    for (handle, expression) in function.expressions.iter() {
+        use BinaryOperator::{Divide, Modulo, ShiftLeft, ShiftRight};
+        use Expression::{Binary, Compose, Override};
+        let is_named = function.named_expressions.contains_key(&handle);
+        if is_known[handle.index()] && (is_named || matches!(expression, Override(_))) {
             suspects.push(handle);
         }
-        if let E::Binary { op: Divide | Modulo | ShiftLeft | ShiftRight, right, .. } = *expression
-            && matches!(function.expressions[right], E::Compose { .. })
+        if let Binary { op: Divide | Modulo | ShiftLeft | ShiftRight, right, .. } = *expression
+            && matches!(function.expressions[right], Compose { .. })
             && !is_known[right.index()]
         {
             suspects.push(right);

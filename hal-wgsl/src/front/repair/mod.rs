@@ -6,14 +6,16 @@ mod alignment;
 mod extensions;
 mod lets;
 mod pointers;
+mod subgroups;
 
 use std::ops::Range;
 
 use naga::Module;
 
 use self::alignment::Attributes;
-pub(super) use self::lets::hide_constant_lets;
+pub(super) use self::lets::{hide_constant_lets, picks_from_known_value};
 pub(super) use self::pointers::remove_partial_pointers;
+pub(super) use self::subgroups::{restore_group_size, set_group_size_aside, with_flat_groups};
 use super::outline::Outline;
 use super::problem::Checked;
 use super::source::Form;
@@ -69,6 +71,7 @@ impl Repairs {
         }
         self.attributes.lay_out(module)?;
         pointers::remove_refused_pointers(module)?;
+        subgroups::make_lanes_unsigned(module);
         if self.hides_lets {
             hide_constant_lets(module);
         }
