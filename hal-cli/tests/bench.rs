@@ -11,11 +11,17 @@ const WITHOUT_KERNEL: [&str; 4] = [
     "copy_bytes_per_second",
     "allocate_ns",
 ];
+const FROM_WGSL: [&str; 2] = ["f32_operations_per_second", "kernel_bytes_per_second"];
 
-fn bench(arguments: &[&str]) -> Output {
+fn command(arguments: &[&str]) -> Command {
     let mut hal = Command::new(env!("CARGO_BIN_EXE_hal"));
     hal.env("HAL_ACL_LIBRARY", acl_emulator::library_path().unwrap());
-    hal.arg("bench").args(arguments).output().unwrap()
+    hal.arg("bench").args(arguments);
+    hal
+}
+
+fn bench(arguments: &[&str]) -> Output {
+    command(arguments).output().unwrap()
 }
 
 fn printed(arguments: &[&str]) -> String {
@@ -42,13 +48,16 @@ fn the_host_has_every_figure() {
     assert_eq!((&host["id"], &host["no_kernel"]), (&Value::from("host:0"), &Value::Null));
     assert_measured(&host, &WITH_KERNEL);
     assert_measured(&host, &WITHOUT_KERNEL);
+    assert_measured(&host, &FROM_WGSL);
+    assert_eq!((&host["wgsl_ran_on_host"], &host["no_wgsl"]), (&Value::from(false), &Value::Null));
 }
 
 #[test]
 fn the_table_has_a_row_with_units() {
     let table = printed(&["host"]);
     let row = table.lines().find(|row| row.starts_with("host:0")).unwrap();
-    assert_eq!(row.matches("GB/s").count(), 3, "{table}");
+    assert_eq!(row.matches("GB/s").count(), 4, "{table}");
+    assert!(row.contains("GFLOP/s") && !row.contains("(host)"), "{table}");
 }
 
 #[test]
@@ -58,6 +67,18 @@ fn a_device_without_a_kernel_says_so_and_has_the_other_figures() {
     assert!(WITH_KERNEL.iter().all(|field| npu[field].is_null()), "{npu}");
     assert!(npu["no_kernel"].as_str().unwrap().contains("ascend-binary"), "{npu}");
     assert_measured(&npu, &WITHOUT_KERNEL);
+    assert_measured(&npu, &FROM_WGSL);
+    assert_eq!(npu["wgsl_ran_on_host"], true);
+}
+
+#[test]
+#[cfg(feature = "acl")]
+fn a_device_that_refuses_the_fallback_says_so_and_has_the_other_figures() {
+    let output = command(&["acl"]).env("HAL_STRICT", "1").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let table = String::from_utf8(output.stdout).unwrap();
+    assert!(table.contains("acl:0: WGSL is not timed") && !table.contains("GFLOP/s"), "{table}");
+    assert_eq!(table.matches("GB/s").count(), 3, "{table}");
 }
 
 #[test]

@@ -7,6 +7,7 @@ use hal_runtime::{DeviceHandle, Grid, KernelHandle, Result, StreamHandle};
 use serde::Serialize;
 
 use super::kernel;
+use super::rates::{self, Rates};
 
 /// The items of a launch, whose buffer then has 256 bytes.
 const ITEMS: usize = 64;
@@ -26,6 +27,8 @@ pub(super) struct Figures {
     pub(super) download_bytes_per_second: f64,
     pub(super) copy_bytes_per_second: f64,
     pub(super) allocate_ns: f64,
+    #[serde(flatten)]
+    pub(super) rates: Rates,
 }
 
 pub(super) fn device(device: &DeviceHandle) -> anyhow::Result<Figures> {
@@ -52,11 +55,12 @@ pub(super) fn device(device: &DeviceHandle) -> anyhow::Result<Figures> {
         download_bytes_per_second: rate(download),
         copy_bytes_per_second: rate(copy),
         allocate_ns: allocate / f64::from(BATCH),
+        rates: rates::measure(&stream, transfer_bytes)?,
     })
 }
 
 /// The median nanoseconds of `work`, after one call that builds kernels and touches pages.
-fn median(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+pub(super) fn median(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
     const LONG_ENOUGH: Duration = Duration::from_millis(150);
     work()?;
     let (mut samples, first) = (Vec::new(), Instant::now());
@@ -92,11 +96,17 @@ fn round_trip(stream: &StreamHandle, add_one: &KernelHandle) -> anyhow::Result<f
     Ok(trip)
 }
 
+/// Bytes whose period is a prime, so that a misplaced chunk shows.
+pub(super) fn pattern(size: usize) -> Vec<u8> {
+    let period: Vec<u8> = (1..=251).collect();
+    let mut bytes = period.repeat(size.div_ceil(period.len()));
+    bytes.truncate(size);
+    bytes
+}
+
 /// The nanoseconds of an upload, a copy on the device and a download.
 fn transfers(stream: &StreamHandle, size: usize) -> anyhow::Result<[f64; 3]> {
-    // The period is a prime, so a misplaced chunk shows.
-    let period: Vec<u8> = (1..=251).collect();
-    let source = &period.repeat(size.div_ceil(period.len()))[..size];
+    let source = &pattern(size)[..];
     let (first, second, mut target) = (stream.alloc(size)?, stream.alloc(size)?, vec![0; size]);
     let times = [
         median(|| stream.write(source, &first).and_then(|()| stream.synchronize()))?,

@@ -2,6 +2,7 @@
 
 mod kernel;
 mod measure;
+mod rates;
 
 use std::process::ExitCode;
 
@@ -11,6 +12,9 @@ use serde::Serialize;
 
 use crate::output;
 use measure::Figures;
+
+const ON_HOST: &str = "the device does not compile WGSL, so arithmetic and bandwidth are the \
+                       host's, with the copies to it and back";
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -72,8 +76,18 @@ fn open(selectors: &[String]) -> anyhow::Result<Vec<DeviceHandle>> {
 }
 
 fn render(report: &Report) -> String {
-    let header =
-        ["DEVICE", "LAUNCH", "ROUND TRIP", "UPLOAD", "DOWNLOAD", "COPY", "ALLOCATE", "NAME"];
+    let header = [
+        "DEVICE",
+        "LAUNCH",
+        "ROUND TRIP",
+        "UPLOAD",
+        "DOWNLOAD",
+        "COPY",
+        "ALLOCATE",
+        "ARITHMETIC",
+        "BANDWIDTH",
+        "NAME",
+    ];
     let (mut rows, mut notes) = (vec![header.map(String::from).to_vec()], String::new());
     let time = |nanoseconds: Option<f64>| match nanoseconds {
         None => "no kernel".to_owned(),
@@ -81,7 +95,14 @@ fn render(report: &Report) -> String {
         Some(long) => format!("{:.1} µs", long / 1e3),
     };
     let rate = |bytes_per_second: f64| format!("{:.2} GB/s", bytes_per_second / 1e9);
+    let flops = |per_second: f64| format!("{:.1} GFLOP/s", per_second / 1e9);
     for Device { id, name, figures } in &report.devices {
+        let rates = &figures.rates;
+        let of_wgsl = |figure: Option<String>| match figure {
+            None => "no kernel".to_owned(),
+            Some(figure) if rates.wgsl_ran_on_host => figure + " (host)",
+            Some(figure) => figure,
+        };
         rows.push(vec![
             id.clone(),
             time(figures.launch_ns),
@@ -90,9 +111,13 @@ fn render(report: &Report) -> String {
             rate(figures.download_bytes_per_second),
             rate(figures.copy_bytes_per_second),
             time(Some(figures.allocate_ns)),
+            of_wgsl(rates.f32_operations_per_second.map(flops)),
+            of_wgsl(rates.kernel_bytes_per_second.map(rate)),
             name.clone(),
         ]);
-        notes.extend(figures.no_kernel.iter().map(|reason| format!("\n{id}: {reason}\n")));
+        let on_host = rates.wgsl_ran_on_host.then_some(ON_HOST);
+        let reasons = [figures.no_kernel.as_deref(), rates.no_wgsl.as_deref(), on_host];
+        notes.extend(reasons.iter().flatten().map(|reason| format!("\n{id}: {reason}\n")));
     }
     output::table(&rows) + &notes
 }
