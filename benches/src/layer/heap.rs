@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use anyhow::{Result, ensure};
 
-use super::Launcher;
 use super::own_cost::{Lane, check_launches};
+use super::{Launcher, Pattern};
 use crate::measure::Figures;
 use crate::null;
 use crate::work::launch::{Chain, STEP};
@@ -72,15 +72,27 @@ pub fn allocations() -> Result<Figures> {
     Ok(Figures::Counts { ours, baseline: launches as u64 })
 }
 
-/// The allocations of every thread while a WGSL kernel is launched and runs on the host.
+/// The allocations of every thread while a WGSL kernel is launched and runs on the host. Those that
+/// a Rust kernel has too, which are the host's event for each half of its queue, are taken off.
 pub fn wgsl_allocations() -> Result<Figures> {
     let device = super::open(&hal_host::Host)?;
-    let (mut chain, launches) = (Launcher::of_wgsl(&device)?, 4 * device.limits().queue_depth);
-    chain.advance(launches)?;
-    IS_WATCHING.store(true, Relaxed);
-    let advanced = chain.advance(launches);
-    IS_WATCHING.store(false, Relaxed);
-    advanced?;
-    ensure!(chain.sum()? == STEP.map(|step| step * 2 * launches as u32), "the sum is wrong");
-    Ok(Figures::Counts { ours: WATCHED.swap(0, Relaxed), baseline: launches as u64 })
+    let launches = 4 * device.limits().queue_depth;
+    let of_rust = when_warm(Launcher::new(&device, Pattern::OneStream)?, launches)?;
+    let of_wgsl = when_warm(Launcher::of_wgsl(&device)?, launches)?;
+    Ok(Figures::Counts { ours: of_wgsl.saturating_sub(of_rust), baseline: launches as u64 })
+}
+
+/// The least of several counts, since the queue grows when the launches first run far ahead.
+fn when_warm(mut chain: impl Chain, launches: usize) -> Result<u64> {
+    const TURNS: usize = 8;
+    let mut least = u64::MAX;
+    for _ in 0..TURNS {
+        IS_WATCHING.store(true, Relaxed);
+        let advanced = chain.advance(launches);
+        IS_WATCHING.store(false, Relaxed);
+        least = least.min(WATCHED.swap(0, Relaxed));
+        advanced?;
+    }
+    ensure!(chain.sum()? == STEP.map(|step| step * (TURNS * launches) as u32), "the sum is wrong");
+    Ok(least)
 }

@@ -105,8 +105,12 @@ fn compiling() -> Vec<Row> {
     rows.extend(shapes.map(|(name, shape)| {
         let work = format!("Host, compiling a byte of 200 kB of {name}");
         Row::new(format!("compile-growth-{name}"), work, (1.5, "of 20 kB"), move |plan| {
-            let side = |bytes| wgsl::builds(layer::open(&Host)?, shape.generate(plan.scale(bytes)));
-            contest(plan.for_shaders(), side(200_000)?, side(20_000)?)
+            // These are the longest turns of all, so they are fewer, and far smaller in a quick run.
+            let shader = |bytes| shape.generate(plan.scale(plan.scale(bytes)));
+            let side = |bytes| wgsl::builds(layer::open(&Host)?, shader(bytes));
+            let mut turns = plan.for_shaders();
+            turns.rounds = turns.rounds.div_ceil(3);
+            contest(turns, side(200_000)?, side(20_000)?)
         })
     }));
     rows
@@ -119,7 +123,7 @@ fn launches() -> Vec<Row> {
             let baseline = Launcher::new(&layer::open(&Host)?, Pattern::OneStream)?;
             contest(plan, chain(plan, ours), chain(plan, baseline))
         }),
-        Row::new("wgsl-heap", "Heap allocations in those launches", (0.0, "launches"), |_| {
+        Row::new("wgsl-heap", "Its heap allocations beyond Rust's", (0.0, "launches"), |_| {
             heap::wgsl_allocations()
         }),
         Row::new("step-opencl", "A model's step, OpenCL", (1.1, "ocl-core, prepared"), |plan| {
