@@ -24,7 +24,8 @@ impl<'a> Guarded<'a> {
     fn new(index: usize, global: &'a Global, contents: &[Number]) -> Self {
         // Half of the views are aligned only as well as their scalars need.
         let mut widest = 1;
-        let size = global.var.ty.lay_out(0, global.tail, &mut |s, _| widest = s.size().max(widest));
+        global.var.ty.lay_out(0, 1, &mut |scalar, _| widest = scalar.size().max(widest));
+        let size = global.var.ty.lay_out(0, global.tail, &mut |_, _| ());
         let start = GUARD + widest * (global.var.id % 8).saturating_sub(3);
         let mut bytes: Vec<u8> = (0..start + size + GUARD).map(|at| 0xa1 + at as u8 % 13).collect();
         let mut contents = contents.iter();
