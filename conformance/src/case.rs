@@ -15,6 +15,9 @@ pub struct Case {
 /// The cases of this area run once for each peer.
 pub(crate) const PEER_AREA: &str = "peer";
 
+/// The cases of this area run in each way but the device's own code.
+pub(crate) const WGSL_AREA: &str = "wgsl";
+
 impl Case {
     /// The area, `::` and the case's own name.
     pub fn name(&self) -> String {

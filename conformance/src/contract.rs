@@ -93,6 +93,25 @@ contract! {
     "Whole programs" {
         Sequential = "9.1" "Any program has the result that its calls would have one after another.";
     }
+    "WGSL" {
+        Shaders = "10.1" "A standard shader runs unchanged. Each entry point is a kernel whose parameters are the bindings that it uses, in the order of group and binding.";
+        Layout = "10.2" "Memory has WGSL's layout, a store leaves padding alone, and a run-time array has the whole elements of its view.";
+        Uniforms = "10.3" "A uniform takes a value of any size or a buffer, with the same result.";
+        Overrides = "10.4" "A module's constants set its overrides, also those that size groups and arrays.";
+        Zeros = "10.5" "Workgroup, private and local variables start as zeros.";
+        Barriers = "10.6" "A barrier holds the whole group and makes its writes visible, also in loops and calls. An atomic operation is indivisible.";
+        Arithmetic = "10.7" "Integer division, overflow, shifts and conversions have WGSL's results for every operand.";
+        Halves = "10.8" "`f16` works on every device, and a store of one changes only its 16 bits.";
+        OptionalFeatures = "10.9" "A shader that needs an optional feature works where that is claimed, and is refused with the feature's name elsewhere.";
+        Stray = "10.10" "A load out of bounds gives zero, a store out of bounds is dropped, and no shader writes an input.";
+        Located = "10.11" "A barrier that only a part of a group may reach is refused, with its file, line and column.";
+        Checked = "10.12" "In checked mode an access out of bounds fails the launch, naming the kernel, the variable, the index and the line.";
+        Dialect = "10.13" "The dialect of WGSL runs wherever the standard form does.";
+    }
+    "The choice of code" {
+        Choice = "11.1" "Each kernel gets the first way that it has: a library, the backend's own code, WGSL, or the host. It says which, and a launch on the host is counted.";
+        Forcing = "11.2" "A module can force a way or refuse one, and gets the host only if it asks. A kernel that is left with no way is `Unsupported`.";
+    }
 }
 
 impl Rule {

@@ -1,32 +1,63 @@
 //! The module that the cases launch, as `docs/suite-kernels.md` specifies it.
 
-use hal_core::{Access, DeviceHandle, Format, ModuleSource, Result, Signature, bytemuck};
-use hal_host::{Call, Kernels};
+use hal_core::{Access, DeviceHandle, Format, ModuleSource, Result, Signature, Way, bytemuck};
+use hal_host::{Call, Host, Kernels};
 
 use crate::options::Options;
 
 /// The value of `FACTOR` unless a case sets another.
 pub(crate) const FACTOR: u32 = 3;
 
-/// The suite's module, unless there is no code for the device.
-pub(crate) fn source_for(device: &DeviceHandle, options: &Options) -> Option<ModuleSource> {
+/// The suite's module, made to run in `way`, unless there is no such code for the device.
+pub(crate) fn source_for(
+    device: &DeviceHandle,
+    options: &Options,
+    way: Way,
+) -> Option<ModuleSource> {
     let source = ModuleSource::new("suite", signatures())
         .constant("FACTOR", FACTOR)
-        .variable("counter", &[0u32; 4])
-        .code(rust_kernels())
-        .wgsl(include_str!("../kernels/suite.wgsl"));
+        .variable("counter", &[0u32; 4]);
+    let wgsl = include_str!("../kernels/suite.wgsl");
+    let supplied = options.kernels.iter().cloned();
+    let source = match way {
+        Way::Native => with_own_code(source, device, options)?,
+        Way::Wgsl => supplied
+            .filter(|code| is_wgsl(code.format()))
+            .fold(source.wgsl(wgsl), ModuleSource::code),
+        _ => source.wgsl(wgsl),
+    };
+    Some(forcing(source, way))
+        .filter(|source| way != Way::Host || !device.ways(source, "add_one").is_empty())
+}
+
+fn with_own_code(
+    source: ModuleSource,
+    device: &DeviceHandle,
+    options: &Options,
+) -> Option<ModuleSource> {
     // SAFETY: every kernel in that file checks each index against its buffer's length.
-    let source = unsafe { source.opencl_c(include_str!("../kernels/suite.cl")) };
-    let source = options.kernels.iter().cloned().fold(source, ModuleSource::code);
+    let source =
+        unsafe { source.code(rust_kernels()).opencl_c(include_str!("../kernels/suite.cl")) };
+    let supplied = options.kernels.iter().filter(|code| !is_wgsl(code.format()));
+    let source = supplied.cloned().fold(source, ModuleSource::code);
     if device.formats().iter().any(|format| source.code_in(*format).is_some()) {
         return Some(source);
     }
-    let format = *device.formats().first()?;
+    let format = *device.formats().iter().find(|format| !is_wgsl(**format))?;
     let bundled =
         is_emulator(device).then_some(&include_bytes!("../kernels/suite.acl-emulator")[..]);
     // SAFETY: the caller of `Options::binary` vouched for theirs, and the emulator checks every
     // access of its built-in kernels.
     Some(unsafe { source.unchecked_code(format, options.binary.as_deref().or(bundled)?) })
+}
+
+/// Makes a module, which has code for one way only, run in that way.
+pub(crate) fn forcing(source: ModuleSource, way: Way) -> ModuleSource {
+    if way == Way::Host { source.fallback(Host).only(way) } else { source }
+}
+
+pub(crate) fn is_wgsl(format: Format) -> bool {
+    matches!(format, Format::WGSL | Format::STANDARD_WGSL)
 }
 
 /// Whether the device's first format is the ACL emulator's list of built-in kernels.

@@ -117,9 +117,9 @@ fn large_binding(cx: &Context) -> Result<()> {
     cx.require_full_run()?;
     let (source, device) = (cx.source()?, cx.fresh()?);
     let (kernel, stream) = (device.load(source)?.kernel("touch_last")?, device.stream()?);
-    let limits = device.limits();
+    let (limits, most) = (device.limits(), kernel.max_binding());
     // An odd start, since the limit holds wherever a view begins.
-    let len = limits.max_binding.min(640_000_000).min(limits.max_allocation - 8) / 4;
+    let len = most.min(640_000_000).min(limits.max_allocation - 8) / 4;
     let whole = match stream.alloc::<u32>(len + 2) {
         Err(error) if error.kind() == ErrorKind::OutOfMemory => return skip(error),
         whole => whole?,

@@ -114,7 +114,7 @@ fn split_grids_keep_their_group_ids(cx: &Context) -> Result<()> {
 fn unsplittable_grid_is_refused(cx: &Context) -> Result<()> {
     let (kernel, stream) = (cx.kernel("coordinates")?, cx.device.stream()?);
     let mut out = Arena::new(&cx.device, 64)?;
-    let too_many = usize::try_from(cx.device.limits().max_groups[1])
+    let too_many = usize::try_from(cx.kernel_limits().max_groups[1])
         .map_or(usize::MAX, |most| most.saturating_add(1));
     let launch = stream.launch(&kernel, Grid::groups_2d(1, too_many), out.all::<u32>()?);
     expect_error("too many groups on the second axis", ErrorKind::TooLarge, launch)?;
@@ -123,7 +123,7 @@ fn unsplittable_grid_is_refused(cx: &Context) -> Result<()> {
 }
 
 fn largest_group(cx: &Context, kernel: &str) -> Result<usize> {
-    Ok(cx.kernel(kernel)?.max_group_items().min(cx.device.limits().max_group_size[0]) as usize)
+    Ok(cx.kernel(kernel)?.max_group_items().min(cx.kernel_limits().max_group_size[0]) as usize)
 }
 
 fn group_sizes(cx: &Context) -> Result<()> {

@@ -27,11 +27,11 @@ cases! { "limit";
 /// The buffers after the output, at the device's limit. A device that has no real limit, here or
 /// below, is taken only as far as a kernel can be built in reasonable time.
 fn further_buffers(cx: &Context) -> usize {
-    cx.device.limits().max_buffers.clamp(1, 1024) - 1
+    cx.kernel_limits().max_buffers.clamp(1, 1024) - 1
 }
 
 fn value_words(cx: &Context) -> usize {
-    cx.device.limits().max_value_bytes.min(64 << 10) / 4
+    cx.kernel_limits().max_value_bytes.min(64 << 10) / 4
 }
 
 /// Where the buffers after the output lie. A backend may bind those of one allocation together.
@@ -97,7 +97,7 @@ fn most_value_bytes(cx: &Context) -> Result<()> {
         Place::OwnAllocations,
         2,
     )?;
-    if 4 * (words + 1) > cx.device.limits().max_value_bytes {
+    if 4 * (words + 1) > cx.kernel_limits().max_value_bytes {
         expect_refused(cx, "one word too many", &Arguments::with_tables(0, words + 1))?;
     }
     Ok(())
@@ -106,7 +106,7 @@ fn most_value_bytes(cx: &Context) -> Result<()> {
 fn most_buffers(cx: &Context) -> Result<()> {
     let buffers = further_buffers(cx);
     check_arguments(cx, &Arguments::with_tables(buffers, 0), Place::OwnAllocations, 2)?;
-    if 1 + buffers == cx.device.limits().max_buffers {
+    if 1 + buffers == cx.kernel_limits().max_buffers {
         expect_refused(cx, "one buffer too many", &Arguments::with_tables(buffers + 1, 0))?;
     }
     Ok(())
@@ -165,9 +165,8 @@ fn expect_too_large(what: &str, kernel: &KernelHandle, grid: Grid) -> Result<()>
 }
 
 /// The longest group on each axis, and one that spreads the most items over all three.
-fn largest_groups(kernel: &KernelHandle) -> Vec<[u32; 3]> {
-    let (sides, most) =
-        (kernel.module().device().limits().max_group_size, kernel.max_group_items());
+fn largest_groups(cx: &Context, kernel: &KernelHandle) -> Vec<[u32; 3]> {
+    let (sides, most) = (cx.kernel_limits().max_group_size, kernel.max_group_items());
     let z = sides[2].min(most).min(4);
     let y = sides[1].min(most / z).min(8);
     let longest = (0..3).map(|axis| along(axis, sides[axis].min(most)));
@@ -178,10 +177,10 @@ fn largest_group_on_each_axis(cx: &Context) -> Result<()> {
     // One whole group and a part of another, on each axis where the group has more than one item.
     let items_for = |group: [u32; 3]| group.map(|side| (side + side / 2) as usize);
     let coordinates = cx.kernel("coordinates")?;
-    for group in largest_groups(&coordinates) {
+    for group in largest_groups(cx, &coordinates) {
         check_coordinates(cx, items_for(group), group)?;
     }
-    for (axis, side) in cx.device.limits().max_group_size.into_iter().enumerate() {
+    for (axis, side) in cx.kernel_limits().max_group_size.into_iter().enumerate() {
         if let Some(longer) = side.checked_add(1) {
             expect_too_large(
                 "a group too long",
@@ -195,7 +194,7 @@ fn largest_group_on_each_axis(cx: &Context) -> Result<()> {
     // Coordinates do not show a group that is smaller than was asked for.
     if cx.dialect().is_ok() {
         let last_item = probe(cx, "last_item")?;
-        for group in largest_groups(&last_item) {
+        for group in largest_groups(cx, &last_item) {
             check_last_item(&last_item, items_for(group), group)?;
         }
     }
@@ -203,10 +202,9 @@ fn largest_group_on_each_axis(cx: &Context) -> Result<()> {
 }
 
 fn many_groups_on_each_axis(cx: &Context) -> Result<()> {
-    let limits = cx.device.limits();
+    let (limits, most_items) = (cx.kernel_limits(), cx.kernel("coordinates")?.max_items());
     for axis in 0..3 {
-        let groups =
-            limits.max_groups[axis].min(limits.max_items).min(cx.scaled(66_000, 300) as u64);
+        let groups = limits.max_groups[axis].min(most_items).min(cx.scaled(66_000, 300) as u64);
         check_coordinates(cx, along(axis, groups as usize), [1; 3])?;
     }
     // No axis is long here, but their product passes 16 bits.
@@ -215,18 +213,18 @@ fn many_groups_on_each_axis(cx: &Context) -> Result<()> {
 }
 
 fn longest_grid_on_each_axis(cx: &Context) -> Result<()> {
-    let (kernel, limits) = (probe(cx, "last_item")?, cx.device.limits());
+    let (kernel, limits) = (probe(cx, "last_item")?, cx.kernel_limits());
     // Where every item takes time, the grid ends past the last threshold that is cheap to reach.
     let (most_groups, most_items) = match cx.device.info().kind {
         _ if !cx.dialect()?.is_compiled() => (u64::MAX, [u64::MAX; 3]),
-        _ if cx.options.light => (300, [3000; 3]),
+        _ if cx.is_light() => (300, [3000; 3]),
         DeviceKind::Software | DeviceKind::Host => {
             (1 << 20, [(1 << 24) + (1 << 16), 1 << 20, 1 << 20])
         }
         _ => ((1 << 24) + 1, [(1 << 32) + (1 << 16); 3]),
     };
-    for (axis, group) in largest_groups(&kernel).into_iter().take(3).enumerate() {
-        let most_items = most_items[axis].min(limits.max_items).min(usize::MAX as u64);
+    for (axis, group) in largest_groups(cx, &kernel).into_iter().take(3).enumerate() {
+        let most_items = most_items[axis].min(kernel.max_items()).min(usize::MAX as u64);
         let groups = limits.max_groups[axis].min(most_groups).min(most_items);
         check_last_item(&kernel, along(axis, groups as usize), [1; 3])?;
         // A grid on the first axis is split, so it can have more groups than one launch takes.
@@ -235,7 +233,7 @@ fn longest_grid_on_each_axis(cx: &Context) -> Result<()> {
         check_last_item(&kernel, along(axis, (groups.max(1) * side) as usize), group)?;
 
         let too_many = |limit: u64| usize::try_from(limit).ok()?.checked_add(1);
-        if let Some(items) = too_many(limits.max_items) {
+        if let Some(items) = too_many(kernel.max_items()) {
             expect_too_large("too many items", &kernel, grid_of(along(axis, items), group))?;
         }
         if let Some(groups) = too_many(limits.max_groups[axis]) {
@@ -254,11 +252,11 @@ fn longest_grid_on_each_axis(cx: &Context) -> Result<()> {
 
 fn every_shared_byte(cx: &Context) -> Result<()> {
     const GROUPS: usize = 2;
-    if cx.device.limits().max_shared_bytes < 4 {
+    if cx.kernel_limits().max_shared_bytes < 4 {
         return skip("the device has no shared memory");
     }
     let (kernel, stream) = (probe(cx, "reverse_shared")?, cx.device.stream()?);
-    let size = kernel.max_group_items().min(cx.device.limits().max_group_size[0]).min(64);
+    let size = kernel.max_group_items().min(cx.kernel_limits().max_group_size[0]).min(64);
     let (grid, most) = (Grid::groups(GROUPS).group_size(size), kernel.max_shared_bytes());
     let all = most.min(cx.scaled(16 << 20, 32 << 10)) / 4;
     // The second is just past a power of two, where a backend that rounds sizes takes a step.
@@ -305,7 +303,7 @@ fn largest_allocation(cx: &Context) -> Result<()> {
 fn largest_binding(cx: &Context) -> Result<()> {
     // A backend with a format of its own may copy what it binds, so it stops at `large_binding`.
     cx.dialect()?;
-    let limit = cx.device.limits().max_binding;
+    let limit = cx.kernel("touch_last")?.max_binding();
     let (device, whole) = allocate_up_to(cx, limit.saturating_add(1024))?;
     let (module, stream) = (device.load(cx.source()?)?, device.stream()?);
     let words = whole.slice(..whole.size() & !3)?.cast::<u32>()?;

@@ -2,6 +2,7 @@
 
 mod age;
 mod callback;
+mod choice;
 mod copy;
 mod count;
 mod device;
@@ -21,6 +22,7 @@ mod shape;
 mod size;
 mod storage;
 mod sweep;
+mod wgsl;
 
 use crate::case::Case;
 
@@ -39,6 +41,12 @@ const AREAS: &[&[Case]] = &[
     failure::CASES,
     driver::CASES,
     number::CASES,
+    wgsl::bindings::CASES,
+    wgsl::groups::CASES,
+    wgsl::numbers::CASES,
+    wgsl::features::CASES,
+    wgsl::safety::CASES,
+    choice::CASES,
     limit::CASES,
     size::CASES,
     count::CASES,

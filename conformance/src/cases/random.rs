@@ -19,10 +19,11 @@ fn programs_match_the_model(cx: &Context) -> Result<()> {
     }
     let (device, options) = (cx.fresh()?, &cx.options);
     let kernels = cx.source().ok().map(|source| device.load(source)).transpose()?;
+    let programs = if cx.is_repeat { options.programs.div_ceil(8) } else { options.programs };
     let live =
         || [MemoryKind::Device, MemoryKind::Pinned].map(|kind| device.memory_stats(kind).live);
     let live_before = live();
-    for seed in (0..options.programs as u64).map(|index| options.seed.wrapping_add(index)) {
+    for seed in (0..programs as u64).map(|index| options.seed.wrapping_add(index)) {
         cx.progress_in(format_args!("the program of seed {seed}"));
         let scale = if seed % 4 == 0 && !options.light { Scale::Large } else { Scale::Small };
         let program = generate(seed, scale, kernels.is_some());

@@ -97,7 +97,7 @@ struct Pass<'a> {
 /// Strikes each call of the workloads in turn. `errors` are the kinds that may come of it.
 fn sweep(cx: &Context, plan: fn(u64) -> Plan, errors: &[ErrorKind]) -> Result<()> {
     let (native, source) = (cx.open_native()?, cx.source().ok());
-    let stride = cx.scaled(1, 16);
+    let stride = cx.scaled_once(1, 16);
     let usual = Pass { source, stride, is_pooled: true };
     let passes = if errors.contains(&ErrorKind::DeviceLost) && source.is_some() {
         // Each loss means building the kernels again, so those runs are few.

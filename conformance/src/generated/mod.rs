@@ -11,16 +11,16 @@ mod numbers;
 mod probes;
 mod tables;
 
-use hal_core::{Code, DeviceHandle, Format, ModuleSource};
+use hal_core::{Code, DeviceHandle, Format, ModuleSource, Way};
 use hal_host::Kernels;
 
 pub(crate) use arguments::Arguments;
 pub(crate) use digest::{DIGEST_WORDS, digests};
 pub(crate) use numbers::{Number, multiply_add};
 pub(crate) use probes::probes;
-pub(crate) use tables::{MARKS, constant_table, marking_kernels};
+pub(crate) use tables::{MARKS, constant_table, marking_kernels, with_own_marks};
 
-use crate::kernels::is_emulator;
+use crate::kernels::{forcing, is_emulator, is_wgsl};
 use crate::options::Options;
 
 /// A format that the suite can write kernels in.
@@ -29,29 +29,36 @@ pub(crate) enum Dialect {
     Rust,
     OpenClC,
     Wgsl,
+    /// WGSL that the fallback host runs.
+    WgslOnHost,
     /// A list of the ACL emulator's built-in kernels.
     Emulator,
 }
 
 impl Dialect {
-    /// The first that the device runs. A format in which the user supplied the suite's kernels is
+    /// The first that the device runs in `way`. A format in which the user supplied the suite's kernels is
     /// left out, since the backend may then follow a convention of its own.
-    pub(crate) fn of(device: &DeviceHandle, options: &Options) -> Option<Self> {
+    pub(crate) fn of(device: &DeviceHandle, options: &Options, way: Way) -> Option<Self> {
+        if way == Way::Host {
+            return Some(Self::WgslOnHost);
+        }
         let supplied = options.kernels.as_ref().map(Code::format);
-        let mut formats = device.formats().iter().filter(|format| Some(**format) != supplied);
-        formats.find_map(|format| match *format {
-            Format::RUST => Some(Self::Rust),
-            Format::OPENCL_C => Some(Self::OpenClC),
-            Format::WGSL => Some(Self::Wgsl),
-            Format::ASCEND_BINARY if is_emulator(device) => Some(Self::Emulator),
-            _ => None,
+        let formats = device.formats().iter().copied().filter(|format| Some(*format) != supplied);
+        formats.filter(|format| is_wgsl(*format) == (way == Way::Wgsl)).find_map(|format| {
+            match format {
+                Format::RUST => Some(Self::Rust),
+                Format::OPENCL_C => Some(Self::OpenClC),
+                Format::WGSL => Some(Self::Wgsl),
+                Format::ASCEND_BINARY if is_emulator(device) => Some(Self::Emulator),
+                _ => None,
+            }
         })
     }
 
     /// Whether a compiler runs for each build, and each item of a grid takes time. Otherwise
     /// builds are cheap, and a kernel visits only the items that have something to do.
     pub(crate) fn is_compiled(self) -> bool {
-        matches!(self, Self::OpenClC | Self::Wgsl)
+        matches!(self, Self::OpenClC | Self::Wgsl | Self::WgslOnHost)
     }
 }
 
@@ -65,6 +72,11 @@ struct Translations {
 }
 
 impl Translations {
+    /// What the emulator loads.
+    fn binary(&self) -> String {
+        format!("acl-emulator-binary 1\n{}", self.emulator)
+    }
+
     /// Adds the code in `dialect` to `source`.
     ///
     /// # Safety
@@ -73,12 +85,12 @@ impl Translations {
         match dialect {
             Dialect::Rust => source.code(self.rust),
             Dialect::Wgsl => source.wgsl(&self.wgsl),
+            Dialect::WgslOnHost => forcing(source.wgsl(&self.wgsl), Way::Host),
             // SAFETY: the caller's promise.
             Dialect::OpenClC => unsafe { source.opencl_c(&self.opencl_c) },
             Dialect::Emulator => {
-                let binary = format!("acl-emulator-binary 1\n{}", self.emulator);
                 // SAFETY: the emulator checks every access of its built-in kernels.
-                unsafe { source.unchecked_code(Format::ASCEND_BINARY, binary.as_bytes()) }
+                unsafe { source.unchecked_code(Format::ASCEND_BINARY, self.binary().as_bytes()) }
             }
         }
     }

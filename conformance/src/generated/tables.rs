@@ -1,6 +1,6 @@
 //! Modules with many kernels or many constants.
 
-use hal_core::{ModuleSource, Result, Signature};
+use hal_core::{Format, ModuleSource, Result, Signature};
 use hal_host::Kernels;
 
 use super::digest::{DIGEST_WORDS, digest_statements, digests};
@@ -11,7 +11,30 @@ pub(crate) const MARKS: usize = 3;
 
 /// The kernels `mark0`, `mark1` and so on. Each writes its number modulo [`MARKS`] to `out[0]`.
 pub(crate) fn marking_kernels(dialect: Dialect, count: usize) -> ModuleSource {
-    let mut signatures = Vec::new();
+    let signature =
+        |number| Signature::new(format!("mark{number}")).write::<u32>("out").group_size(1);
+    let source = ModuleSource::new("marks", (0..count).map(signature));
+    // SAFETY: each kernel checks that the output has an element.
+    unsafe { marks(count).add_to(source, dialect) }
+}
+
+/// Gives the first `count` kernels of a module, which are declared as those above are, such code.
+pub(crate) fn with_own_marks(source: ModuleSource, dialect: Dialect, count: usize) -> ModuleSource {
+    let names: Vec<_> = (0..count).map(|number| format!("mark{number}")).collect();
+    let (names, code): (Vec<&str>, _) = (names.iter().map(String::as_str).collect(), marks(count));
+    match dialect {
+        Dialect::Rust => source.code(code.rust),
+        // SAFETY: each kernel checks that the output has an element.
+        Dialect::OpenClC => unsafe { source.opencl_c_for(&names, &code.opencl_c) },
+        // SAFETY: the emulator checks every access of its built-in kernels.
+        Dialect::Emulator => unsafe {
+            source.unchecked_code_for(&names, Format::ASCEND_BINARY, code.binary().as_bytes())
+        },
+        Dialect::Wgsl | Dialect::WgslOnHost => source,
+    }
+}
+
+fn marks(count: usize) -> Translations {
     let mut code = Translations {
         rust: Kernels::new(),
         opencl_c: String::new(),
@@ -20,7 +43,6 @@ pub(crate) fn marking_kernels(dialect: Dialect, count: usize) -> ModuleSource {
     };
     for number in 0..count {
         let (name, mark) = (format!("mark{number}"), (number % MARKS) as u32);
-        signatures.push(Signature::new(&name).write::<u32>("out").group_size(1));
         code.rust = code.rust.with(&name, move |mut call| {
             call.output::<u32>()?.first_mut().into_iter().for_each(|out| *out = mark);
             Ok(())
@@ -34,8 +56,7 @@ pub(crate) fn marking_kernels(dialect: Dialect, count: usize) -> ModuleSource {
         code.wgsl += &format!("@compute @workgroup_size(1) fn {name}() {{ out[0] = {mark}; }}\n");
         code.emulator += &format!("kernel {name} builtin=suite.mark{mark}\n");
     }
-    // SAFETY: each kernel checks that the output has an element.
-    unsafe { code.add_to(ModuleSource::new("marks", signatures), dialect) }
+    code
 }
 
 /// The kernel `constants`, whose item 0 writes the digests of `values`. Each is a constant.

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 
 use anyhow::{Context as _, Result};
-use hal_core::{Error, ErrorKind};
+use hal_core::{Error, ErrorKind, Way};
 
 use super::protocol::{Reply, Request, WORKER_VARIABLE};
 use super::suite::Suite;
-use crate::support::{Context, Skip};
+use crate::case::{Case, WGSL_AREA};
+use crate::support::{Context, Skip, skip};
 
 static IS_IN_CASE: AtomicBool = AtomicBool::new(false);
 
@@ -48,12 +49,46 @@ impl Suite {
             let backend = backends.find(|backend| backend.name() == name);
             context.set_peer(&**backend.context("the worker does not know this peer")?, *index)?;
         }
-        let outcome = (case.run)(&context);
+        let outcome = in_each_way(case, &mut context);
         if outcome.as_ref().err().is_none_or(anyhow::Error::is::<Skip>) {
             context.settle().context("after the case")?;
             *kept = Some(context);
         }
         outcome
+    }
+}
+
+/// Runs a case, and again for each further way if it launches kernels. Its first failure is the result.
+fn in_each_way(case: Case, context: &mut Context) -> Result<()> {
+    let mut ways = context.ways();
+    ways.retain(|&way| way != Way::Native || case.area != WGSL_AREA);
+    let (mut skipped, mut passed) = (None, Vec::new());
+    for (position, &way) in ways.iter().enumerate() {
+        context.enter(way, position > 0);
+        if position > 0 {
+            context.settle().context("after the case")?;
+            context.progress();
+        }
+        match (case.run)(context) {
+            Ok(()) => passed.push(way),
+            Err(error) if error.is::<Skip>() => drop(skipped.get_or_insert(error)),
+            Err(error) if context.depends_on_way() => {
+                return Err(error.context(format!("in the {way} way")));
+            }
+            Err(error) => return Err(error),
+        }
+        if !context.depends_on_way() {
+            break;
+        }
+    }
+    match (skipped, &passed[..]) {
+        // A pass there alone says nothing of the device's own kernels.
+        (Some(reason), [Way::Host]) if case.area != WGSL_AREA => {
+            skip(format_args!("{reason}; it passed on the host"))
+        }
+        (_, [_, ..]) => Ok(()),
+        (Some(reason), []) => Err(reason),
+        (None, []) => skip("neither the device nor the host compiles WGSL"),
     }
 }
 

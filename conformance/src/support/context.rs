@@ -1,20 +1,20 @@
 //! The device under test, and what cases share.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use hal_core::{
-    Backend, Buffer, Device, DeviceHandle, DeviceKind, EventHandle, Feature, Grid, KernelHandle,
-    ModuleHandle, ModuleSource, StreamHandle,
+    Backend, Buffer, Device, DeviceHandle, DeviceKind, EventHandle, Feature, Grid, StreamHandle,
+    Way,
 };
 use parking_lot::Mutex;
 
 use super::arena::KINDS;
 use super::expect::skip;
-use crate::generated::Dialect;
-use crate::kernels;
+use super::ways::WayKernels;
 use crate::options::Options;
 
 /// How long a stall should keep a stream busy. Too short a one can miss a fault, but never makes
@@ -48,10 +48,13 @@ pub(crate) struct Context {
     pub(crate) opening: Option<Opening>,
     index: usize,
     peer: Option<DeviceHandle>,
-    source: Option<ModuleSource>,
-    module: OnceLock<ModuleHandle>,
+    pub(super) kernels: Vec<WayKernels>,
+    /// Which of those the case gets.
+    pub(super) position: usize,
+    /// The case has already run in another way.
+    pub(crate) is_repeat: bool,
+    pub(super) has_asked: AtomicBool,
     copies_per_stall: OnceLock<usize>,
-    launches_per_stall: OnceLock<usize>,
     /// Kept to the case's end, since their reuse would order streams that should be free.
     stall_buffers: Mutex<Vec<Buffer<u32>>>,
     report_progress: fn(String),
@@ -68,15 +71,16 @@ impl Context {
         let has_timing = device.capabilities().has(Feature::EventTiming);
         Ok(Self {
             opening: has_timing.then(|| Opening::record(&device).ok()).flatten(),
-            source: kernels::source_for(&device, &options),
+            kernels: WayKernels::all(&device, &options),
+            position: 0,
+            is_repeat: false,
+            has_asked: AtomicBool::new(false),
             device,
             options,
             backend,
             index,
             peer: None,
-            module: OnceLock::new(),
             copies_per_stall: OnceLock::new(),
-            launches_per_stall: OnceLock::new(),
             stall_buffers: Mutex::default(),
             report_progress,
         })
@@ -128,7 +132,12 @@ impl Context {
 
     /// As [`Self::progress`], naming the place to report if the worker then hangs or dies.
     pub(crate) fn progress_in(&self, place: impl ToString) {
-        (self.report_progress)(place.to_string());
+        let place = place.to_string();
+        (self.report_progress)(match self.is_repeat {
+            true if place.is_empty() => format!("the {} way", self.way()),
+            true => format!("the {} way, {place}", self.way()),
+            false => place,
+        });
     }
 
     /// Skips the case unless the device claims `feature`.
@@ -141,51 +150,30 @@ impl Context {
 
     /// Skips the case in a light run.
     pub(crate) fn require_full_run(&self) -> Result<()> {
-        if self.options.light { skip("too heavy for a light run") } else { Ok(()) }
+        if self.is_light() { skip("too heavy for a light run") } else { Ok(()) }
+    }
+
+    /// Whether the case should do little. So it should when it is repeated on the fallback host,
+    /// whose own limits are reached where it is the device under test.
+    pub(crate) fn is_light(&self) -> bool {
+        self.options.light || (self.is_repeat && self.way() == Way::Host)
     }
 
     /// A size or a count, which a light run shrinks.
     pub(crate) fn scaled(&self, full: usize, light: usize) -> usize {
-        if self.options.light { light } else { full }
+        if self.is_light() { light } else { full }
+    }
+
+    /// As [`Self::scaled`] for an amount that strains more than the kernels, and so need not be
+    /// reached in every way.
+    pub(crate) fn scaled_once(&self, full: usize, light: usize) -> usize {
+        if self.options.light || self.is_repeat { light } else { full }
     }
 
     /// Whether the device is the processor itself, where commands and events cost so little that
     /// a case can afford many more of them.
     pub(crate) fn is_host(&self) -> bool {
         self.device.info().kind == DeviceKind::Host
-    }
-
-    /// Whether a case can give the device a closure as a kernel.
-    pub(crate) fn runs_rust(&self) -> bool {
-        Dialect::of(&self.device, &self.options) == Some(Dialect::Rust)
-    }
-
-    /// The format to generate kernels in. Skips the case if the suite can write none for the device.
-    pub(crate) fn dialect(&self) -> Result<Dialect> {
-        match (Dialect::of(&self.device, &self.options), self.device.formats().first()) {
-            (Some(dialect), _) => Ok(dialect),
-            (None, Some(format)) => {
-                skip(format_args!("the suite cannot generate kernels as {format}"))
-            }
-            (None, None) => skip("the device runs no kernels"),
-        }
-    }
-
-    /// The suite's module. Skips the case if there is no code for the device.
-    pub(crate) fn source(&self) -> Result<&ModuleSource> {
-        match (&self.source, self.device.formats().first()) {
-            (Some(source), _) => Ok(source),
-            (None, Some(format)) => {
-                skip(format_args!("needs the kernels as {format}: see --binary"))
-            }
-            (None, None) => skip("the device runs no kernels"),
-        }
-    }
-
-    /// One of the suite's kernels on the shared device. Skips the case if there are none.
-    pub(crate) fn kernel(&self, name: &str) -> Result<KernelHandle> {
-        let module = once(&self.module, || Ok(self.device.load(self.source()?)?))?;
-        Ok(module.kernel(name)?)
     }
 
     /// Keeps the driver busy with copies on `stream`, so that what is queued next runs late.
@@ -199,7 +187,7 @@ impl Context {
     /// As [`Self::stall`], with launches on the shared device.
     pub(crate) fn stall_with_kernel(&self, stream: &StreamHandle) -> Result<()> {
         let (churn, rounds) = (self.kernel("churn")?, self.scaled(10_000, 100) as u32);
-        self.repeat(&self.launches_per_stall, stream, 64, |stream, data| {
+        self.repeat(&self.way_kernels().launches_per_stall, stream, 64, |stream, data| {
             stream.launch(&churn, Grid::items(data.len()), (data, rounds))
         })
     }
@@ -229,7 +217,7 @@ impl Context {
     }
 }
 
-fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+pub(super) fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
     match cell.get() {
         Some(value) => Ok(value),
         None => make().map(|value| cell.get_or_init(|| value)),

@@ -9,6 +9,7 @@ mod rust_kernel;
 mod tap;
 mod threads;
 mod waits;
+mod ways;
 
 pub(crate) use arena::{Arena, KINDS, expect_usable, noise, seeded_noise};
 pub(crate) use brake::Brake;

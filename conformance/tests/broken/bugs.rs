@@ -121,6 +121,16 @@ bugs! {
     TimedWaitHidesFaults breaks Sticky in "failure::every_way_of_asking";
     FinishHidesFaults breaks Sticky in "driver::every_native_call_reports_a_fault";
     FaultIsReportedOnce breaks Sticky in "driver::every_native_call_reports_a_fault";
+
+    WgslCountsWholeGroups breaks Grid in "launch::item_counts";
+    MembersArePacked breaks Layout in "wgsl::padding_is_left_alone";
+    BarriersDoNothing breaks Barriers in "wgsl::barriers_in_loops";
+    TiesRoundAwayFromZero breaks Arithmetic in "wgsl::conversions";
+    UnclaimedFeatureLoads breaks OptionalFeatures in "wgsl::double_floats";
+    IndicesAreClamped breaks Stray in "wgsl::stray_stores_are_dropped";
+    IndicesWrapAround breaks Stray in "wgsl::stray_loads_give_zero";
+    DivergentBarriersLoad breaks Located;
+    ReportIsNotBound breaks Checked;
 }
 
 impl Bug {

@@ -130,6 +130,11 @@ fn mistranslate_launch(bug: Bug, launch: &mut Launch) {
         Bug::OnlyEightBuffersAreBound => {
             launch.buffers_mut().iter_mut().skip(8).for_each(|span| *span = None)
         }
+        Bug::ReportIsNotBound => {
+            if let Some(report) = launch.signature().report_buffer() {
+                launch.buffers_mut()[report] = None;
+            }
+        }
         Bug::GroupDepthIsClamped => launch.group_size[2] = launch.group_size[2].min(64),
         Bug::SecondAxisHas16Bits => {
             launch.groups[1] &= BITS_16 as u64;

@@ -14,6 +14,7 @@ use hal_core::{
 use hal_host::Host;
 
 use crate::bugs::Bug;
+use crate::compiler;
 use crate::event::Shared;
 use crate::memory::{BrokenAllocator, BrokenSpace, SMALL_MEMORY, alias};
 use crate::module::BrokenModule;
@@ -45,6 +46,9 @@ impl Backend for Broken {
             Bug::OutOfMemoryHasNoKind => properties.limits.max_allocation = SMALL_MEMORY,
             Bug::LoadsShareVariables => {
                 properties.capabilities.set(Feature::DeviceVariables, Support::Native);
+            }
+            Bug::UnclaimedFeatureLoads => {
+                properties.capabilities.set(Feature::F64, Support::Unsupported);
             }
             Bug::TimeLimitIsIgnored => {
                 properties.capabilities.set(Feature::OperationTimeout, Support::Native);
@@ -107,7 +111,7 @@ unsafe impl Device for BrokenDevice {
             }
             _ => None,
         };
-        let (bug, host) = (self.bug, self.host.load(source, code)?);
+        let (bug, host) = (self.bug, compiler::load(self.bug, &*self.host, source, code)?);
         Ok(Box::new(BrokenModule { bug, host, source: source.clone(), variables }))
     }
 

@@ -3,6 +3,7 @@
 
 mod bugs;
 mod commands;
+mod compiler;
 mod device;
 mod event;
 mod memory;
