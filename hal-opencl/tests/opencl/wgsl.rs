@@ -78,6 +78,46 @@ fn nesting_past_the_compilers_limit_on_brackets_runs() -> Result<()> {
     Ok(())
 }
 
+/// PoCL's time would double with each of these, and it would crash on a loop with two entries.
+#[test]
+fn many_branches_and_loops_around_barriers_compile() -> Result<()> {
+    let device = device!();
+    let ahead = "var<workgroup> held: array<u32, 5>;
+        fn turn(i: u32, a: u32) -> u32 {
+            held[i] = a;
+            workgroupBarrier();
+            let next = held[(i + 1) % 5];
+            workgroupBarrier();
+            return next;
+        }";
+    let turns = "for (var k = 0u; k < n; k++) { if k == n - 3 { continue; } a = turn(i, a); }";
+    let sums = "for (var k = 0u; k < n; k++) { a += x[i] >> k; }";
+    for (step, expected) in [
+        (turns, [30, 40, 0, 10, 20]),
+        (sums, [0, 22 * 18 + 10, 22 * 38 + 20, 22 * 56 + 30, 22 * 77 + 40]),
+    ] {
+        let steps = step.repeat(22);
+        let body = format!(
+            "let n = arrayLength(&x); var a = turn(i, x[(i + 4) % 5]); storageBarrier(); {steps} x[i] = a;"
+        );
+        assert_eq!(run(&load(&device, ahead, 5, &body)?, &[0, 10, 20, 30, 40])?, expected);
+    }
+    Ok(())
+}
+
+/// PoCL would give the loop barriers of its own, since a uniform branch leads to it.
+#[test]
+fn a_loop_that_only_some_invocations_enter_runs_only_for_them() -> Result<()> {
+    let device = device!();
+    let body = "let n = arrayLength(&x);
+        workgroupBarrier();
+        if n > 100 || x[i] > 0 { for (var k = 0u; k < n; k++) { x[i] = x[i] * 3 + k; } }";
+    let kernel = load(&device, "", 4, body)?;
+    assert_eq!(run(&kernel, &[1, 0, 2, 0])?, [99, 0, 180, 0]);
+    assert_eq!(run(&kernel, &[0, 1, 0, 2])?, [0, 99, 0, 180]);
+    Ok(())
+}
+
 #[test]
 fn no_text_of_the_author_reaches_the_driver() -> Result<()> {
     let device = device!();

@@ -25,7 +25,8 @@ pub struct Interface {
     pub words_per_argument: usize,
     /// The bytes of each of a group's `local` arrays.
     pub local_arrays: Vec<u64>,
-    /// The size of an invocation's `private` arrays.
+    /// The size of an invocation's `private` arrays. For PoCL, the values that it keeps across
+    /// barriers count too.
     pub private_bytes: u64,
     /// The size of its `constant` tables.
     pub constant_bytes: u64,

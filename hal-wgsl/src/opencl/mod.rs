@@ -10,16 +10,20 @@
 //! Each statement becomes a line or two. Control flow is labels and `goto`, which a compiler turns
 //! into the same graph as nested statements, and which never meets its limit on nested brackets.
 //! All values are scalars, because a CPU's driver makes its own vectors across invocations.
+//! For PoCL, `barriers.rs` changes the control flow around barriers.
 
+mod barriers;
 mod expression;
 mod interface;
 mod memory;
 mod statement;
+mod survey;
 
 use std::fmt::{self, Write};
 
 use hal_core::{Error, Feature, Result};
 
+use self::barriers::Plan;
 use self::interface::Words;
 pub use self::interface::{Interface, Pointer, Word};
 use self::memory::Usage;
@@ -27,30 +31,44 @@ use crate::ir::{Input, Op, Program, Statement, Value, Values, for_each_statement
 
 /// The OpenCL C for one kernel, as a GPU would get it.
 pub fn print(program: &Program) -> Result<String> {
-    let mut file = File::new(false);
+    let mut file = File::new(Target::Any, false);
     file.add(program)?;
     Ok(file.text)
+}
+
+/// What will compile and run the text. Nothing else may.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target {
+    /// Any device.
+    Any,
+    /// A CPU.
+    Cpu,
+    /// A CPU under PoCL.
+    Pocl,
 }
 
 /// The text of an OpenCL program with any number of kernels.
 #[derive(Debug)]
 pub struct File {
+    target: Target,
     text: String,
     kernels: usize,
 }
 
 impl File {
-    /// A file with no kernel yet. One that is printed for a CPU must not run on anything else.
-    pub fn new(is_for_cpu: bool) -> Self {
-        let text =
-            format!("#define HAL_CPU {}\n{}", u8::from(is_for_cpu), include_str!("prelude.cl"));
-        Self { text, kernels: 0 }
+    /// A file with no kernel yet. Only in one that `is_trusted` must every loop come to an end.
+    pub fn new(target: Target, is_trusted: bool) -> Self {
+        let (is_cpu, is_trusted) = (u8::from(target != Target::Any), u8::from(is_trusted));
+        let settings = format!("#define HAL_CPU {is_cpu}\n#define HAL_TRUSTED {is_trusted}\n");
+        Self { target, text: settings + include_str!("prelude.cl"), kernels: 0 }
     }
 
     /// Adds a kernel, and says how to call it. One that uses subgroups is `Unsupported`.
     pub fn add(&mut self, program: &Program) -> Result<Interface> {
         let name = format!("k{}", self.kernels);
-        let (text, interface) = crate::compiling(0, || Printer::kernel(program, name))?;
+        let (text, interface) =
+            crate::compiling(0, || Printer::kernel(program, name, self.target))?;
         self.text += &text;
         self.kernels += 1;
         Ok(interface)
@@ -72,20 +90,40 @@ struct Printer<'a> {
     words: Words,
     body: String,
     depth: usize,
+    plan: Plan,
+    /// The loops so far.
     loops: usize,
+    /// The places so far that go on after the single barrier.
+    resumptions: usize,
 }
 
 impl<'a> Printer<'a> {
-    fn kernel(program: &'a Program, name: String) -> Result<(String, Interface)> {
+    fn kernel(program: &'a Program, name: String, target: Target) -> Result<(String, Interface)> {
         let (usages, words) = (Usage::of_all(program), Words::default());
         let results = vec![Values::new(); program.label_count()];
-        let mut printer =
-            Self { program, usages, results, words, body: String::new(), depth: 1, loops: 0 };
+        let mut printer = Self {
+            program,
+            usages,
+            results,
+            words,
+            body: String::new(),
+            depth: 1,
+            plan: Plan::default(),
+            loops: 0,
+            resumptions: 0,
+        };
         printer.declare_inputs()?;
         let declared = printer.declare_memories(&name);
+        if target == Target::Pocl {
+            printer.plan = survey::plan_for_pocl(program, !declared.local_arrays.is_empty());
+        }
+        let start = printer.body.len();
         printer.statements(&program.body, None)?;
+        if printer.plan.has_single_barrier {
+            printer.wrap_in_barrier_loop(start);
+        }
 
-        let Self { mut words, body, .. } = printer;
+        let Self { mut words, body, plan, .. } = printer;
         let (word_parameters, word_variables) = words.finish(&name);
         let parameters = [declared.parameters, word_parameters].concat().join(", ");
         let (tables, types, [x, y, z]) = (declared.tables, words.types(&name), program.group_size);
@@ -99,7 +137,7 @@ impl<'a> Printer<'a> {
             words_per_argument: words.per_argument(),
             words: words.into_list(),
             local_arrays: declared.local_arrays,
-            private_bytes: declared.private_bytes,
+            private_bytes: declared.private_bytes + plan.kept_bytes,
             constant_bytes: declared.constant_bytes,
         };
         Ok((text, interface))

@@ -23,7 +23,7 @@ typedef double __attribute__((may_alias)) any_double;
 /* A compiler may assume that a loop with no side effect ends, and drop the tests of indices on that
    ground. This gives a loop one in every 2^32 rounds. Clang 12 and later assume no such thing of a
    `goto`, but a GPU's own compiler comes after them. */
-#if HAL_CPU && defined(__clang_major__) && __clang_major__ >= 12
+#if HAL_TRUSTED || (HAL_CPU && defined(__clang_major__) && __clang_major__ >= 12)
 #define HAL_ROUND(rounds)
 #else
 #define HAL_ROUND(rounds) if (++rounds == 0u) mem_fence(CLK_GLOBAL_MEM_FENCE)

@@ -2,6 +2,7 @@
 
 use hal_core::{Error, Result};
 
+use super::barriers::{HIDDEN_ZERO, Treatment};
 use super::expression::{Operand, signed_name, type_name};
 use super::{Printer, no_subgroups};
 use crate::ir::{Access, Atomic, Binary, Label, Space, Statement, Type, Value};
@@ -22,13 +23,7 @@ impl Printer<'_> {
                     self.define(*value, &text);
                 }
             }
-            Statement::Load { results, access } => {
-                let reads = (0..)
-                    .zip(results)
-                    .map(|(at, &result)| (result, self.place(access, self.program.ty(result), at)));
-                let reads: Vec<_> = reads.collect();
-                self.read(access, &reads);
-            }
+            Statement::Load { results, access } => self.load(results, access),
             Statement::Store { values, access } => {
                 let writes = (0..).zip(values).map(|(at, &value)| {
                     let place = self.place(access, self.program.ty(value), at);
@@ -41,10 +36,7 @@ impl Printer<'_> {
                 let call = self.atomic(*op, operands, access, self.program.ty(*result))?;
                 self.read(access, &[(*result, call)]);
             }
-            Statement::Barrier { covers_buffers, .. } => {
-                let buffers = if *covers_buffers { " | CLK_GLOBAL_MEM_FENCE" } else { "" };
-                self.line(format_args!("barrier(CLK_LOCAL_MEM_FENCE{buffers});"));
-            }
+            Statement::Barrier { covers_buffers, .. } => self.barrier(*covers_buffers),
             Statement::Subgroup { .. } => return Err(no_subgroups()),
             Statement::Print { .. } => {}
             Statement::Block { label, results, body } => {
@@ -66,8 +58,15 @@ impl Printer<'_> {
                 self.under(condition.map(|value| self.operand(value).to_string()), &steps);
             }
             Statement::Loop { params, initial, body, next } => {
+                let is_disguised = self.plan.treatment(self.loops) == Treatment::Disguised;
                 for (&param, &initial) in params.iter().zip(initial) {
-                    self.define(param, &self.operand(initial));
+                    let initial = self.operand(initial);
+                    match self.program.ty(param) {
+                        Type::I32 | Type::I64 if is_disguised => {
+                            self.define(param, &format_args!("{initial} + {HIDDEN_ZERO}"));
+                        }
+                        _ => self.define(param, &initial),
+                    }
                 }
                 self.repeat(params, body, next)?;
             }
@@ -78,8 +77,8 @@ impl Printer<'_> {
     fn repeat(&mut self, params: &[Value], body: &[Statement], next: &[Value]) -> Result<()> {
         let number = self.loops;
         self.loops += 1;
-        let has_side_effect = body.iter().any(|step| matches!(step, Statement::Barrier { .. }));
-        if has_side_effect {
+        let always_waits = body.iter().any(|step| matches!(step, Statement::Barrier { .. }));
+        if always_waits {
             self.line(format_args!("l{number}:;"));
         } else {
             self.line(format_args!("uint r{number} = 0u;"));
@@ -94,6 +93,11 @@ impl Printer<'_> {
         }
         for &param in params {
             self.line(format_args!("{} = n{};", Operand::Variable(param), param.index()));
+        }
+        // A loop that is resumed in its middle has two entries, and PoCL crashes on such a cycle.
+        let has_barrier = self.plan.treatment(number) == Treatment::HasBarrier;
+        if self.plan.has_single_barrier && has_barrier && !always_waits {
+            self.barrier(false);
         }
         self.line(format_args!("goto l{number};"));
         self.depth -= 1;
@@ -116,6 +120,27 @@ impl Printer<'_> {
                 self.line(format_args!("if ({condition}) {{ {} }}", steps.join(" ")));
             }
         }
+    }
+
+    fn load(&mut self, results: &[Value], access: &Access) {
+        let ty = self.program.ty(results[0]);
+        // Drivers do not find this vector by themselves. `vload4` would not respect `may_alias`.
+        let is_input = matches!(
+            self.program.memory(access.memory).space,
+            Space::Buffer { may_change: false, .. }
+        );
+        if results.len() == 4 && is_input && !access.is_half {
+            let (vector, place) = (format!("q{}", results[0].index()), self.place(access, ty, 0));
+            self.line(format_args!("{}4 {vector} = 0;", type_name(ty)));
+            self.under(self.test(access), &[format!("{vector} = vload4(0, &{place});")]);
+            for (lane, &result) in results.iter().enumerate() {
+                self.define(result, &format_args!("{vector}.s{lane}"));
+            }
+            return;
+        }
+        let reads = (0..).zip(results).map(|(at, &result)| (result, self.place(access, ty, at)));
+        let reads: Vec<_> = reads.collect();
+        self.read(access, &reads);
     }
 
     /// Defines values by expressions that make the access, or as zeros if it is out of bounds.

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use hal_core::{Error, Result};
-use hal_wgsl::opencl::{File, Interface};
+use hal_wgsl::opencl::{File, Interface, Target};
 use hal_wgsl::{Entry, Variant};
 use ocl::ffi;
 
@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::driver::info::query;
 use crate::driver::object::{ClProgram, Owned};
 use crate::module::compile::Compilation;
-use crate::module::footprint::{self, PrivateBytes};
+use crate::module::footprint;
 use crate::module::instance::Instances;
 use crate::module::source;
 
@@ -42,8 +42,6 @@ struct Printed<'a> {
     variant: Variant,
     interface: Interface,
     items: u64,
-    /// An invocation's private memory if every value had to be kept across a barrier.
-    most_private_bytes: u64,
     local_bytes: u64,
 }
 
@@ -58,7 +56,12 @@ impl Printed<'_> {
 
 impl<'a> Batch<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
-        Self { context, file: File::new(context.hardware.is_only_a_cpu()), kernels: Vec::new() }
+        let target = match &context.hardware {
+            hardware if hardware.is_pocl_cpu() => Target::Pocl,
+            hardware if hardware.is_only_a_cpu() => Target::Cpu,
+            _ => Target::Any,
+        };
+        Self { context, file: File::new(target, false), kernels: Vec::new() }
     }
 
     fn local_alignment(&self) -> u64 {
@@ -77,7 +80,6 @@ impl<'a> Batch<'a> {
                 name,
                 variant,
                 items: program.group_items().into(),
-                most_private_bytes: interface.private_bytes + 8 * program.values().len() as u64,
                 local_bytes: arrays.map(|bytes| bytes.next_multiple_of(alignment)).sum(),
                 interface,
             })
@@ -114,8 +116,8 @@ impl<'a> Batch<'a> {
                 interface.constant_bytes,
                 hardware.constant_bytes()?,
             )?;
-            let arrays = interface.private_bytes.saturating_mul(kernel.items);
-            kernel.check("the private memory of a group", arrays, group_bytes)?;
+            let private = interface.private_bytes.saturating_mul(kernel.items);
+            kernel.check("the private memory of a group", private, group_bytes)?;
         }
 
         let text = CString::new(self.file.text()).map_err(|_| Error::invalid("a NUL byte"))?;
@@ -125,27 +127,7 @@ impl<'a> Batch<'a> {
         let explain = |log: &str| format!("in the OpenCL C that was made from the WGSL:\n{log}");
         let program = Arc::new(compilation.build(explain)?);
 
-        // Measuring compiles the text again on PoCL, so it is left out where anything would fit.
-        let most_items = u64::from(context.properties.limits.max_group_items);
-        let may_not_fit =
-            |it: &&Printed| it.most_private_bytes.saturating_mul(most_items) > group_bytes;
-        let doubtful = self.kernels.iter().filter(may_not_fit);
-        let doubtful: Vec<&str> = doubtful.map(|kernel| &*kernel.interface.name).collect();
-        let measured = match doubtful[..] {
-            [] => PrivateBytes::new(),
-            _ => compilation.measure(&program, &doubtful)?,
-        };
-        let finish = |kernel: &Printed| {
-            let measured = measured.get(&kernel.interface.name).copied().unwrap_or(0);
-            let item = measured.max(kernel.interface.private_bytes).max(1);
-            kernel.check(
-                "the private memory of a group",
-                item.saturating_mul(kernel.items),
-                group_bytes,
-            )?;
-            self.finish(kernel, &program, (group_bytes / item).min(most_items) as u32)
-        };
-        self.kernels.iter().map(finish).collect()
+        self.kernels.iter().map(|kernel| self.finish(kernel, &program, group_bytes)).collect()
     }
 
     /// Holds a kernel to what the driver says of it.
@@ -153,7 +135,7 @@ impl<'a> Batch<'a> {
         &self,
         kernel: &Printed,
         program: &Arc<Owned<ClProgram>>,
-        max_group_items: u32,
+        group_bytes: u64,
     ) -> Result<Built> {
         let interface = kernel.interface.clone();
         let name = CString::new(&*interface.name).map_err(|_| Error::invalid("a NUL byte"))?;
@@ -171,6 +153,8 @@ impl<'a> Batch<'a> {
             (self.context.properties.limits.max_shared_bytes as u64, self.local_alignment());
         kernel.check("the workgroup memory", used, limit)?;
 
+        let max_group_items =
+            u32::try_from(group_bytes / interface.private_bytes.max(1)).unwrap_or(u32::MAX);
         let sized = u64::from(kernel.variant.shared_bytes).next_multiple_of(unit);
         let max_shared_bytes = ((limit - used + sized).min(limit) / unit * unit) as usize;
         Ok(Built {

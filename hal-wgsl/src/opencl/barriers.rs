@@ -1,0 +1,78 @@
+//! Keeps barriers in shapes that PoCL compiles correctly and in reasonable time.
+//!
+//! PoCL turns each stretch between barriers into a loop over the group. Wherever a barrier may or
+//! may not have been passed, it first copies the whole rest of the kernel, so its time doubles with
+//! each branch or loop that holds one. A kernel with a few plain ones is printed as it is. Any other
+//! gets a single barrier, in a loop around everything, and is up to three times as slow:
+//!
+//! ```text
+//! again: switch (resume) { case 1: goto s1; }
+//!     ...
+//!     resume = 1; goto meet; s1:;    // where a barrier was
+//!     ...
+//!     resume = 0;
+//! meet: barrier(...);
+//!     if (resume != 0) goto again;
+//! ```
+//!
+//! In a kernel that has barriers, PoCL also adds its own to each loop that it takes to be uniform.
+//! Those double the time too, and it misjudges code that both a uniform and a divergent branch lead
+//! to. So such a loop's counters start from a zero that PoCL takes to differ between invocations.
+
+use super::Printer;
+
+/// How a kernel is printed. The default is as it is.
+#[derive(Default)]
+pub(super) struct Plan {
+    pub(super) has_single_barrier: bool,
+    /// For each loop in the order of the text, if there is a barrier in the kernel.
+    pub(super) loops: Vec<Treatment>,
+    /// The private memory for the values that an invocation keeps across barriers.
+    pub(super) kept_bytes: u64,
+}
+
+/// What is special about a loop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Treatment {
+    None,
+    /// It has a barrier somewhere.
+    HasBarrier,
+    /// It must not look uniform.
+    Disguised,
+}
+
+impl Plan {
+    pub(super) fn treatment(&self, number: usize) -> Treatment {
+        self.loops.get(number).copied().unwrap_or(Treatment::None)
+    }
+}
+
+/// A zero that PoCL cannot see through until it has made its loops over the group.
+pub(super) const HIDDEN_ZERO: &str = "(uint)(get_local_id(0) >> 24)";
+
+impl Printer<'_> {
+    pub(super) fn barrier(&mut self, covers_buffers: bool) {
+        if self.plan.has_single_barrier {
+            self.resumptions += 1;
+            let number = self.resumptions;
+            return self.line(format_args!("resume = {number}u; goto meet; s{number}:;"));
+        }
+        let buffers = if covers_buffers { " | CLK_GLOBAL_MEM_FENCE" } else { "" };
+        self.line(format_args!("barrier(CLK_LOCAL_MEM_FENCE{buffers});"));
+    }
+
+    /// Puts the text from `start` on into the loop that has the single barrier.
+    pub(super) fn wrap_in_barrier_loop(&mut self, start: usize) {
+        let statements = self.body.split_off(start);
+        self.line(format_args!("uint resume = {HIDDEN_ZERO};"));
+        self.line(format_args!("again: switch (resume) {{"));
+        for number in 1..=self.resumptions {
+            self.line(format_args!("case {number}u: goto s{number};"));
+        }
+        self.line(format_args!("}}"));
+        self.body += &statements;
+        self.line(format_args!("resume = 0u;"));
+        self.line(format_args!("meet: barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"));
+        self.line(format_args!("if (resume != 0u) goto again;"));
+    }
+}
