@@ -115,6 +115,27 @@ mod tests {
     }
 
     #[test]
+    fn the_kernels_are_written_without_touching_the_other_part() {
+        let folder = std::env::temp_dir().join(format!("hal-benches-{}", std::process::id()));
+        let [layer, kernels] = Part::ALL.map(|part| marks(part).join("\nold\n"));
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(folder.join(PAGE), format!("{kernels}\n{layer}")).unwrap();
+        let mut lines = super::super::line::examples();
+        (lines[0].part, lines[0].shaders) = (Part::Kernels, vec![("saxpy", 0.5), ("gelu", 0.125)]);
+        let page = Page::open(&folder, Part::Kernels).unwrap();
+        page.write(&lines, &crate::survey::example(), Plan::FULL).unwrap();
+
+        let read = |file| std::fs::read_to_string(folder.join(file)).unwrap();
+        let (text, chart) = (read(PAGE), read("performance-kernels.svg"));
+        assert!(!folder.join("performance.svg").exists());
+        std::fs::remove_dir_all(&folder).unwrap();
+        assert!(text.ends_with(&layer) && !text.contains(&kernels), "{text}");
+        assert!(text.contains("| `fast` |") && !text.contains("<slow>"), "{text}");
+        assert!(text.contains("| gelu | 4.00 | 32.0 |"), "{text}");
+        assert_eq!(chart.matches("<circle").count(), 2, "{chart}");
+    }
+
+    #[test]
     fn the_manual_has_a_place_for_the_results() {
         for part in Part::ALL {
             Page::open(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs"), part).unwrap();
