@@ -18,7 +18,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub const FULL: Self = Self { rounds: 41, warm_ups: 3, shader_rounds: 9, divisor: 1 };
+    pub const FULL: Self = Self { rounds: 41, warm_ups: 3, shader_rounds: 7, divisor: 1 };
     pub const QUICK: Self = Self { rounds: 3, warm_ups: 1, shader_rounds: 1, divisor: 10 };
 
     pub fn for_shaders(self) -> Self {
