@@ -105,7 +105,7 @@ unsafe impl Stream for HostStream {
         if let Command::Launch(launch) = command
             && let Some(kernel) = launch.kernel::<crate::wgsl::WgslKernel>()
         {
-            kernel.prepare(launch)?;
+            kernel.build_for(launch)?;
         }
         self.push(Task::Command(ticket, command.clone()));
         Ok(())

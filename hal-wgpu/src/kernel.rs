@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use hal_core::backend::{AccessSite, Kernel};
+use hal_core::backend::{AccessSite, Kernel, LaunchShape};
 use hal_core::{Error, ErrorKind, Result, Signature, SlowPath};
 use hal_wgsl::for_naga::{Resolved, footprint, resolve, unbuildable};
 use hal_wgsl::{Entry, compiling};
@@ -45,6 +45,18 @@ impl Kernel for WgpuKernel {
 
     fn access_site(&self, site: u32) -> Option<AccessSite> {
         self.entry.access_site(site)
+    }
+
+    fn prepare(&self, shape: &LaunchShape) -> Result<()> {
+        let slots = self.interface.slots.iter().enumerate();
+        let paired = slots.filter(|(_, slot)| slot.in_place_of.is_some());
+        let in_place = paired.filter(|(_, slot)| shape.in_place.contains(&slot.buffer));
+        let variant = Variant {
+            group_size: shape.group_size,
+            shared_bytes: self.shared_bytes_for(shape.shared_bytes as u32),
+            in_place: in_place.map(|(index, _)| 1 << index).sum(),
+        };
+        self.known(&variant).map_or_else(|| self.add(&variant), Ok).map(drop)
     }
 }
 
@@ -105,7 +117,10 @@ impl WgpuKernel {
     /// Whether a launch may have just these outputs in place. If not, it must copy their inputs.
     #[inline]
     pub(crate) fn allows_in_place(&self, mask: u32) -> bool {
-        !self.is_standard || mask.count_ones() < 2 || mask == in_place_bits(&self.interface).sum()
+        !self.is_standard
+            || mask.count_ones() < 2
+            || mask == in_place_bits(&self.interface).sum()
+            || self.pipelines.lock().iter().any(|(prepared, _)| prepared.in_place == mask)
     }
 
     /// The `SHARED_BYTES` for a launch. Rounding up spares a pipeline for every size.
@@ -116,16 +131,24 @@ impl WgpuKernel {
     }
 
     pub(crate) fn pipeline(&self, variant: &Variant) -> Result<Arc<Pipeline>> {
-        let pipelines = self.pipelines.lock();
-        if let Some((_, pipeline)) = pipelines.iter().find(|(known, _)| known == variant) {
-            return Ok(Arc::clone(pipeline));
+        if let Some(pipeline) = self.known(variant) {
+            return Ok(pipeline);
         }
-        // Two streams may then build the same variant, but none waits for another's compiler.
-        drop(pipelines);
+        let (name, size) = (&self.interface.name, variant.group_size);
+        let what = format_args!("kernel `{name}` for groups of {size:?}");
+        self.context.accounts().report(SlowPath::LateCompilation, what)?;
+        self.add(variant)
+    }
+
+    fn known(&self, variant: &Variant) -> Option<Arc<Pipeline>> {
+        let pipelines = self.pipelines.lock();
+        pipelines.iter().find(|(known, _)| known == variant).map(|(_, it)| Arc::clone(it))
+    }
+
+    /// Two streams may build the same variant, but none waits for another's compiler.
+    fn add(&self, variant: &Variant) -> Result<Arc<Pipeline>> {
         let Self { context, entry, interface, .. } = self;
         let Variant { group_size, shared_bytes, .. } = *variant;
-        let what = format_args!("kernel `{}` for groups of {group_size:?}", interface.name);
-        context.accounts().report(SlowPath::LateCompilation, what)?;
         tracing::debug!(kernel = &*interface.name, ?variant, "building a pipeline for a launch");
         let pipeline = compiling(entry.source_size(), || {
             let resolved = resolve(entry, hal_wgsl::Variant { group_size, shared_bytes })?;

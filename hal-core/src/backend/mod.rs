@@ -10,8 +10,8 @@ pub use crate::alloc::{
 };
 pub use crate::native::{
     AccessSite, Argument, Command, CopyBatch, Direction, Event, Fault, Fill, Kernel, Launch,
-    Lender, Loan, MemoryKind, Module, Operation, PitchedCopy, Prefetch, Priority, Segment, Side,
-    Span, Status, Stream, StreamOptions, Ticket, Timing, Transfer, ViewShape,
+    LaunchShape, Lender, Loan, MemoryKind, Module, Operation, PitchedCopy, Prefetch, Priority,
+    Segment, Side, Span, Status, Stream, StreamOptions, Ticket, Timing, Transfer, ViewShape,
 };
 pub use crate::properties::{Constraints, Properties};
 pub use crate::source::{BufferParam, Param, ParamKind, Scalar, Variable};

@@ -241,7 +241,8 @@ impl DeviceHandle {
     /// Loads a module, and chooses the best [`Way`] for each kernel. Among formats of one way it
     /// takes the first of the device's [formats](Self::formats). The same code is built only once.
     ///
-    /// A kernel that has no way is an error when it is asked for, or now if none has one.
+    /// A kernel that has no way is an error when it is asked for, or now if none has one. Standard
+    /// WGSL is only validated here, and [`ModuleHandle::kernel`] builds each of its kernels.
     pub fn load(&self, source: &ModuleSource) -> Result<ModuleHandle> {
         kernel::load(self, source)
     }

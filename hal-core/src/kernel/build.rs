@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::native::{CompiledKernel, Module};
 use crate::properties::{Feature, Limits};
 use crate::resource::{BuiltModule, DeviceHandle, SharedBuild};
 use crate::source::{Code, Format, ModuleSource, Signature};
@@ -17,6 +16,8 @@ pub(super) struct Build<'a> {
     pub(super) owns_variables: bool,
     /// A launch is waiting for it.
     pub(super) is_late: bool,
+    /// Each kernel is held to the limits and built only when it is asked for.
+    pub(super) is_deferred: bool,
 }
 
 impl Build<'_> {
@@ -32,7 +33,9 @@ impl Build<'_> {
         let signatures: Arc<[_]> = kernels
             .map(|signature| if is_checked { signature.with_report() } else { signature.clone() })
             .collect();
-        signatures.iter().try_for_each(|signature| check_limits(signature, device.limits()))?;
+        if !self.is_deferred {
+            signatures.iter().try_for_each(|signature| check_limits(signature, device.limits()))?;
+        }
         let part = source.part(signatures, code);
         if self.owns_variables {
             return self.build(&part).map(SharedBuild::from);
@@ -47,19 +50,8 @@ impl Build<'_> {
             device.0.slow_paths.report(SlowPath::LateCompilation, &what)?;
         }
         tracing::debug!(module = part.name(), format = code.format().name(), "building");
-        let native: Arc<dyn Module> = device.0.native.load(part, code)?.into();
-        let (mut kernels, mut refused) = (Vec::new(), Vec::new());
-        for signature in part.signatures() {
-            match native.kernel(signature) {
-                Ok(native) => {
-                    kernels.push(Arc::new(CompiledKernel { native, signature: signature.clone() }));
-                }
-                Err(error) if error.feature() == Some(Feature::F16) => refused.push(error),
-                Err(error) => return Err(error),
-            }
-        }
-        let device_state = Arc::clone(device.state());
-        Ok(Arc::new(BuiltModule { kernels, refused, native, device_state }))
+        let native = device.0.native.load(part, code)?.into();
+        BuiltModule::new(native, part.signatures(), self.is_deferred, device.state()).map(Arc::new)
     }
 }
 

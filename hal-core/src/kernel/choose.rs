@@ -2,18 +2,22 @@
 //!
 //! The kernels start as one list. Each piece of code that the device runs, best first, takes those
 //! that it holds and is built for them. The fallback host then does the same with the rest.
+//!
+//! Standard WGSL is only validated then. A kernel of it that later turns out to need 16-bit floats
+//! gets its code from a second search, on the host alone.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::build::{Build, check_constants};
+use super::choice::{Choice, Choices, ChosenCode};
 use super::fallback;
 use super::library::Library;
 use super::runner::Runner;
 use crate::error::{Error, Result};
 use crate::properties::Feature;
 use crate::resource::{DeviceHandle, SharedBuild};
-use crate::source::{Code, ModuleSource, Signature, Way};
+use crate::source::{Code, Format, ModuleSource, Signature, Way};
 
 /// What the code is wanted for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +39,7 @@ pub(super) struct Search<'a> {
 #[derive(Default)]
 pub(super) struct Found {
     /// For the kernels that have a way.
-    pub(super) runners: Vec<Runner>,
+    pub(super) choices: Choices,
     /// The builds in which the module's variables may live.
     pub(super) variable_owners: Vec<Arc<SharedBuild>>,
 }
@@ -43,30 +47,51 @@ pub(super) struct Found {
 /// The kernels that have no code yet, by name, each with its position in the module.
 type Waiting<'a> = BTreeMap<&'a str, (usize, &'a Signature)>;
 
+fn all_waiting(kernels: &[Signature]) -> Waiting<'_> {
+    kernels.iter().enumerate().map(|kernel| (kernel.1.name(), kernel)).collect()
+}
+
 impl<'a> Search<'a> {
     pub(super) fn new(source: &'a ModuleSource, purpose: Purpose) -> Self {
         Self { source, purpose, is_on_fallback: false }
     }
 
-    /// Builds the best code for each of `kernels`.
+    /// Finds the best code for each of `kernels`.
     pub(super) fn run(self, device: &DeviceHandle, kernels: &[Signature]) -> Result<Found> {
-        let numbered = kernels.iter().enumerate();
-        let mut waiting: Waiting = numbered.map(|kernel| (kernel.1.name(), kernel)).collect();
+        let mut waiting = all_waiting(kernels);
         let mut found = self.run_on(device, &mut waiting)?;
+        found.choices.extend(self.run_on_host(device, waiting)?);
+        Ok(found)
+    }
+
+    /// The code that the fallback host has for the module's kernels.
+    pub(super) fn all_on_host(self, device: &DeviceHandle) -> Result<Choices> {
+        self.run_on_host(device, all_waiting(self.source.signatures()))
+    }
+
+    /// Whether a kernel that a device has refused in this way runs on the host instead.
+    pub(super) fn moves_to_host(self, refusal: &Error) -> bool {
+        refusal.feature() == Some(Feature::F16)
+            && self.allows(Way::Host)
+            && self.source.choices.fallback.is_some()
+    }
+
+    fn run_on_host(self, device: &DeviceHandle, mut waiting: Waiting) -> Result<Choices> {
         if !waiting.is_empty()
             && let Some(host) = self.host(device)
         {
-            let on_host = self.on_fallback().run_on(&host?, &mut waiting)?;
-            found.runners.extend(on_host.runners.into_iter().map(Runner::into_fallback));
+            return Ok(self.on_fallback().run_on(&host?, &mut waiting)?.choices);
         }
-        Ok(found)
+        Ok(Choices::default())
     }
 
     fn run_on(self, device: &DeviceHandle, waiting: &mut Waiting) -> Result<Found> {
         let mut found = Found::default();
         waiting.retain(|name, (_, signature)| {
             let Some(library) = self.library(device, name) else { return true };
-            found.runners.push(Runner::library(device, signature, library));
+            let runner = Runner::library(device, signature, library);
+            let runner = if self.is_on_fallback { runner.into_fallback() } else { runner };
+            found.choices.insert((*name).to_owned(), Choice::Library(Arc::new(runner)));
             false
         });
         let is_by_kernel = self.source.chooses_by_kernel();
@@ -92,7 +117,7 @@ impl<'a> Search<'a> {
         device: &DeviceHandle,
         way: Way,
         code: &Code,
-        mut taken: Waiting<'k>,
+        taken: Waiting<'k>,
         waiting: &mut Waiting<'k>,
         found: &mut Found,
     ) -> Result<()> {
@@ -103,30 +128,37 @@ impl<'a> Search<'a> {
             && !self.source.variables().is_empty()
             && device.capabilities().is_native(Feature::DeviceVariables);
         let is_late = self.purpose == Purpose::LateVariant;
-        let build = Build { device, source: self.source, code, owns_variables, is_late };
-        let can_move = |error: &Error| {
-            error.feature() == Some(Feature::F16)
-                && self.allows(Way::Host)
-                && self.source.choices.fallback.is_some()
-        };
-        match build.run(kernels.into_iter().map(|(_, signature)| signature)) {
-            Ok(built) => {
-                if let Some(error) = built.refused.iter().find(|error| !can_move(error)) {
-                    return Err(error.clone());
-                }
-                let built = Arc::new(built);
-                for compiled in &built.kernels {
-                    let Some((_, signature)) = taken.remove(compiled.signature.name()) else {
-                        continue;
-                    };
-                    found.runners.push(Runner::built(device, signature, way, compiled, &built));
-                }
-                found.variable_owners.extend(owns_variables.then_some(built));
+        let is_deferred = self.purpose == Purpose::Load && code.format() == Format::STANDARD_WGSL;
+        let source = self.source;
+        let build = Build { device, source, code, owns_variables, is_late, is_deferred };
+        let build = match build.run(kernels.iter().map(|(_, signature)| *signature)) {
+            Ok(build) => Arc::new(build),
+            Err(error) if self.moves_to_host(&error) => {
+                waiting.extend(taken);
+                return Ok(());
             }
-            Err(error) if can_move(&error) => {}
             Err(error) => return Err(error),
+        };
+        for (index, (position, signature)) in kernels.into_iter().enumerate() {
+            let choice = Choice::Code(Box::new(ChosenCode {
+                device: device.clone(),
+                signature: signature.clone(),
+                way,
+                is_on_fallback: self.is_on_fallback,
+                is_confined: way == Way::Wgsl && !source.is_trusted(),
+                build: Arc::clone(&build),
+                index,
+                runner: OnceLock::new(),
+            }));
+            match (!is_deferred).then(|| choice.runner()) {
+                Some(Err(error)) if self.moves_to_host(&error) => {
+                    waiting.insert(signature.name(), (position, signature));
+                }
+                Some(Err(error)) => return Err(error),
+                _ => drop(found.choices.insert(signature.name().to_owned(), choice)),
+            }
         }
-        waiting.extend(taken);
+        found.variable_owners.extend(owns_variables.then_some(build));
         Ok(())
     }
 

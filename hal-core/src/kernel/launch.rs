@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 
 use super::args::Arg;
 use super::bind::{Binding, Bindings, bind, outputs};
+use super::choose::Purpose;
 use super::grid::set_grid;
 use super::library::Library;
 use super::module::{KernelHandle, ModuleHandle};
@@ -49,13 +50,14 @@ pub(crate) unsafe fn launch(
     args: &[Arg],
 ) -> Result<()> {
     let (module, runner) = (kernel.module(), &*kernel.runner);
-    // SAFETY: the caller vouches for the kernel, and its variants are WGSL, which needs no promise.
+    // SAFETY: the caller vouches for the kernel, which covers its variants if they are trusted.
     let run =
         |runner: &Runner, args: &[Arg]| unsafe { launch_on(encoder, module, runner, grid, args) };
     if runner.uniforms.iter().all(|uniform| uniform.is_as_declared(args)) {
         run(runner, args)
     } else {
-        uniform::adapt(encoder, kernel, args, run)
+        let upload = |name: &str, bytes: &[u8]| uniform::upload(encoder, runner, name, bytes);
+        uniform::adapt(kernel, args, Purpose::LateVariant, upload, run)
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::build::{check_constants, check_limits};
 use super::choose::{Found, Purpose, Search};
-use super::module::{ModuleHandle, Runners};
+use super::module::ModuleHandle;
 use crate::alloc::AllocOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Buffer, allocate};
@@ -33,33 +33,24 @@ fn load_unlabelled(device: &DeviceHandle, source: &ModuleSource) -> Result<Modul
         signatures.iter().try_for_each(|signature| check_limits(signature, device.limits()))?;
         return Err(no_way(device, &source));
     }
-    let Found { runners, variable_owners } = search.run(device, signatures)?;
-    if runners.is_empty() && !signatures.is_empty() {
+    let Found { choices, variable_owners } = search.run(device, signatures)?;
+    if choices.is_empty() && !signatures.is_empty() {
         return Err(no_way(device, &source));
-    }
-    let mut runners: Runners = (runners.into_iter())
-        .map(|runner| (runner.signature().name().to_owned(), Ok(Arc::new(runner))))
-        .collect();
-    for name in signatures.iter().map(|signature| signature.name()) {
-        if !runners.contains_key(name) {
-            let error = no_way(device, &source).context(format_args!("kernel `{name}`"));
-            runners.insert(name.to_owned(), Err(name_in(&source, error)));
-        }
     }
     let variables = source.variables().iter().map(|variable| {
         Ok((variable.name.clone(), place_variable(device, variable, &variable_owners)?))
     });
     let variables = variables.collect::<Result<_>>()?;
-    Ok(ModuleHandle::new(device, source, runners, variables))
+    Ok(ModuleHandle::new(device, source, choices, variables))
 }
 
-fn name_in(source: &ModuleSource, error: Error) -> Error {
+pub(super) fn name_in(source: &ModuleSource, error: Error) -> Error {
     error.context(format_args!("module {:?}", source.name()))
 }
 
 /// Why a kernel got no code.
 #[cold]
-fn no_way(device: &DeviceHandle, source: &ModuleSource) -> Error {
+pub(super) fn no_way(device: &DeviceHandle, source: &ModuleSource) -> Error {
     if let Err(error) = check_constants(device, source) {
         return error;
     }

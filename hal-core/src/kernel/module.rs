@@ -1,17 +1,21 @@
 //! Loaded modules and their kernels.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytemuck::Pod;
 use rustc_hash::FxHashMap;
 
+use super::args::Args;
+use super::choice::Choices;
+use super::choose::{Purpose, Search};
+use super::load::{name_in, no_way};
+use super::prepare::prepare;
 use super::runner::Runner;
-use super::uniform;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Buffer;
 use crate::resource::DeviceHandle;
-use crate::source::{ModuleSource, Signature, Way};
+use crate::source::{Grid, ModuleSource, Signature, Way};
 
 /// A module on one device. Its variables are its own, and its code is shared with other loads.
 #[derive(Clone)]
@@ -24,14 +28,14 @@ pub struct KernelHandle {
     module: ModuleHandle,
 }
 
-/// A module's kernels by name. One that the device has no way to run has the reason instead.
-pub(super) type Runners = FxHashMap<String, Result<Arc<Runner>>>;
-
 struct LoadedModule {
     /// Kept for variants of the kernels. It says whether they are checked.
     source: ModuleSource,
     variables: FxHashMap<String, Buffer<u8>>,
-    runners: Runners,
+    /// For the kernels that have a way.
+    choices: Choices,
+    /// For kernels that the device refuses only when they are asked for.
+    on_host: OnceLock<Choices>,
     device: DeviceHandle,
 }
 
@@ -39,10 +43,11 @@ impl ModuleHandle {
     pub(super) fn new(
         device: &DeviceHandle,
         source: ModuleSource,
-        runners: Runners,
+        choices: Choices,
         variables: FxHashMap<String, Buffer<u8>>,
     ) -> Self {
-        Self(Arc::new(LoadedModule { source, variables, runners, device: device.clone() }))
+        let (on_host, device) = (OnceLock::new(), device.clone());
+        Self(Arc::new(LoadedModule { source, variables, choices, on_host, device }))
     }
 
     pub(super) fn source(&self) -> &ModuleSource {
@@ -55,10 +60,42 @@ impl ModuleHandle {
     }
 
     /// The kernel of that name.
+    ///
+    /// A kernel in standard WGSL is built by the first such call, for all loads of its source on
+    /// the device. So this is where it is refused for a missing feature or override, a limit, a
+    /// divergent barrier or a signature that does not match. Threads can build different kernels
+    /// at once.
     pub fn kernel(&self, name: &str) -> Result<KernelHandle> {
-        let names = self.source().signatures().iter().map(Signature::name);
-        let runner = self.0.runners.get(name).ok_or_else(|| self.not_found("kernel", name, names));
-        Ok(KernelHandle { runner: runner?.clone()?, module: self.clone() })
+        let (source, device) = (self.source(), self.device());
+        let mut names = source.signatures().iter().map(Signature::name);
+        let runner = match self.0.choices.get(name) {
+            Some(choice) => choice.runner().or_else(|refusal| self.runner_on_host(name, refusal)),
+            None if names.any(|known| known == name) => {
+                Err(no_way(device, source).context(format_args!("kernel `{name}`")))
+            }
+            None => {
+                let names = source.signatures().iter().map(Signature::name);
+                return Err(self.not_found("kernel", name, names));
+            }
+        };
+        let runner = runner.map_err(|error| device.state().observe(name_in(source, error)))?;
+        Ok(KernelHandle { runner, module: self.clone() })
+    }
+
+    /// The host's code for a kernel that the device has refused, if it may move there.
+    fn runner_on_host(&self, name: &str, refusal: Error) -> Result<Arc<Runner>> {
+        let search = Search::new(self.source(), Purpose::Load);
+        if !search.moves_to_host(&refusal) {
+            return Err(refusal);
+        }
+        let choices = match self.0.on_host.get() {
+            Some(choices) => choices,
+            None => {
+                let choices = search.all_on_host(self.device())?;
+                self.0.on_host.get_or_init(|| choices)
+            }
+        };
+        choices.get(name).ok_or(refusal)?.runner()
     }
 
     /// A buffer over the variable of that name, for its size and for copies to and from any part.
@@ -111,7 +148,7 @@ impl KernelHandle {
     }
 
     /// Whether launching it is `unsafe`: its signature is [marked](Signature::unchecked) so, and
-    /// the code that was chosen is not WGSL.
+    /// the code that was chosen is not WGSL, or is [trusted](ModuleSource::trusted).
     #[inline]
     pub fn is_unchecked(&self) -> bool {
         self.runner.is_unchecked
@@ -142,10 +179,14 @@ impl KernelHandle {
         self.runner.limits.max_binding
     }
 
-    /// Builds the code for launches that pass buffers for exactly these
-    /// [uniforms](Signature::uniform). The first such launch would otherwise build it.
-    pub fn prepare_uniform_buffers(&self, names: &[&str]) -> Result<()> {
-        uniform::prepare(self, names).map_err(|error| self.runner.name_in(error))
+    /// Checks a launch and builds any code that it needs, but queues nothing. The launch is then no
+    /// [late compilation](crate::SlowPath::LateCompilation), and neither is this call.
+    ///
+    /// That holds for every launch of the same shape: the group size, the shared bytes, which pairs
+    /// are [in place](Signature::in_place), and which [uniforms](Signature::uniform) are buffers.
+    /// A driver may still compile by itself when the code first runs.
+    pub fn prepare(&self, grid: Grid, args: impl Args) -> Result<()> {
+        args.with_slice(|args| prepare(self, &grid, args))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::bind::Binding;
+use super::choice::ChosenCode;
 use super::library::Library;
 use crate::error::Error;
 use crate::native::{CompiledKernel, MemoryKind, ViewShape};
@@ -46,25 +47,22 @@ pub(super) struct Uniform {
 pub(super) struct Variant {
     /// The positions of the values that it takes as buffers.
     pub(super) buffers: Box<[usize]>,
-    pub(super) runner: Runner,
+    pub(super) runner: Arc<Runner>,
     pub(super) next: OnceLock<Box<Variant>>,
 }
 
 impl Runner {
-    pub(super) fn built(
-        device: &DeviceHandle,
-        signature: &Signature,
-        way: Way,
-        compiled: &Arc<CompiledKernel>,
-        build: &Arc<SharedBuild>,
-    ) -> Self {
+    pub(super) fn built(code: &ChosenCode, compiled: Arc<CompiledKernel>) -> Self {
+        let ChosenCode { device, signature, way, build, .. } = code;
         let (native, mut limits) = (&compiled.native, device.limits().clone());
         lower(&mut limits.max_group_items, native.max_group_items());
         lower(&mut limits.max_shared_bytes, native.max_shared_bytes());
         lower(&mut limits.max_items, native.max_items());
         lower(&mut limits.max_binding, native.max_binding());
-        let runner = Self::new(device, signature, way, Arc::clone(compiled), limits);
-        Self { _build: Some(Arc::clone(build)), ..runner }
+        let mut runner = Self::new(device, signature, *way, compiled, limits);
+        runner._build = Some(Arc::clone(build));
+        runner.is_unchecked &= !code.is_confined;
+        if code.is_on_fallback { runner.into_fallback() } else { runner }
     }
 
     /// A library makes its own launches, so the limits on the device's kernels are not its own.
@@ -100,7 +98,7 @@ impl Runner {
             way,
             limits,
             group_size: compiled.native.group_size().or(signature.fixed_group_size()),
-            is_unchecked: signature.is_unchecked() && way != Way::Wgsl,
+            is_unchecked: signature.is_unchecked(),
             is_plain: way != Way::Library && !is_checked,
             uniforms: uniforms(signature),
             variants: OnceLock::new(),

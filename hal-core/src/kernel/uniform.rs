@@ -4,6 +4,8 @@
 //! not known when the launch is queued. That code is a *variant*: the kernel's WGSL, built once for
 //! a signature with a buffer in that place.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use super::args::{Arg, Passed};
@@ -11,10 +13,11 @@ use super::bind::wrong_value;
 use super::choose::{Purpose, Search};
 use super::module::KernelHandle;
 use super::runner::{Runner, Uniform, Variant};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::ops::Encoder;
 use crate::ops::host_transfer::write;
 use crate::resource::View;
+use crate::source::Param;
 
 impl Uniform {
     /// Whether `args` can be bound as they are, or have a mistake that binding will report.
@@ -28,22 +31,25 @@ impl Uniform {
     }
 }
 
-/// Has `run` launch with a runner and arguments that agree on every uniform.
+/// Calls `run` with a runner and arguments that agree on every uniform. `buffer_for` is given the
+/// name and the bytes of each value that the kernel takes as a buffer.
 #[inline(never)]
 pub(super) fn adapt(
-    encoder: &impl Encoder,
     kernel: &KernelHandle,
     args: &[Arg],
+    purpose: Purpose,
+    buffer_for: impl Fn(&str, &[u8]) -> Result<View>,
     run: impl FnOnce(&Runner, &[Arg]) -> Result<()>,
 ) -> Result<()> {
     let declared = &*kernel.runner;
     let others = || declared.uniforms.iter().filter(|uniform| !uniform.is_as_declared(args));
     let buffers: SmallVec<[usize; 8]> =
         others().filter(|uniform| uniform.is_value).map(|uniform| uniform.param).collect();
-    let runner = variant(kernel, &buffers, Purpose::LateVariant);
-    let runner = runner.map_err(|error| declared.name_in(error))?;
+    let runner = variant(kernel, &buffers, purpose).map_err(|error| declared.name_in(error))?;
     let uploads = others().filter(|uniform| !uniform.is_value).map(|uniform| {
-        let uploaded = upload(encoder, declared, uniform, &args[uniform.arg]);
+        let param = &declared.signature().params()[uniform.param];
+        let bytes = padded_bytes(param, uniform.arg, &args[uniform.arg]);
+        let uploaded = bytes.and_then(|bytes| buffer_for(&param.name, &bytes));
         Ok((uniform.arg, uploaded.map_err(|error| declared.name_in(error))?))
     });
     let uploads = uploads.collect::<Result<Vec<_>>>()?;
@@ -57,34 +63,32 @@ pub(super) fn adapt(
     run(runner, &args)
 }
 
-fn upload(encoder: &impl Encoder, runner: &Runner, uniform: &Uniform, arg: &Arg) -> Result<View> {
-    let param = &runner.signature().params()[uniform.param];
+fn padded_bytes(param: &Param, index: usize, arg: &Arg) -> Result<Vec<u8>> {
     let (name, layout) = (&param.name, param.uniform.unwrap_or(param.element));
     let mut bytes = match arg.0 {
         Passed::Value(bytes, given) if layout.takes_value(bytes.len(), given) => bytes.to_vec(),
         _ => {
-            let error = wrong_value(&layout, arg).with_index(uniform.arg);
+            let error = wrong_value(&layout, arg).with_index(index);
             return Err(error.context(format_args!("argument `{name}`")));
         }
     };
     bytes.resize(layout.size(), 0);
+    Ok(bytes)
+}
+
+/// Queues a copy of the value for the uniform `name` to scratch memory.
+pub(super) fn upload(
+    encoder: &impl Encoder,
+    runner: &Runner,
+    name: &str,
+    bytes: &[u8],
+) -> Result<View> {
     encoder.check()?;
     let (kernel, size) = (runner.signature().name(), bytes.len());
     let what = format_args!("`{name}` of kernel `{kernel}`, a value of {size} bytes");
     encoder.device().0.slow_paths.report_staged(size, &what)?;
     let view = encoder.scratch(size)?;
-    write(encoder, &bytes, &view).map(|()| view)
-}
-
-pub(super) fn prepare(kernel: &KernelHandle, names: &[&str]) -> Result<()> {
-    let (signature, uniforms) = (kernel.signature(), &kernel.runner.uniforms);
-    let name_of = |uniform: &Uniform| signature.params()[uniform.param].name.as_str();
-    if let Some(name) = names.iter().find(|name| uniforms.iter().all(|u| name_of(u) != **name)) {
-        return Err(Error::new(ErrorKind::NotFound, format!("it has no uniform {name:?}")));
-    }
-    let named = uniforms.iter().filter(|u| u.is_value && names.contains(&name_of(u)));
-    let buffers: Vec<_> = named.map(|uniform| uniform.param).collect();
-    variant(kernel, &buffers, Purpose::Variant).map(drop)
+    write(encoder, bytes, &view).map(|()| view)
 }
 
 /// The runner that takes the values at these positions as buffers.
@@ -115,17 +119,22 @@ fn variant<'a>(
 }
 
 #[cold]
-fn build_variant(kernel: &KernelHandle, buffers: &[usize], purpose: Purpose) -> Result<Runner> {
+fn build_variant(
+    kernel: &KernelHandle,
+    buffers: &[usize],
+    purpose: Purpose,
+) -> Result<Arc<Runner>> {
     let (module, declared) = (kernel.module(), kernel.signature());
     module.device().state().check()?;
     let signature = [declared.with_uniform_buffers(buffers)];
-    let mut found = Search::new(module.source(), purpose).run(module.device(), &signature)?;
-    found.runners.pop().ok_or_else(|| {
+    let found = Search::new(module.source(), purpose).run(module.device(), &signature)?;
+    let choice = found.choices.get(declared.name()).ok_or_else(|| {
         let name = &declared.params()[buffers[0]].name;
         Error::invalid(format!(
             "argument `{name}` must be a value, since only WGSL can take a buffer there and the \
              kernel's {} code is all that may run here",
             kernel.way()
         ))
-    })
+    });
+    choice?.runner()
 }

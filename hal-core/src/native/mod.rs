@@ -12,7 +12,7 @@ pub use command::{
 };
 pub(crate) use launch::CompiledKernel;
 pub use launch::{Argument, Launch};
-pub use module::{AccessSite, Kernel, Module, ViewShape};
+pub use module::{AccessSite, Kernel, LaunchShape, Module, ViewShape};
 pub use segment::{MemoryKind, Segment};
 pub use span::Span;
 pub use stream::{

@@ -13,6 +13,10 @@ use crate::source::Signature;
 pub unsafe trait Module: Any + Send + Sync {
     /// The kernel that `signature` names. Called once for each signature, when the module loads.
     ///
+    /// For [standard WGSL](crate::Format::STANDARD_WGSL) the call comes when a program first asks
+    /// for the kernel, so this is the place to compile it. Several threads may then ask for
+    /// different kernels at once, and one that failed may be asked for again.
+    ///
     /// Where the driver can tell that the kernel is missing or has other parameters, the answer
     /// is a [`Compile`](crate::ErrorKind::Compile) error.
     fn kernel(&self, signature: &Signature) -> Result<Box<dyn Kernel>>;
@@ -74,6 +78,26 @@ pub trait Kernel: Any + Send + Sync {
         let _ = site;
         None
     }
+
+    /// Builds now whatever a launch of that shape would have to build. That is not reported as a
+    /// [late compilation](crate::SlowPath::LateCompilation).
+    fn prepare(&self, shape: &LaunchShape) -> Result<()> {
+        let _ = shape;
+        Ok(())
+    }
+}
+
+/// The parts of a launch that a [`Kernel`]'s code may depend on. They are within its limits.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct LaunchShape {
+    /// The items on each axis of a group.
+    pub group_size: [u32; 3],
+    /// The size of a group's shared memory.
+    pub shared_bytes: usize,
+    /// The positions among the buffers of the outputs that are the very same view as their
+    /// [input](Signature::in_place).
+    pub in_place: Vec<usize>,
 }
 
 /// The views that a [`Kernel`] can bind in place. For any other, `hal-core` gives it a copy that

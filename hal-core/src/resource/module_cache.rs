@@ -9,10 +9,11 @@ use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::native::{CompiledKernel, Module};
+use crate::properties::Feature;
 use crate::schedule::DeviceState;
-use crate::source::ModuleSource;
+use crate::source::{ModuleSource, Signature};
 use crate::sync::{Mutex, ProcessLocal, rank, unranked};
 
 /// The most builds that are kept while no handle uses them.
@@ -20,11 +21,52 @@ const MAX_UNUSED: usize = 1024;
 
 /// A backend's module and its kernels.
 pub(crate) struct BuiltModule {
-    pub(crate) kernels: Vec<Arc<CompiledKernel>>,
-    /// The kernels that need 16-bit floats, which the device lacks, as the backend refused them.
-    pub(crate) refused: Vec<Error>,
+    pub(crate) signatures: Arc<[Signature]>,
+    /// One for each signature.
+    kernels: Vec<KernelSlot>,
     pub(crate) native: Arc<dyn Module>,
-    pub(crate) device_state: Arc<DeviceState>,
+    device_state: Arc<DeviceState>,
+}
+
+/// It is locked while its kernel is built, so that happens once and holds up no other kernel.
+type KernelSlot = Mutex<Option<Answer>, rank::ModuleBuild>;
+
+/// A kernel, or the backend's refusal of it for want of 16-bit floats.
+type Answer = Result<Arc<CompiledKernel>>;
+
+impl BuiltModule {
+    /// Builds all the kernels now, unless that `is_deferred` to [`Self::kernel`].
+    pub(crate) fn new(
+        native: Arc<dyn Module>,
+        signatures: &[Signature],
+        is_deferred: bool,
+        device_state: &Arc<DeviceState>,
+    ) -> Result<Self> {
+        let answer = |signature| (!is_deferred).then(|| ask(&*native, signature)).transpose();
+        let kernels = signatures.iter().map(|signature| answer(signature).map(Mutex::new));
+        let (kernels, device_state) = (kernels.collect::<Result<_>>()?, Arc::clone(device_state));
+        Ok(Self { signatures: signatures.into(), kernels, native, device_state })
+    }
+
+    /// The kernel at that position, which is built if this is its first use.
+    pub(crate) fn kernel(&self, index: usize) -> Result<Arc<CompiledKernel>> {
+        let mut slot = self.kernels[index].lock();
+        match &mut *slot {
+            Some(answer) => answer.clone(),
+            empty => {
+                empty.insert(unranked(|| ask(&*self.native, &self.signatures[index]))?).clone()
+            }
+        }
+    }
+}
+
+/// Fails with the errors that are not kept, since another try may go better.
+fn ask(module: &dyn Module, signature: &Signature) -> Result<Answer> {
+    match module.kernel(signature) {
+        Ok(native) => Ok(Ok(Arc::new(CompiledKernel { native, signature: signature.clone() }))),
+        Err(error) if error.feature() == Some(Feature::F16) => Ok(Err(error)),
+        Err(error) => Err(error),
+    }
 }
 
 impl Drop for BuiltModule {

@@ -6,6 +6,7 @@ mod element;
 mod grid;
 mod module;
 mod name;
+mod options;
 mod param;
 mod scalar;
 mod signature;

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use super::code::{Code, Format};
 use super::constant::Constant;
 use super::name::{check_names, is_identifier, is_override_name, is_wgsl_identifier};
+use super::options::Options;
 use super::signature::Signature;
 use super::way::Choices;
 use crate::error::{Error, Result};
@@ -41,6 +42,7 @@ pub struct ModuleSource {
     constants: BTreeMap<String, Constant>,
     variables: Vec<Variable>,
     pub(crate) choices: Choices,
+    pub(super) options: Options,
     /// It is a part of a module that has further code.
     is_one_of_several: bool,
     mistake: Option<String>,
@@ -56,6 +58,7 @@ impl ModuleSource {
             constants: BTreeMap::new(),
             variables: Vec::new(),
             choices: Choices::default(),
+            options: Options::default(),
             is_one_of_several: false,
             mistake: None,
         }
@@ -124,12 +127,13 @@ impl ModuleSource {
         format: Format,
         bytes: &[u8],
     ) -> Self {
-        self.code.push(Code::from_bytes(format, bytes).holding(kernels.iter().copied()));
+        self.push(Code::from_bytes(format, bytes).holding(kernels.iter().copied()));
         self
     }
 
     /// Changes one kernel's signature, to say what WGSL cannot. It must come before any unchecked
-    /// code or library for that kernel, whose author vouched for the signature as it was.
+    /// code or library for that kernel, and before [`Self::trusted`], since their authors vouched
+    /// for the signature as it was.
     ///
     /// ```
     /// # use hal_core::{ModuleSource, Signature};
@@ -148,6 +152,10 @@ impl ModuleSource {
             let mistake = format!("kernel `{kernel}` must be refined before it gets tuned code");
             return self.mistaken(mistake);
         }
+        if self.options.is_trusted {
+            return self
+                .mistaken(format!("kernel `{kernel}` must be refined before it is trusted"));
+        }
         let refined = change(self.signatures[index].clone());
         if refined.name() != kernel {
             return self.mistaken(format!("refining kernel `{kernel}` must keep its name"));
@@ -163,6 +171,11 @@ impl ModuleSource {
 
     fn put(&mut self, code: Code) {
         self.code.retain(|other| other.format() != code.format());
+        self.push(code);
+    }
+
+    fn push(&mut self, code: Code) {
+        self.options.is_trusted &= !code.format().is_wgsl();
         self.code.push(code);
     }
 
@@ -233,6 +246,7 @@ impl ModuleSource {
             constants: self.constants.clone(),
             variables: self.variables.clone(),
             choices: Choices::default(),
+            options: self.options_of(code),
             is_one_of_several: is_by_kernel && self.has_other_code(),
             mistake: None,
         };
@@ -251,6 +265,11 @@ impl ModuleSource {
     pub(crate) fn validate(&self) -> Result<()> {
         if let Some(mistake) = &self.mistake {
             return Err(Error::invalid(mistake));
+        }
+        if let Some(format) = self.stray_options() {
+            let message =
+                format!("it has build options for `{format}`, but no code that takes any");
+            return Err(Error::invalid(message));
         }
         let is_standard = self.code_in(Format::STANDARD_WGSL).is_some();
         let is_name = if is_standard { is_wgsl_identifier } else { is_identifier };

@@ -37,7 +37,7 @@ ranks! {
     PeerStreams,
     /// The map of a device's built modules.
     ModuleCache,
-    /// One entry of that map, held while the module is built.
+    /// One entry of that map or one of its kernels, held while that is built.
     ModuleBuild,
     /// The small state behind a handle, such as an event's latest recording or a storage's buffer.
     Handle,

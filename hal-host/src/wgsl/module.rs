@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use hal_core::backend::{AccessSite, Accounts, Kernel, Launch, Module, ViewShape};
+use hal_core::backend::{AccessSite, Accounts, Kernel, Launch, LaunchShape, Module, ViewShape};
 use hal_core::{Capabilities, Code, ModuleSource, Result, Signature, SlowPath};
 use hal_wgsl::{Entry, Shader, Variant, compiling};
 
@@ -83,11 +83,15 @@ impl Kernel for WgslKernel {
     fn access_site(&self, site: u32) -> Option<AccessSite> {
         self.entry.access_site(site)
     }
+
+    fn prepare(&self, shape: &LaunchShape) -> Result<()> {
+        self.other_build(shape.group_size, shape.shared_bytes, || Ok(())).map(drop)
+    }
 }
 
 impl WgslKernel {
     /// Builds what the launch needs, so that a failure refuses the launch and spares the stream.
-    pub(crate) fn prepare(&self, launch: &Launch) -> Result<()> {
+    pub(crate) fn build_for(&self, launch: &Launch) -> Result<()> {
         self.other_variant(launch).map(drop)
     }
 
@@ -101,21 +105,33 @@ impl WgslKernel {
 
     /// The launch's code, unless that is the usual one.
     fn other_variant(&self, launch: &Launch) -> Result<Option<Arc<Build>>> {
+        self.other_build(launch.group_size, launch.shared_bytes, || {
+            let (name, size) = (launch.signature().name(), launch.group_size);
+            let what = format_args!("kernel `{name}` for groups of {size:?}");
+            self.accounts.report(SlowPath::LateCompilation, what)
+        })
+    }
+
+    /// The code for such groups, unless that is the usual one. `admit` is asked before a build.
+    fn other_build(
+        &self,
+        group_size: [u32; 3],
+        shared_bytes: usize,
+        admit: impl FnOnce() -> Result<()>,
+    ) -> Result<Option<Arc<Build>>> {
         // Rounding up spares a build for every size.
-        let shared_bytes = match (launch.shared_bytes as u32).next_power_of_two() {
+        let shared_bytes = match (shared_bytes as u32).next_power_of_two() {
             bytes if bytes > MIN_SHARED_BYTES && self.entry.has_sized_shared_memory() => bytes,
             _ => MIN_SHARED_BYTES,
         };
-        let variant = Variant { group_size: launch.group_size, shared_bytes };
+        let variant = Variant { group_size, shared_bytes };
         if variant == self.usual.0 {
             return Ok(None);
         }
         if let Some((_, known)) = lock(&self.others).iter().find(|(it, _)| *it == variant) {
             return Ok(Some(Arc::clone(known)));
         }
-        let (name, size) = (launch.signature().name(), launch.group_size);
-        let what = format_args!("kernel `{name}` for groups of {size:?}");
-        self.accounts.report(SlowPath::LateCompilation, what)?;
+        admit()?;
         // Two streams may build the same variant, but none waits for another's compiler.
         let built = Arc::new(build(&self.entry, variant)?);
         let mut others = lock(&self.others);

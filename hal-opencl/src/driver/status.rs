@@ -32,6 +32,7 @@ pub(crate) fn refusal(code: cl_int, function: &str) -> Error {
         | ffi::CL_INVALID_WORK_ITEM_SIZE => ErrorKind::TooLarge,
         ffi::CL_MISALIGNED_SUB_BUFFER_OFFSET => ErrorKind::Misaligned,
         ffi::CL_BUILD_PROGRAM_FAILURE
+        | ffi::CL_INVALID_BUILD_OPTIONS
         | ffi::CL_INVALID_KERNEL_NAME
         | ffi::CL_INVALID_KERNEL_DEFINITION
         | ffi::CL_INVALID_ARG_SIZE => ErrorKind::Compile,

@@ -15,12 +15,11 @@ use crate::driver::status::{call, check};
 use crate::driver::{gate, os, resources};
 use crate::hardware::Driver;
 
-const OPTIONS: &CStr = c"-cl-kernel-arg-info";
-
 /// One source on its way through the compiler of one device.
 pub(super) struct Compilation<'a> {
     pub(super) context: &'a Context,
     pub(super) text: &'a CStr,
+    pub(super) options: &'a CStr,
     pub(super) stack_bytes: usize,
 }
 
@@ -29,7 +28,7 @@ impl Compilation<'_> {
     pub(super) fn build(&self, edit_log: impl FnOnce(&str) -> String) -> Result<Owned<ClProgram>> {
         let (program, hardware) = (self.create()?, &self.context.hardware);
         let code = self.run(|| {
-            let (program, device, options) = (program.raw(), hardware.raw(), OPTIONS.as_ptr());
+            let (program, device, options) = (program.raw(), hardware.raw(), self.options.as_ptr());
             // SAFETY: the list is one device of the program's context. Without a callback it blocks.
             Ok(unsafe { ffi::clBuildProgram(program, 1, &device, options, None, null_mut()) })
         })?;
@@ -65,7 +64,7 @@ impl Compilation<'_> {
     fn compile(&self) -> Result<Owned<ClProgram>> {
         let (program, hardware) = (self.create()?, &self.context.hardware);
         self.run(|| {
-            let (program, device, options) = (program.raw(), hardware.raw(), OPTIONS.as_ptr());
+            let (program, device, options) = (program.raw(), hardware.raw(), self.options.as_ptr());
             let (headers, names) = (null(), null::<*const c_char>());
             // SAFETY: the list is one device of the program's context. Without a callback it blocks.
             let code = unsafe {

@@ -7,6 +7,7 @@ mod hidden;
 mod instance;
 mod launch;
 mod llvm;
+mod options;
 mod prelude;
 mod program;
 mod source;

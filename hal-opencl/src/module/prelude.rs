@@ -34,7 +34,12 @@ impl Prelude {
     }
 }
 
-pub(super) fn write(source: &ModuleSource, code: &str, layout: Layout) -> Result<Prelude> {
+pub(super) fn write(
+    source: &ModuleSource,
+    code: &str,
+    definitions: &str,
+    layout: Layout,
+) -> Result<Prelude> {
     let (views, in_buffer) = (layout.views, u8::from(layout.in_buffer));
     let mut text = format!("#define HAL_VIEWS {views}\n#define HAL_IN_BUFFER {in_buffer}\n");
     text += include_str!("prelude.cl");
@@ -59,6 +64,7 @@ pub(super) fn write(source: &ModuleSource, code: &str, layout: Layout) -> Result
     for name in begun {
         text += &format!("#define hal_begin_{name} HAL_UNDECLARED\n");
     }
+    text += definitions;
     for (name, value) in source.constants() {
         text += &format!("#define {name} {}\n", literal(value)?);
     }

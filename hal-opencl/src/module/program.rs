@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use hal_core::backend::{Kernel, Module};
-use hal_core::{Error, ErrorKind, ModuleSource, Result, Signature};
+use hal_core::{Error, ErrorKind, Format, ModuleSource, Result, Signature};
 use ocl::ffi;
 
 use super::compile::Compilation;
@@ -13,6 +13,7 @@ use super::footprint::{self, PrivateBytes};
 use super::hidden::Layout;
 use super::instance::Instances;
 use super::launch::ClFunction;
+use super::options::Options;
 use super::source::{self, Headers, SURVEY_STACK_BYTES, Survey};
 use super::{check, prelude};
 use crate::context::Context;
@@ -42,14 +43,17 @@ impl ClModule {
         let views = source.signatures().iter().map(|kernel| kernel.buffers().count());
         let layout =
             Layout { views: views.fold(1, usize::max), in_buffer: hardware.is_only_a_cpu() };
-        let prelude = prelude::write(source, &code, layout)?;
+        let options = Options::parse(source.build_options_for(Format::OPENCL_C))?;
+        let prelude = prelude::write(source, &code, &options.definitions, layout)?;
         let text = format!("{}{code}\n", prelude.text);
-        let survey = gate::delegate("opencl-survey", SURVEY_STACK_BYTES, || Survey::of(&text))?;
+        let survey = || Survey::of(&text, &options.folders);
+        let survey = gate::delegate("opencl-survey", SURVEY_STACK_BYTES, survey)?;
         let text = CString::new(text + &survey.headers.stamp())
             .map_err(|_| mismatch("the source", "it has a NUL byte"))?;
 
         let stack_bytes = survey.compiler_stack_bytes();
-        let compilation = Compilation { context, text: &text, stack_bytes };
+        let compilation =
+            Compilation { context, text: &text, options: &options.for_driver, stack_bytes };
         let handle = compilation.build(|log| prelude.renumber(log))?;
         let group_bytes = footprint::group_bytes(context)?;
         let names: Vec<&str> = source.signatures().iter().map(Signature::name).collect();

@@ -8,6 +8,7 @@ mod kernels;
 mod limits;
 mod memory;
 mod native;
+mod options;
 mod process;
 mod source;
 mod support;

@@ -31,6 +31,7 @@ pub struct Entry {
     pub(super) excerpt: Excerpt,
     kernel: Kernel,
     pub(super) report_buffer: Option<usize>,
+    is_trusted: bool,
 }
 
 struct Kernel {
@@ -102,10 +103,17 @@ impl Entry {
         values: &Values,
         signature: &Signature,
         capabilities: &Capabilities,
+        is_trusted: bool,
     ) -> Result<Self> {
         let kernel = Kernel::new(&excerpt, module, values, signature, capabilities)
             .map_err(|problem| excerpt.show(problem))?;
-        Ok(Self { excerpt, kernel, report_buffer: signature.report_buffer() })
+        Ok(Self { excerpt, kernel, report_buffer: signature.report_buffer(), is_trusted })
+    }
+
+    /// Whether its author has [promised](hal_core::ModuleSource::trusted) that every index is in
+    /// bounds and every loop ends. That is never so in checked mode.
+    pub fn is_trusted(&self) -> bool {
+        self.is_trusted && self.report_buffer.is_none()
     }
 
     /// The bytes of source to name in [`compiling`](crate::compiling) for work on this kernel.

@@ -19,6 +19,7 @@ pub struct Shader {
     values: Values,
     /// The IR of a module that has one kernel, which then need not be parsed again.
     only_kernel: Option<Module>,
+    is_trusted: bool,
 }
 
 impl Shader {
@@ -30,6 +31,8 @@ impl Shader {
             Format::WGSL => (Form::Dialect, dialect::declarations(module)?),
             other => return Err(Error::invalid(format!("the format `{other}` is not WGSL"))),
         };
+        // The promise is about the module's own text.
+        let is_trusted = module.is_trusted() && module.code_in(code.format()) == Some(code);
         compiling(text.len(), || {
             let (source, parsed, _) = Source::new(module.name(), form, text, &declarations)?;
             let values = match form {
@@ -41,8 +44,13 @@ impl Shader {
                 [only] => Some(only.name.clone()).and_then(|name| isolate(parsed, &name).ok()),
                 _ => None,
             };
-            Ok(Self { source: Arc::new(source), values, only_kernel })
+            Ok(Self { source: Arc::new(source), values, only_kernel, is_trusted })
         })
+    }
+
+    /// Whether this very text is [trusted](ModuleSource::trusted).
+    pub fn is_trusted(&self) -> bool {
+        self.is_trusted
     }
 
     /// The kernel that `signature` names, if it matches the signature and is within the limits.
@@ -59,7 +67,7 @@ impl Shader {
         compiling(excerpt.size(), || {
             let module = parsed.map_or_else(|| excerpt.parse(), |module| Ok(module.clone()));
             let module = module.map_err(|problem| excerpt.show(problem))?;
-            Entry::new(excerpt, module, &self.values, signature, capabilities)
+            Entry::new(excerpt, module, &self.values, signature, capabilities, self.is_trusted)
         })
     }
 }

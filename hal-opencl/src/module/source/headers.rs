@@ -12,6 +12,8 @@ use super::MAX_BYTES;
 
 #[derive(Default)]
 pub(crate) struct Headers {
+    /// Those that the build options name.
+    folders: Vec<PathBuf>,
     /// Each place that was searched, and the digest of the file there if it had one.
     searched: BTreeMap<PathBuf, Option<u64>>,
     /// The compiler may read a file that is not among these.
@@ -19,14 +21,20 @@ pub(crate) struct Headers {
 }
 
 impl Headers {
-    /// Looks for `name` in the including file's `folder` and then in the working directory, as the
-    /// drivers do. It gives the file's path, with its bytes unless it was found there before.
+    pub(super) fn in_folders(folders: &[PathBuf]) -> Self {
+        Self { folders: folders.to_vec(), ..Self::default() }
+    }
+
+    /// Looks for `name` in the including file's `folder`, in the working directory and in the
+    /// options' folders, as the drivers do. It gives the file's path, with its bytes unless it was
+    /// found there before.
     pub(super) fn include(
         &mut self,
         folder: Option<&Path>,
         name: &str,
     ) -> Result<Option<(PathBuf, Option<Vec<u8>>)>> {
-        for path in folder.map(|folder| folder.join(name)).into_iter().chain([name.into()]) {
+        let named = self.folders.iter().map(PathBuf::as_path);
+        for path in folder.into_iter().chain([Path::new("")]).chain(named).map(|it| it.join(name)) {
             match self.searched.get(&path) {
                 Some(Some(_)) => return Ok(Some((path, None))),
                 Some(None) => continue,

@@ -49,9 +49,9 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// Measures normalized text.
-    pub(super) fn of(text: &str) -> Result<Self> {
-        let mut reader = Reader::default();
+    /// Measures normalized text, whose headers may lie in `folders`.
+    pub(super) fn of(text: &str, folders: &[PathBuf]) -> Result<Self> {
+        let mut reader = Reader { headers: Headers::in_folders(folders), ..Reader::default() };
         reader.read(text, None, 0)?;
         let depth = reader.depth.finish().max(reader.deepest_condition);
         if depth > MAX_DEPTH {

@@ -1,7 +1,7 @@
 use super::*;
 
 fn depth(text: &str) -> usize {
-    Survey::of(text).unwrap().depth
+    Survey::of(text, &[]).unwrap().depth
 }
 
 #[test]
@@ -85,6 +85,6 @@ fn malformed_text_is_left_for_the_driver_to_judge() {
     let mut random = fastrand::Rng::with_seed(7);
     for _ in 0..3000 {
         let text: String = (0..30).filter_map(|_| random.choice(pieces)).collect();
-        assert!(Survey::of(&text).is_ok(), "{text}");
+        assert!(Survey::of(&text, &[]).is_ok(), "{text}");
     }
 }

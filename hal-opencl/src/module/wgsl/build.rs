@@ -14,7 +14,7 @@ use crate::driver::object::{ClProgram, Owned};
 use crate::module::compile::Compilation;
 use crate::module::footprint;
 use crate::module::instance::Instances;
-use crate::module::source;
+use crate::module::{options, source};
 
 /// PoCL starts each `local` array at a multiple of this, and does not count the gaps.
 const POCL_LOCAL_ALIGNMENT: u64 = 128;
@@ -55,13 +55,13 @@ impl Printed<'_> {
 }
 
 impl<'a> Batch<'a> {
-    pub(super) fn new(context: &'a Context) -> Self {
+    pub(super) fn new(context: &'a Context, is_trusted: bool) -> Self {
         let target = match &context.hardware {
             hardware if hardware.is_pocl_cpu() => Target::Pocl,
             hardware if hardware.is_only_a_cpu() => Target::Cpu,
             _ => Target::Any,
         };
-        Self { context, file: File::new(target, false), kernels: Vec::new() }
+        Self { context, file: File::new(target, is_trusted), kernels: Vec::new() }
     }
 
     fn local_alignment(&self) -> u64 {
@@ -123,7 +123,8 @@ impl<'a> Batch<'a> {
         let text = CString::new(self.file.text()).map_err(|_| Error::invalid("a NUL byte"))?;
         // No statement is deep, but a chain of values that build on each other may be long.
         let stack_bytes = (16 << 20) + 64 * text.count_bytes();
-        let compilation = Compilation { context, text: &text, stack_bytes };
+        let compilation =
+            Compilation { context, text: &text, options: options::ALWAYS, stack_bytes };
         let explain = |log: &str| format!("in the OpenCL C that was made from the WGSL:\n{log}");
         let program = Arc::new(compilation.build(explain)?);
 

@@ -1,8 +1,8 @@
 //! Kernels in WGSL, which `hal-wgsl` prints as OpenCL C.
 //!
 //! Generated code fixes its group size and its shared memory. Standard WGSL decides both itself, so
-//! a kernel is built once, when its module loads. The dialect leaves them to each launch: loading
-//! builds the usual variant, and a launch that needs another builds it.
+//! a kernel is built once, when it is asked for. The dialect leaves them to each launch: loading
+//! builds the usual variant of every kernel, and a launch that needs another builds it.
 
 mod build;
 mod launch;
@@ -10,8 +10,8 @@ mod launch;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use hal_core::backend::{AccessSite, Accounts, Kernel, Module, ViewShape};
-use hal_core::{Code, Error, ModuleSource, Result, Signature, SlowPath};
+use hal_core::backend::{AccessSite, Accounts, Kernel, LaunchShape, Module, ViewShape};
+use hal_core::{Code, Format, ModuleSource, Result, Signature, SlowPath};
 use hal_wgsl::{Entry, Shader, Variant};
 use parking_lot::Mutex;
 
@@ -23,8 +23,14 @@ const MAX_VARIANTS: usize = 64;
 /// The least `SHARED_BYTES`, since WGSL has no empty array.
 const MIN_SHARED_BYTES: u32 = 16;
 
-/// The kernels of one module, by name.
-pub(crate) struct WgslModule(HashMap<String, WgslKernel>);
+pub(crate) struct WgslModule {
+    shader: Shader,
+    source_bytes: usize,
+    /// The dialect's kernels, by name.
+    built: HashMap<String, WgslKernel>,
+    accounts: Accounts,
+    context: Arc<Context>,
+}
 
 impl WgslModule {
     pub(crate) fn build(
@@ -33,30 +39,46 @@ impl WgslModule {
         source: &ModuleSource,
         code: &Code,
     ) -> Result<Self> {
-        let (mut batch, mut kernels) = (Batch::new(context), HashMap::new());
+        let mut module = Self {
+            shader: Shader::new(source, code)?,
+            source_bytes: code.text().map_or(0, str::len),
+            built: HashMap::new(),
+            accounts: accounts.clone(),
+            context: Arc::clone(context),
+        };
+        if code.format() == Format::WGSL {
+            let kernels = module.build_together(source.signatures())?.into_iter();
+            module.built = kernels.map(|kernel| (kernel.0.name.clone(), kernel)).collect();
+        }
+        Ok(module)
+    }
+
+    /// Builds these kernels as one program.
+    fn build_together(&self, signatures: &[Signature]) -> Result<Vec<WgslKernel>> {
+        let Self { shader, context, .. } = self;
+        let mut batch = Batch::new(context, shader.is_trusted());
         // One thread for all of the steps, each of which would otherwise start its own.
-        let entries = hal_wgsl::compiling(code.text().map_or(0, str::len), || {
-            let (shader, mut entries) = (Shader::new(source, code)?, Vec::new());
-            for signature in source.signatures() {
+        let entries = hal_wgsl::compiling(self.source_bytes, || {
+            let mut entries = Vec::new();
+            for signature in signatures {
                 let entry = shader.entry(signature, &context.properties.capabilities)?;
                 batch.add(signature.name(), &entry, usual_variant(context, signature, &entry))?;
                 entries.push((signature.name(), entry));
             }
             Ok(entries)
         })?;
-        for ((name, entry), usual) in entries.into_iter().zip(batch.build()?) {
-            let kernel = Variants {
+        let kernels = entries.into_iter().zip(batch.build()?).map(|((name, entry), usual)| {
+            WgslKernel(Arc::new(Variants {
                 name: name.to_owned(),
                 has_sized_shared_memory: entry.has_sized_shared_memory(),
                 entry,
                 usual,
                 others: Mutex::default(),
-                accounts: accounts.clone(),
+                accounts: self.accounts.clone(),
                 context: Arc::clone(context),
-            };
-            kernels.insert(name.to_owned(), WgslKernel(Arc::new(kernel)));
-        }
-        Ok(Self(kernels))
+            }))
+        });
+        Ok(kernels.collect())
     }
 }
 
@@ -71,8 +93,10 @@ fn usual_variant(context: &Context, signature: &Signature, entry: &Entry) -> Var
 // SAFETY: the module has no variables of its own.
 unsafe impl Module for WgslModule {
     fn kernel(&self, signature: &Signature) -> Result<Box<dyn Kernel>> {
-        let missing = || Error::invalid(format!("the module has no kernel `{}`", signature.name()));
-        Ok(Box::new(self.0.get(signature.name()).ok_or_else(missing)?.clone()))
+        Ok(Box::new(match self.built.get(signature.name()) {
+            Some(kernel) => kernel.clone(),
+            None => self.build_together(std::slice::from_ref(signature))?.remove(0),
+        }))
     }
 }
 
@@ -103,17 +127,25 @@ impl Variants {
 
     /// A variant other than the usual one.
     fn other(&self, variant: Variant) -> Result<Arc<Built>> {
-        if let Some(built) = self.others.lock().iter().find(|built| built.variant == variant) {
-            return Ok(Arc::clone(built));
+        if let Some(built) = self.known(variant) {
+            return Ok(built);
         }
-        // Two streams may build the same variant, but neither waits for the other's compiler.
         let (name, Variant { group_size, shared_bytes }) = (&self.name, variant);
         let what = format_args!(
             "kernel `{name}` for groups of {group_size:?} and {shared_bytes} shared bytes"
         );
         self.accounts.report(SlowPath::LateCompilation, what)?;
-        let mut batch = Batch::new(&self.context);
-        batch.add(name, &self.entry, variant)?;
+        self.add(variant)
+    }
+
+    fn known(&self, variant: Variant) -> Option<Arc<Built>> {
+        self.others.lock().iter().find(|built| built.variant == variant).cloned()
+    }
+
+    /// Two streams may build the same variant, but neither waits for the other's compiler.
+    fn add(&self, variant: Variant) -> Result<Arc<Built>> {
+        let mut batch = Batch::new(&self.context, self.entry.is_trusted());
+        batch.add(&self.name, &self.entry, variant)?;
         let built = Arc::new(batch.build()?.remove(0));
         let mut others = self.others.lock();
         let oldest = if others.len() == MAX_VARIANTS { others.pop_front() } else { None };
@@ -151,5 +183,14 @@ impl Kernel for WgslKernel {
 
     fn access_site(&self, site: u32) -> Option<AccessSite> {
         self.0.entry.access_site(site)
+    }
+
+    fn prepare(&self, shape: &LaunchShape) -> Result<()> {
+        let shared_bytes = self.0.shared_bytes_for(shape.shared_bytes);
+        let variant = Variant { group_size: shape.group_size, shared_bytes };
+        if variant != self.0.usual.variant && self.0.known(variant).is_none() {
+            self.0.add(variant)?;
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! What a derived signature takes.
 
-use hal_runtime::ErrorKind::{InvalidArgument, Misaligned, NotFound, TooLarge};
+use hal_runtime::ErrorKind::{InvalidArgument, Misaligned, TooLarge};
 use hal_runtime::host::Kernels;
 use hal_runtime::{Arg, Grid, KernelHandle, Pod, SlowPath, StreamHandle, Value, Way, Zeroable};
 
@@ -119,7 +119,7 @@ fn a_uniform_takes_a_value_or_a_buffer_whatever_its_size() {
     let (out, table) = (stream.zeros::<u32>(1).unwrap(), [[3u32; 4]; 20]);
     let buffers = [&[4u32][..], &[6; 80], &[5]].map(|words| stream.upload(words).unwrap());
     let values = [Arg::value(&1u32), Arg::value(&table), Arg::value(&2u32)];
-    kernel.prepare_uniform_buffers(&["a", "table"]).unwrap();
+    kernel.prepare(Grid::items(1), (&buffers[0], values[1], 2u32, &out)).unwrap();
     for mask in (0..8).chain(0..8) {
         let is_buffer = |index: usize| mask & (1 << index) != 0;
         let arg =
@@ -140,7 +140,8 @@ fn a_uniform_takes_a_value_or_a_buffer_whatever_its_size() {
     let empty = out.slice(..0).unwrap();
     let launched = stream.launch(&kernel, Grid::items(1), (&empty, Value(table), 2u32, &out));
     refused(InvalidArgument, &["`a`", "at least 4"], launched);
-    refused(NotFound, &["\"out\""], kernel.prepare_uniform_buffers(&["out"]));
+    let prepared = kernel.prepare(Grid::items(1), (1u32, [0u32; 4], 2u32, &out));
+    refused(InvalidArgument, &["`main`", "`table`"], prepared);
 }
 
 #[test]

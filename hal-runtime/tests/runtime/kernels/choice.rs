@@ -95,7 +95,8 @@ fn only_missing_f16_moves_a_kernel_to_the_host() {
     let device = lacking((Some("scale"), Feature::F16));
     assert_eq!(run_scale(&device, &two_kernels()), (Way::Host, 6.0));
     assert_eq!(load(&device, &two_kernels(), "count").way(), Way::Wgsl);
-    refused(Unsupported, &["f16"], device.load(&two_kernels().without(Way::Host)));
+    let module = device.load(&two_kernels().without(Way::Host)).unwrap();
+    refused(Unsupported, &["f16"], module.kernel("scale"));
     assert_eq!(run_scale(&lacking((None, Feature::F16)), &two_kernels()), (Way::Host, 6.0));
 
     let error = refused(Unsupported, &["f64"], lacking((None, Feature::F64)).load(&two_kernels()));

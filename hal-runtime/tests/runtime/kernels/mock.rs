@@ -9,6 +9,8 @@ use hal_runtime::{
     Result, Signature, Stream, StreamOptions,
 };
 
+type Hook = Arc<dyn Fn(&str) + Send + Sync>;
+
 pub(super) struct Mock {
     pub(super) inner: Arc<dyn Device>,
     pub(super) properties: Properties,
@@ -17,6 +19,9 @@ pub(super) struct Mock {
     /// The kernels of each build so far.
     pub(super) builds: Arc<Mutex<Vec<Vec<String>>>>,
     pub(super) accounts: Arc<Mutex<Accounts>>,
+    /// Called with the name of each module, and of each kernel, before it is built.
+    pub(super) on_load: Hook,
+    pub(super) on_kernel: Hook,
 }
 
 impl Mock {
@@ -24,7 +29,15 @@ impl Mock {
         let inner = Host.open(0).unwrap();
         let mut properties = inner.properties().clone();
         properties.info.backend = "mock".into();
-        Self { inner, properties, lacks: None, builds: Arc::default(), accounts: Arc::default() }
+        Self {
+            inner,
+            properties,
+            lacks: None,
+            builds: Arc::default(),
+            accounts: Arc::default(),
+            on_load: Arc::new(|_| {}),
+            on_kernel: Arc::new(|_| {}),
+        }
     }
 
     /// A device that runs no code at all, and has low limits for the code that it does not run.
@@ -63,9 +76,12 @@ unsafe impl Device for Mock {
     fn load(&self, source: &ModuleSource, code: &Code) -> Result<Box<dyn Module>> {
         let names = source.signatures().iter().map(|signature| signature.name().to_owned());
         self.builds.lock().unwrap().push(names.collect());
+        (self.on_load)(source.name());
         match self.lacks {
             Some((None, feature)) => Err(missing(feature)),
-            lacks => Ok(Box::new(Choosy(self.inner.load(source, code)?, lacks))),
+            lacks => {
+                Ok(Box::new(Choosy(self.inner.load(source, code)?, lacks, self.on_kernel.clone())))
+            }
         }
     }
 
@@ -78,11 +94,12 @@ unsafe impl Device for Mock {
     }
 }
 
-struct Choosy(Box<dyn Module>, Option<(Option<&'static str>, Feature)>);
+struct Choosy(Box<dyn Module>, Option<(Option<&'static str>, Feature)>, Hook);
 
 // SAFETY: it has no variables of its own.
 unsafe impl Module for Choosy {
     fn kernel(&self, signature: &Signature) -> Result<Box<dyn Kernel>> {
+        (self.2)(signature.name());
         match self.1 {
             Some((Some(name), feature)) if name == signature.name() => Err(missing(feature)),
             _ => self.0.kernel(signature),

@@ -1,12 +1,14 @@
 //! How a kernel gets its code, and what each way of running it promises.
 
 mod arguments;
+mod building;
 mod checked;
 mod choice;
 mod fallback;
 mod library;
 mod mock;
 mod slow_paths;
+mod trusted;
 
 use std::sync::mpsc::{Sender, channel};
 

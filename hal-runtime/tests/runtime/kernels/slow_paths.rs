@@ -34,7 +34,7 @@ fn strict_mode_refuses_each_and_leaves_the_stream_usable() {
     refused(Unsupported, &words, stream.launch(&scale, grid, (&far, &x, 1f32)));
     refused(Unsupported, &["late compilation"], stream.launch(&scale, grid, (&out, &x, &x)));
     assert_eq!(stream.download(&out).unwrap(), [0.0]);
-    scale.prepare_uniform_buffers(&["factor"]).unwrap();
+    scale.prepare(grid, (&out, &x, &x)).unwrap();
     stream.launch(&scale, grid, (&out, &x, &x)).unwrap();
     assert_eq!((stream.download(&out).unwrap(), counts(&device)), (vec![4.0], [0; 3]));
 

@@ -1,0 +1,54 @@
+//! Building ahead whatever a launch would have to build.
+
+use std::ptr::NonNull;
+
+use super::args::Arg;
+use super::bind::{Binding, Bindings, bind};
+use super::choose::Purpose;
+use super::grid::set_grid;
+use super::module::KernelHandle;
+use super::runner::Runner;
+use super::uniform;
+use crate::alloc::AllocOptions;
+use crate::error::Result;
+use crate::memory::{Buffer, allocate};
+use crate::native::{Launch, LaunchShape};
+use crate::source::Grid;
+
+pub(super) fn prepare(kernel: &KernelHandle, grid: &Grid, args: &[Arg]) -> Result<()> {
+    let device = kernel.module().device();
+    device.state().check()?;
+    // Nothing will read the value, so any memory of its size lets the arguments be checked.
+    let stand_in = |_: &str, bytes: &[u8]| {
+        let buffer: Buffer<u8> = allocate::on_device(device, bytes.len(), &AllocOptions::new())?;
+        Ok(buffer.view)
+    };
+    let prepared = uniform::adapt(kernel, args, Purpose::Variant, stand_in, |runner, args| {
+        let shape = shape_of(kernel, runner, grid, args);
+        let prepared = shape.and_then(|shape| runner.compiled.native.prepare(&shape));
+        prepared.map_err(|error| runner.name_in(error))
+    });
+    prepared.map_err(|error| device.state().observe(error))
+}
+
+fn shape_of(
+    kernel: &KernelHandle,
+    runner: &Runner,
+    grid: &Grid,
+    args: &[Arg],
+) -> Result<LaunchShape> {
+    let module = kernel.module();
+    let (mut launch, mut bindings) =
+        (Launch::of(NonNull::from(&*runner.compiled)), Bindings::new());
+    bind(module.device(), module, runner, args, &mut launch, &mut bindings)?;
+    set_grid(runner, grid, &mut launch)?;
+    let is_in_place = |output: &&Binding| {
+        let mut inputs = bindings.iter().filter(|it| output.buffer.in_place_of == Some(it.param));
+        inputs.any(|input| input.view.is_same(output.view))
+    };
+    Ok(LaunchShape {
+        group_size: launch.group_size,
+        shared_bytes: launch.shared_bytes,
+        in_place: bindings.iter().filter(is_in_place).map(|output| output.slot).collect(),
+    })
+}
