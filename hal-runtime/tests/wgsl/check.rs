@@ -113,7 +113,7 @@ pub(crate) fn check(
     }
 }
 
-/// Checks programs as the kernels of one module, which shares a driver's fixed cost among them.
+/// Checks programs as the kernels of one module, each of which must be built apart from the rest.
 pub(crate) fn check_together(
     device: &DeviceHandle,
     mode: Mode,
