@@ -1,20 +1,23 @@
 //! Standard WGSL through the layer.
 
 use anyhow::{Context, Result, ensure};
-use hal_core::{Arg, Buffer, DeviceHandle, Grid, KernelHandle, StreamHandle};
+use hal_core::{Arg, Buffer, DeviceHandle, Grid, KernelHandle, ModuleSource, StreamHandle};
 
 use super::grid;
 use crate::measure::{Absent, Trial, time};
 use crate::shaders::{Data, Shader};
 use crate::work::growth::Generated;
 use crate::work::launch::{ITEMS, Words};
-use crate::work::shader::Runner;
+use crate::work::shader::{Checks, Runner};
 use crate::work::step::{self, KERNELS, LAUNCHES, Model};
 
 /// The source has no fallback, so the host never runs in another device's place.
 pub(super) fn build(device: &DeviceHandle, text: &str, kernel: &str) -> Result<KernelHandle> {
-    let source = hal_wgsl::module("bench.wgsl", text)?;
-    match device.load(&source).and_then(|module| module.kernel(kernel)) {
+    load(device, &hal_wgsl::module("bench.wgsl", text)?, kernel)
+}
+
+fn load(device: &DeviceHandle, source: &ModuleSource, kernel: &str) -> Result<KernelHandle> {
+    match device.load(source).and_then(|module| module.kernel(kernel)) {
         Err(error) if error.feature().is_some() => Err(Absent(error.to_string()).into()),
         built => Ok(built?),
     }
@@ -22,17 +25,23 @@ pub(super) fn build(device: &DeviceHandle, text: &str, kernel: &str) -> Result<K
 
 pub struct Bound {
     shader: &'static Shader,
+    checks: Checks,
     stream: StreamHandle,
     buffers: Vec<Buffer<u8>>,
 }
 
 impl Bound {
-    pub fn new(device: &DeviceHandle, shader: &'static Shader, data: &Data) -> Result<Self> {
+    pub fn new(
+        device: &DeviceHandle,
+        shader: &'static Shader,
+        data: &Data,
+        checks: Checks,
+    ) -> Result<Self> {
         let stream = device.stream()?;
         let upload = |words| Ok(stream.upload(words)?.bytes());
         let buffers = data.buffers().map(upload).collect::<Result<_>>()?;
         stream.synchronize()?;
-        Ok(Self { shader, stream, buffers })
+        Ok(Self { shader, checks, stream, buffers })
     }
 
     fn output(&self) -> Result<Buffer<u32>> {
@@ -44,7 +53,13 @@ impl Runner for Bound {
     type Kernel = KernelHandle;
 
     fn build(&self, comment: &str) -> Result<KernelHandle> {
-        build(self.stream.device(), &[self.shader.code.wgsl, comment].concat(), "main")
+        let source = hal_wgsl::module("bench.wgsl", &[self.shader.code.wgsl, comment].concat())?;
+        let source = match self.checks {
+            Checks::On => source,
+            // SAFETY: with the listed sizes, every index is in bounds and every loop ends.
+            Checks::Off => unsafe { source.trusted() },
+        };
+        load(self.stream.device(), &source, "main")
     }
 
     fn launch(&mut self, kernel: &KernelHandle, [x, y, z]: [usize; 3]) -> Result<()> {

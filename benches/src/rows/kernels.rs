@@ -86,6 +86,9 @@ fn on_drivers() -> Vec<Row> {
     }
     let checked = mean([Side::Wgpu, Side::Lavapipe]);
     rows.push(compare("kernel-wgpu", "wgpu through the layer, mean", (1.1, "raw wgpu"), checked));
+    let trusted = mean([Side::WgpuTrusted, Side::LavapipeUnchecked]);
+    let work = "Trusted code on wgpu, mean";
+    rows.push(compare("kernel-trusted", work, (1.05, "raw wgpu, unchecked"), trusted));
     rows
 }
 

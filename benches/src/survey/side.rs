@@ -15,7 +15,7 @@ use crate::baseline::{opencl, plain, wgpu};
 use crate::layer::wgsl;
 use crate::measure::{Absent, Trial};
 use crate::shaders::{Data, Shader};
-use crate::work::shader::{Timed, trial};
+use crate::work::shader::{Checks, Timed, trial};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Side {
@@ -33,6 +33,10 @@ pub enum Side {
     Lavapipe,
     /// WGSL through the layer, on wgpu and lavapipe.
     Wgpu,
+    /// As `lavapipe`, with wgpu's checks off.
+    LavapipeUnchecked,
+    /// As `wgpu`, loaded as trusted code.
+    WgpuTrusted,
     /// Hand-written OpenCL C on PoCL.
     Pocl,
     /// WGSL through the layer, on PoCL.
@@ -68,6 +72,13 @@ impl Side {
         }
     }
 
+    fn checks(self) -> Checks {
+        match self {
+            Self::LavapipeUnchecked | Self::WgpuTrusted => Checks::Off,
+            _ => Checks::On,
+        }
+    }
+
     /// Sets the variables that drivers read when the side's process starts.
     pub(super) fn configure(self, process: &mut Command, intel_vendors: &Path) {
         process.env_remove("LP_NUM_THREADS").env_remove("RAYON_NUM_THREADS");
@@ -89,7 +100,7 @@ impl Side {
         let (timed, groups) = (self.timed(), shader.groups);
         let ours = |backend: &dyn Backend, index| {
             let (device, data) = (DeviceHandle::new(backend.open(index)?)?, Data::new(shader));
-            let runner = wgsl::Bound::new(&device, shader, &data)?;
+            let runner = wgsl::Bound::new(&device, shader, &data, self.checks())?;
             Ok(trial(timed, groups, data, runner))
         };
         let raw_opencl = |info: DeviceInfo| {
@@ -99,7 +110,7 @@ impl Side {
         };
         let raw_wgpu = |info: DeviceInfo| {
             let data = Data::new(shader);
-            let runner = wgpu::shader::Bound::new(&info, shader, &data)?;
+            let runner = wgpu::shader::Bound::new(&info, shader, &data, self.checks())?;
             Ok(trial(timed, groups, data, runner))
         };
         match self {
@@ -112,8 +123,8 @@ impl Side {
                 Err(Absent("there is only one core".into()).into())
             }
             Self::Host1 | Self::Host2 | Self::Host | Self::HostBuild => ours(&Host, 0),
-            Self::Lavapipe | Self::LavapipeBuild => raw_wgpu(lavapipe()?),
-            Self::Wgpu | Self::WgpuBuild => ours(&Wgpu, lavapipe()?.index),
+            Self::Lavapipe | Self::LavapipeUnchecked | Self::LavapipeBuild => raw_wgpu(lavapipe()?),
+            Self::Wgpu | Self::WgpuTrusted | Self::WgpuBuild => ours(&Wgpu, lavapipe()?.index),
             Self::Pocl | Self::PoclBuild => raw_opencl(pocl()?),
             Self::PoclWgsl | Self::PoclWgslBuild => ours(&OpenCl, pocl()?.index),
             Self::Intel => raw_opencl(intel()?),

@@ -21,6 +21,13 @@ pub trait Runner: 'static {
     fn read(&mut self, output: &mut [u32]) -> Result<()>;
 }
 
+/// Whether a WGSL shader gets the checks that keep it within its buffers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Checks {
+    On,
+    Off,
+}
+
 /// What a trial times.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Timed {

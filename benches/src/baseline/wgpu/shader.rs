@@ -2,14 +2,15 @@
 
 use anyhow::{Context, Result};
 use hal_core::DeviceInfo;
-use wgpu::{BindGroup, Buffer, BufferUsages, ComputePipeline};
+use wgpu::{BindGroup, Buffer, BufferUsages, ComputePipeline, ShaderRuntimeChecks};
 
 use super::{Gpu, Outbound};
 use crate::shaders::{Data, Shader};
-use crate::work::shader::Runner;
+use crate::work::shader::{Checks, Runner};
 
 pub struct Bound {
     shader: &'static Shader,
+    checks: Checks,
     gpu: Gpu,
     buffers: Vec<Buffer>,
     uniform: Buffer,
@@ -17,7 +18,12 @@ pub struct Bound {
 }
 
 impl Bound {
-    pub fn new(info: &DeviceInfo, shader: &'static Shader, data: &Data) -> Result<Self> {
+    pub fn new(
+        info: &DeviceInfo,
+        shader: &'static Shader,
+        data: &Data,
+        checks: Checks,
+    ) -> Result<Self> {
         let gpu = Gpu::open(info)?;
         if shader.code.wgsl.contains("enable f16;") {
             gpu.require(wgpu::Features::SHADER_F16)?;
@@ -28,7 +34,7 @@ impl Bound {
         gpu.queue.write_buffer(&uniform, 0, bytemuck::cast_slice(shader.uniform));
         let outbound = Outbound::new(&gpu, size_of_val(&data.output[..]));
         gpu.run(|_| ())?;
-        Ok(Self { shader, gpu, buffers, uniform, outbound })
+        Ok(Self { shader, checks, gpu, buffers, uniform, outbound })
     }
 
     fn output(&self) -> Result<&Buffer> {
@@ -42,7 +48,14 @@ impl Runner for Bound {
     fn build(&self, comment: &str) -> Result<Self::Kernel> {
         let source = wgpu::ShaderSource::Wgsl([self.shader.code.wgsl, comment].concat().into());
         let descriptor = wgpu::ShaderModuleDescriptor { label: None, source };
-        let module = self.gpu.device.create_shader_module(descriptor);
+        let device = &self.gpu.device;
+        let module = match self.checks {
+            Checks::On => device.create_shader_module(descriptor),
+            // SAFETY: with the listed sizes, every index is in bounds and every loop ends.
+            Checks::Off => unsafe {
+                device.create_shader_module_trusted(descriptor, ShaderRuntimeChecks::unchecked())
+            },
+        };
         let pipeline = self.gpu.pipeline(&module, "main", None);
         let buffers = self.buffers.iter().chain([&self.uniform]);
         let group = self.gpu.bind(&pipeline.get_bind_group_layout(0), buffers);
