@@ -95,6 +95,7 @@ impl WgpuKernel {
             let pipeline = build(context, &resolved, &interface, &variant, passing);
             let pipeline = pipeline.map_err(|error| match error.kind() {
                 ErrorKind::TooLarge => entry.locate(unbuildable(error.message())),
+                ErrorKind::Compile => entry.locate(error),
                 _ => error.context(format_args!("kernel `{}`", signature.name())),
             })?;
             pipelines.push_front((variant, pipeline));

@@ -1,7 +1,8 @@
 //! The wgpu backend: WGSL kernels on Vulkan, Metal and Direct3D 12.
 //!
 //! [`Wgpu`] lists and opens the devices. `docs/wgpu.md` in the repository describes
-//! them, and `docs/wgsl.md` their kernels. The feature `wgpu-31` adds the module `native`, with wgpu's own types.
+//! them, and `docs/wgsl.md` their kernels. The feature `wgpu-31` adds the module `native`, with
+//! wgpu's own types.
 
 mod backend;
 mod context;

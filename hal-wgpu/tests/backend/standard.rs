@@ -208,6 +208,16 @@ fn subgroups_work_in_a_group_of_three_axes() -> Result<()> {
 }
 
 #[test]
+fn what_wgpu_refuses_is_shown_at_the_kernel() -> Result<()> {
+    let Some(device) = open() else { return Ok(()) };
+    let code = "override N: u32;\n@compute @workgroup_size(N) fn k() {}";
+    let source = hal_wgsl::module("test.wgsl", code)?.constant("N", 16_000u32);
+    let error = load(&device, &source).unwrap_err().to_string();
+    assert!(error.contains("16000") && error.contains("test.wgsl:2:"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn a_divergent_barrier_loads_only_in_the_dialect() -> Result<()> {
     let Some(device) = open() else { return Ok(()) };
     let body = "if id.x == 0 { workgroupBarrier(); } out[0] = 1;";
