@@ -110,10 +110,12 @@ fn definition(operand: &str) -> Result<String> {
 }
 
 fn include(folder: &str) -> Result<String> {
-    if folder.contains('"') {
-        return Err(refusal(format!("the folder {folder:?} has a quote in its name")));
+    // Drivers disagree about quotes, and PoCL 3.1 finds no folder that is within them.
+    if folder.contains(|c: char| c == '"' || c.is_whitespace()) {
+        return Err(refusal(format!(
+            "the path {folder:?} has a space or a quote, which not every driver can take; \
+             use a relative path or a link"
+        )));
     }
-    // Not every driver takes quotes, so they are left out where that is possible.
-    let quote = if folder.contains(char::is_whitespace) { "\"" } else { "" };
-    Ok(format!("-I {quote}{folder}{quote}"))
+    Ok(format!("-I {folder}"))
 }

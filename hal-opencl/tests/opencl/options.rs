@@ -35,7 +35,7 @@ fn each_set_of_options_has_its_own_build() -> Result<()> {
 #[test]
 fn headers_are_found_and_watched_in_the_named_folders() -> Result<()> {
     let device = device!();
-    let [first, second] = [scratch("options-first")?, scratch("options second")?];
+    let [first, second] = [scratch("options-first")?, scratch("options-second")?];
     let options = format!("-I{first} -I \"{second}\"");
     for (folder, value) in [(&second, 1), (&second, 2), (&first, 3)] {
         write(format!("{folder}/value.h"), format!("#define VALUE {value}"))?;
@@ -71,6 +71,7 @@ fn a_bad_option_is_named() -> Result<()> {
         ("-DHAL_LEN=2", "HAL_LEN"),
         ("-DA=/*", "`A`"),
         ("-I \"open", "quote"),
+        ("-I \"my kernels\"", "has a space"),
         ("-w\0", "\\0"),
     ] {
         let error = load(&device, "#define VALUE 1", options).unwrap_err();
