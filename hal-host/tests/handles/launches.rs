@@ -100,7 +100,8 @@ fn a_bad_module_is_refused() -> Result<()> {
     refused(InvalidArgument, device.load(&source(twice)));
     refused(InvalidArgument, device.load(&source(signature()).constant("no name", 1u32)));
     refused(TooLarge, device.load(&source(signature().value::<[u32; 2048]>("table"))));
-    refused(Unsupported, device.load(&ModuleSource::new("foreign", [signature()]).wgsl("")));
+    let foreign = hal_core::Code::from_object(hal_core::Format::new("foreign"), ());
+    refused(Unsupported, device.load(&ModuleSource::new("foreign", [signature()]).code(foreign)));
     let module = device.load(&source(signature()))?;
     assert!(refused(NotFound, module.kernel("shove")).message().contains("shift"));
     refused(NotFound, module.variable::<u32>("counter"));
