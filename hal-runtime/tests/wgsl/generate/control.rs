@@ -54,12 +54,12 @@ impl Generator<'_> {
     }
 
     /// What the condition of a new statement must be like, and the context within the statement.
-    fn enter(&mut self, context: &Context) -> (Want, Context) {
+    pub(super) fn enter(&mut self, context: &Context) -> (Want, Context) {
         let uniform = self.chance(if context.is_uniform { 25 + self.barrier_percent } else { 25 });
         (Want { uniform, depth: self.rng.usize(..=2) }, context.nested(uniform))
     }
 
-    fn jump(&mut self, context: &Context, block: &mut Block) -> bool {
+    pub(super) fn jump(&mut self, context: &Context, block: &mut Block) -> bool {
         let jumps = [
             (&context.on_break, Stmt::Break),
             (&context.on_continue, Stmt::Continue),
@@ -94,7 +94,7 @@ impl Generator<'_> {
         has_jump
     }
 
-    fn arm(&mut self, context: &Context, start: Block) -> Block {
+    pub(super) fn arm(&mut self, context: &Context, start: Block) -> Block {
         self.fill(context, start, true)
     }
 
@@ -108,39 +108,7 @@ impl Generator<'_> {
         block.push(Stmt::If(branches, otherwise));
     }
 
-    /// An index that is tested and then used, in either branch or after a jump. It may change between.
-    pub(super) fn guard(&mut self, context: &Context, block: &mut Block) {
-        let (want, inner) = self.enter(context);
-        let (scalar, is_var) =
-            (if self.chance(25) { Scalar::I32 } else { Scalar::U32 }, self.chance(30));
-        let value = self.index(scalar, want);
-        let var = self.variable(if is_var { Kind::Var } else { Kind::Let }, &value.ty);
-        block.push(Stmt::Declare(var.clone(), Some(value)));
-        self.focus(&var, inner.is_uniform, is_var);
-        let mut condition = self.compare(Expr::name(&var), want);
-        if self.chance(25) {
-            let more = self.compare(Expr::name(&var), want);
-            condition = condition.binary(self.pick(&["&&", "||", "&", "|"]), more);
-        }
-        let [mut taken, mut otherwise] = [Vec::new(), Vec::new()];
-        if (inner.is_uniform || !context.is_uniform)
-            && self.chance(30)
-            && self.jump(&inner, &mut taken)
-        {
-            block.push(Stmt::when(condition, taken));
-            return self.observe_any(block);
-        }
-        if is_var {
-            taken.push(self.assign(Expr::name(&var), inner.is_uniform));
-        }
-        self.observe_any(&mut taken);
-        if self.chance(30) {
-            self.observe_any(&mut otherwise);
-        }
-        block.push(Stmt::If(vec![(condition, self.arm(&inner, taken))], otherwise));
-    }
-
-    fn focus(&mut self, var: &Var, is_uniform: bool, is_writable: bool) {
+    pub(super) fn focus(&mut self, var: &Var, is_uniform: bool, is_writable: bool) {
         self.show(var, is_uniform, is_writable);
         self.scope.last_mut().unwrap().is_focus = true;
     }

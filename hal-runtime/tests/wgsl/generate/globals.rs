@@ -120,7 +120,8 @@ impl Generator<'_> {
         match self.rng.u32(..30) {
             _ if self.stray_percent < 10 => slots + self.rng.usize(..2),
             0 => 0,
-            1..8 => slots,
+            1..5 => slots,
+            5..8 | 15..18 => slots - 1,
             8..15 => slots + self.rng.usize(..20),
             _ => self.rng.usize(1..=slots),
         }

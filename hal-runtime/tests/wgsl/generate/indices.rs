@@ -20,7 +20,7 @@ impl Generator<'_> {
         }
         let scalar = if self.chance(20) { Scalar::I32 } else { Scalar::U32 };
         let index = self.index(scalar, want);
-        let mut len = len.map_or_else(|| length_of(base), Expr::u32);
+        let mut len = length_of(base);
         if self.strays() {
             if self.chance(65) {
                 return index;
@@ -116,7 +116,11 @@ impl Generator<'_> {
 
     pub(super) fn compare(&mut self, index: Expr, want: Want) -> Expr {
         let bound = self.bound(index.ty.scalar(), want);
-        let op = self.pick(&["<", "<", "<", "<", "<=", ">", ">=", ">=", "==", "!="]);
+        self.compare_with(index, bound)
+    }
+
+    pub(super) fn compare_with(&mut self, index: Expr, bound: Expr) -> Expr {
+        let op = self.pick(&["<", "<", "<", "<=", "<=", ">", ">=", ">=", "==", "!="]);
         if self.chance(80) { index.binary(op, bound) } else { bound.binary(op, index) }
     }
 
@@ -144,6 +148,6 @@ impl Generator<'_> {
     }
 }
 
-fn length_of(array: &Expr) -> Expr {
-    Expr::new(Op::ArrayLength, &U32, [array.clone()])
+pub(super) fn length_of(array: &Expr) -> Expr {
+    array.ty.len().map_or_else(|| Expr::new(Op::ArrayLength, &U32, [array.clone()]), Expr::u32)
 }

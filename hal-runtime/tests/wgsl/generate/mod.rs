@@ -11,6 +11,7 @@ mod calls;
 mod control;
 mod expressions;
 mod globals;
+mod guards;
 mod indices;
 mod places;
 mod sharing;

@@ -230,7 +230,11 @@ impl Generator<'_> {
         let want = self.want(1);
         let slot = slots(&var).unwrap().index(self.own_slot(&var, want));
         let value = self.value(&slot.ty, Want { uniform: false, depth: 1 });
-        block.extend([Stmt::Assign(slot, None, value), Stmt::Barrier(Kind::Workgroup)]);
+        let mut store = Stmt::Assign(slot, None, value);
+        if self.chance(40) {
+            store = Stmt::when(self.condition(want), vec![store]);
+        }
+        block.extend([store, Stmt::Barrier(Kind::Workgroup)]);
         self.phase.roles[index] = Role::Common("atomicLoad");
         self.observe(Expr::name(&var), block);
     }

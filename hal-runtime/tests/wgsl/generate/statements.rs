@@ -4,7 +4,7 @@ use super::control::Context;
 use super::sharing::Right;
 use super::{Generator, Want};
 use crate::ast::{Block, Expr, Kind, Op, Stmt};
-use crate::types::{Scalar, Type, U32};
+use crate::types::{BOOL, Scalar, Type, U32};
 
 impl Generator<'_> {
     pub(super) fn statement(&mut self, context: &Context, block: &mut Block) {
@@ -35,6 +35,7 @@ impl Generator<'_> {
             19..31 if may_nest && self.loop_depth < 2 => self.repeat(context, block),
             31..39 if may_nest && self.alone(context, block) => {}
             39..48 if self.conditional_jump(context, block) => {}
+            52..58 if self.loop_depth > 0 => self.call_statement(false, block),
             48..52 => self.call_statement(false, block),
             _ => self.simple_statement(context, block),
         }
@@ -46,6 +47,7 @@ impl Generator<'_> {
             0..10 => self.assignment(context),
             10 => self.alias(context),
             11..14 => self.atomic(None, want).map(Stmt::Eval).or_else(|| self.assignment(context)),
+            17 | 18 if self.loop_depth > 0 => return self.accumulate_from_zero(block),
             16 if self.chance(30) => return self.take_ticket(block),
             14 | 15 => return self.observe_any(block),
             _ => None,
@@ -61,6 +63,21 @@ impl Generator<'_> {
         let var = self.variable(if is_var { Kind::Var } else { Kind::Let }, &ty);
         self.show(&var, want.uniform && context.is_uniform && !(is_var && ty.count() > 4), is_var);
         Stmt::Declare(var, value)
+    }
+
+    /// A variable with no first value is zero again in each round of a loop, also in a helper.
+    fn accumulate_from_zero(&mut self, block: &mut Block) {
+        let (ty, want) = (self.local_type(), self.want(1));
+        let var = self.variable(Kind::Var, &ty);
+        let place = self.descend(Expr::name(&var), &|ty| matches!(ty, Type::Scalar(_)), want);
+        let op = if place.ty == BOOL { "|" } else { "+" };
+        let value = self.value(&place.ty, want);
+        block.extend([
+            Stmt::Declare(var.clone(), None),
+            Stmt::Assign(place.clone(), Some(op), value),
+        ]);
+        self.observe(place, block);
+        self.show(&var, false, true);
     }
 
     fn assignment(&mut self, context: &Context) -> Option<Stmt> {
