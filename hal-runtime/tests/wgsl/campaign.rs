@@ -45,7 +45,7 @@ pub(crate) fn run(mode: Mode, counts: [u64; 3]) {
 fn run_on(device: &DeviceHandle, mode: Mode, seeds: Range<u64>) -> Vec<String> {
     let (name, options) = (device.info().id(), options(device, mode));
     let is_alone = mode == Mode::Divergent || is_set("HAL_WGSL_ISOLATE");
-    let batch = if is_alone { 1 } else { setting("HAL_WGSL_BATCH").unwrap_or(10) };
+    let batch = if is_alone { 1 } else { setting("HAL_WGSL_BATCH").unwrap_or(2) };
     let (mut failed, mut discarded, mut strays) = (Vec::new(), 0, 0);
     for first in seeds.clone().step_by(batch) {
         let end = seeds.end.min(first + batch as u64);

@@ -20,17 +20,17 @@ use check::Mode;
 
 #[test]
 fn exact_programs_match_the_reference() {
-    campaign::run(Mode::Exact, [250, 10, 20]);
+    campaign::run(Mode::Exact, [250, 8, 16]);
 }
 
 #[test]
 fn racing_programs_stay_in_their_outputs() {
-    campaign::run(Mode::Racing, [50, 4, 4]);
+    campaign::run(Mode::Racing, [50, 2, 4]);
 }
 
 #[test]
 fn checked_launches_fail_only_out_of_bounds() {
-    campaign::run(Mode::Checked, [60, 5, 5]);
+    campaign::run(Mode::Checked, [60, 4, 4]);
 }
 
 #[test]

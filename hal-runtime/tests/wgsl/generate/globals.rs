@@ -75,7 +75,8 @@ impl Generator<'_> {
             self.add(&var, 0, is_filled);
             self.show(&var, false, true);
         }
-        let in_groups = if self.barrier_percent == 0 { 15 } else { 90 };
+        let in_groups =
+            if self.barrier_percent == 0 { 30 * u32::from(!self.ignores_groups) } else { 90 };
         for (kind, percent) in [
             (Kind::Output, 90),
             (Kind::Output, 30),

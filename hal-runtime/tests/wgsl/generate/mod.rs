@@ -93,6 +93,8 @@ struct Generator<'a> {
     lent: Vec<Var>,
     /// An invocation may trade its slots in buffers with others of its group.
     has_grouped_items: bool,
+    /// Nothing depends on where a group ends, so the host may form other groups.
+    ignores_groups: bool,
     has_planted: bool,
 }
 
@@ -103,11 +105,13 @@ pub(crate) fn generate(rng: &mut Rng, options: &Options) -> Program {
     scalars
         .extend(options.scalars.iter().flat_map(|&s| vec![s; [0, 0, 0, 0, 1, 3][rng.usize(..6)]]));
     let stray_percents = if options.strays_rarely { [0, 3, 6, 12] } else { [0, 20, 50, 90] };
+    let ignores_groups = rng.u32(..5) == 0;
     let generator = Generator {
+        ignores_groups,
         stray_percent: stray_percents[rng.usize(..4)],
-        barrier_percent: [0, 8, 25][rng.usize(..3)],
+        barrier_percent: if ignores_groups { 0 } else { [0, 8, 8, 25, 25][rng.usize(..5)] },
         budget: [2, 4, 5, 7, 9, 12, 16, 30][rng.usize(..8)],
-        has_grouped_items: rng.bool(),
+        has_grouped_items: !ignores_groups && rng.bool(),
         rng,
         options,
         group_size,
@@ -143,7 +147,9 @@ impl Generator<'_> {
         ]
         .map(|(name, builtin, ty)| {
             let var = self.named(name, Kind::Builtin(builtin), ty);
-            self.show(&var, matches!(name, "wid" | "groups"), false);
+            if !self.ignores_groups || matches!(name, "gid" | "groups") {
+                self.show(&var, matches!(name, "wid" | "groups"), false);
+            }
             var
         });
         let mut body = self.prologue();
@@ -168,6 +174,7 @@ impl Generator<'_> {
                 .fold(ids.clone().member(0), |sum, more| sum.binary("+", more))
         };
         let member = match self.chance(70) {
+            _ if self.ignores_groups => self.lookup("gid").member(0).with("%", 20),
             true => self.lookup("lane"),
             false => flatten(self.lookup("lid"), self.group_size),
         };

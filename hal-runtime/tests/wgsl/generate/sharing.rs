@@ -244,10 +244,12 @@ impl Generator<'_> {
         let axis = self.pick(&[0, 0, 0, 0, 1, 1, 2]);
         match (uniform, self.call_depth > 0, self.rng.u32(..8)) {
             (true, true, _) | (true, _, 0..3) => self.lookup("seed"),
+            (true, ..) if self.ignores_groups => self.lookup("groups").member(axis),
             (true, _, 3) => self.lookup("groups").member(axis),
             (true, ..) => self.lookup("wid").member(axis),
             (_, _, 0) | (_, true, 1..4) => self.lookup("member"),
             (_, _, 1) | (_, true, _) => self.lookup("item"),
+            _ if self.ignores_groups => self.lookup("gid").member(axis),
             (_, _, 2 | 3) => self.lookup("lane"),
             (_, _, 4 | 5) => self.lookup("lid").member(axis),
             _ => self.lookup("gid").member(axis),
