@@ -118,6 +118,22 @@ fn a_loop_that_only_some_invocations_enter_runs_only_for_them() -> Result<()> {
     Ok(())
 }
 
+/// In each of these, PoCL would have all invocations store or not as the first one does.
+#[test]
+fn invocations_part_after_a_barrier_that_may_be_skipped() -> Result<()> {
+    let device = device!();
+    for body in [
+        "if n > 9 { return; } workgroupBarrier(); if x[i] > 0 { x[i] = 7; }",
+        "if n < 9 { workgroupBarrier(); if x[i] > 0 { x[i] = 7; } }",
+        "for (var k = 0u; k < n; k++) { workgroupBarrier(); } if 4 - x[i] < n { x[i] = 7; }",
+    ] {
+        let kernel = load(&device, "", 4, &format!("let n = arrayLength(&x); {body}"))?;
+        assert_eq!(run(&kernel, &[1, 0, 2, 0])?, [7, 0, 7, 0], "{body}");
+        assert_eq!(run(&kernel, &[0, 1, 0, 2])?, [0, 7, 0, 7], "{body}");
+    }
+    Ok(())
+}
+
 #[test]
 fn no_text_of_the_author_reaches_the_driver() -> Result<()> {
     let device = device!();

@@ -1,9 +1,13 @@
 //! Keeps barriers in shapes that PoCL compiles correctly and in reasonable time.
 //!
-//! PoCL turns each stretch between barriers into a loop over the group. Wherever a barrier may or
-//! may not have been passed, it first copies the whole rest of the kernel, so its time doubles with
-//! each branch or loop that holds one. A kernel with a few plain ones is printed as it is. Any other
-//! gets a single barrier, in a loop around everything, and is up to three times as slow:
+//! PoCL turns each stretch between barriers into a loop over the group. Where a path that has passed
+//! a barrier joins one that has not, it first copies the rest of the kernel, once for each edge into
+//! the join. So its time doubles with each such join. And if invocations take different edges, they
+//! end in different copies, which PoCL answers by sending all of them the way of the first.
+//!
+//! Two shapes are therefore printed as they are, with one more barrier that leaves a single edge:
+//! a return ahead of all barriers, and a few loops that have one exit and pass their barriers in
+//! every round. Any other kernel gets a single barrier, in a loop around everything, and is slower:
 //!
 //! ```text
 //! again: switch (resume) { case 1: goto s1; }
@@ -19,12 +23,19 @@
 //! Those double the time too, and it misjudges code that both a uniform and a divergent branch lead
 //! to. So such a loop's counters start from a zero that PoCL takes to differ between invocations.
 
+use rustc_hash::FxHashSet;
+
 use super::Printer;
+use crate::ir::Label;
 
 /// How a kernel is printed. The default is as it is.
 #[derive(Default)]
 pub(super) struct Plan {
     pub(super) has_single_barrier: bool,
+    /// The jumps by which the whole group returns ahead of all barriers, by their number in the text.
+    pub(super) early_returns: FxHashSet<usize>,
+    /// The blocks that end a loop with barriers.
+    pub(super) loop_exits: FxHashSet<Label>,
     /// For each loop in the order of the text, if there is a barrier in the kernel.
     pub(super) loops: Vec<Treatment>,
     /// The private memory for the values that an invocation keeps across barriers.

@@ -93,6 +93,8 @@ struct Printer<'a> {
     plan: Plan,
     /// The loops so far.
     loops: usize,
+    /// The jumps so far.
+    jumps: usize,
     /// The places so far that go on after the single barrier.
     resumptions: usize,
 }
@@ -110,6 +112,7 @@ impl<'a> Printer<'a> {
             depth: 1,
             plan: Plan::default(),
             loops: 0,
+            jumps: 0,
             resumptions: 0,
         };
         printer.declare_inputs()?;
@@ -121,6 +124,8 @@ impl<'a> Printer<'a> {
         printer.statements(&program.body, None)?;
         if printer.plan.has_single_barrier {
             printer.wrap_in_barrier_loop(start);
+        } else if !printer.plan.early_returns.is_empty() {
+            printer.barrier(false);
         }
 
         let Self { mut words, body, plan, .. } = printer;

@@ -49,12 +49,18 @@ impl Printer<'_> {
                 self.statements(body, Some(*label))?;
                 self.depth -= 1;
                 self.line(format_args!("b{}:;", label.index()));
+                if self.plan.loop_exits.contains(label) {
+                    self.barrier(false);
+                }
             }
             Statement::Jump { label, condition, values, .. } => {
                 let mut steps = self.assignments(&self.results[label.index()], values);
-                if follows != Some(*label) {
+                if self.plan.early_returns.contains(&self.jumps) {
+                    steps.push("return;".into());
+                } else if follows != Some(*label) {
                     steps.push(format!("goto b{};", label.index()));
                 }
+                self.jumps += 1;
                 self.under(condition.map(|value| self.operand(value).to_string()), &steps);
             }
             Statement::Loop { params, initial, body, next } => {

@@ -1,10 +1,12 @@
 //! Finds out how the barriers of a kernel lie in its control flow, and makes its [`Plan`].
 
 use super::barriers::{Plan, Treatment};
-use crate::ir::{Op, Program, Statement, Value};
+use crate::ir::{Label, Op, Program, Statement, Value};
 
-/// The branches and loops around barriers that a kernel may have, and still be printed as it is.
-const MAX_FORKS: usize = 4;
+/// The loops with barriers that a kernel may have, and still be printed as it is.
+const MAX_LOOPS: usize = 4;
+/// Inputs, and values that are not defined yet, lie in the stretch before this one.
+const FIRST_STRETCH: usize = 1;
 /// PoCL may keep a value once for each place where paths join, and not only once.
 const COPIES: u64 = 3;
 
@@ -23,13 +25,19 @@ pub(super) fn plan_for_pocl(program: &Program, starts_with_barrier: bool) -> Pla
         plan: Plan::default(),
         open_loops: Vec::new(),
         seen: 0,
-        stretch: 1,
-        forks: 0,
+        stretch: FIRST_STRETCH,
+        jumps: 0,
         doubts: 0,
     };
     survey.walk(&program.body, Within::Kernel);
-    survey.plan.has_single_barrier |= survey.forks > MAX_FORKS;
-    survey.plan
+    let mut plan = survey.plan;
+    let loops = plan.loops.iter().filter(|&&treatment| treatment == Treatment::HasBarrier);
+    plan.has_single_barrier |= loops.count() > MAX_LOOPS;
+    if plan.has_single_barrier {
+        plan.early_returns.clear();
+        plan.loop_exits.clear();
+    }
+    plan
 }
 
 /// Where the barriers are.
@@ -93,7 +101,8 @@ struct Survey<'a> {
     stretch: usize,
     /// The stretch that defines each value, until it has been counted as kept.
     stretches: Vec<Option<usize>>,
-    forks: usize,
+    jumps: usize,
+    /// The reasons to think that only some invocations come here.
     doubts: usize,
 }
 
@@ -106,7 +115,7 @@ impl Survey<'_> {
                 Statement::Barrier { .. } => {
                     (self.seen, self.stretch) = (self.seen + 1, self.stretch + 1)
                 }
-                Statement::Jump { label, .. } => self.jump(label.index(), within),
+                Statement::Jump { label, .. } => self.jump(*label, within),
                 Statement::Block { label, body: inner, .. } => {
                     let is_bare_jump =
                         |it: &Statement| matches!(it, Statement::Jump { condition: None, .. });
@@ -161,23 +170,27 @@ impl Survey<'_> {
         }
     }
 
-    fn jump(&mut self, label: usize, within: Within) {
-        let OpenBlock { depth, is_last, .. } = self.blocks[label];
+    fn jump(&mut self, label: Label, within: Within) {
+        let number = self.jumps;
+        self.jumps += 1;
+        let OpenBlock { depth, is_last, .. } = self.blocks[label.index()];
         // A jump out of a loop also skips the barriers of its later rounds.
         let before = self.open_loops.get(depth).map_or(self.seen, |&(before, _)| before);
-        if self.counts.at_end[label] == before {
-            self.blocks[label].doubts += 1;
+        if self.counts.at_end[label.index()] == before {
+            self.blocks[label.index()].doubts += 1;
             self.doubts += 1;
             return;
         }
         // It skips a barrier, so the whole group takes it.
         match &mut self.open_loops[..] {
-            [] => self.forks += usize::from(!is_last),
+            [] if is_last && self.stretch == FIRST_STRETCH => {
+                self.plan.early_returns.insert(number);
+            }
             [outer @ .., (_, has_exit @ false)]
                 if within == Within::Loop && outer.len() == depth =>
             {
                 *has_exit = true;
-                self.forks += 1;
+                self.plan.loop_exits.insert(label);
             }
             _ => self.plan.has_single_barrier = true,
         }

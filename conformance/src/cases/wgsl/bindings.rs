@@ -225,8 +225,7 @@ fn overrides(cx: &Context) -> Result<()> {
             out[i] = held[LAST - i];
         }",
     )?;
-    let kernel = cx.device.load(&source)?.kernel("main");
-    let Err(error) = kernel else { anyhow::bail!("expected `SIZE` to be missed") };
+    let Err(error) = main_of(cx, &source) else { anyhow::bail!("expected `SIZE` to be missed") };
     let text = format!("{error} {}", error.log().unwrap_or_default());
     ensure!(text.contains("SIZE"), "expected the override without a value to be named in: {text}");
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use hal_core::{ErrorKind, Feature, KernelHandle};
 
-use super::run;
+use super::{main_of, run};
 use crate::case::{WGSL_AREA, cases};
 use crate::support::{Arena, Context, expect_eq, expect_error, noise};
 
@@ -18,7 +18,7 @@ cases! { WGSL_AREA;
 /// The shader's kernel if all that it `needs` is claimed. Otherwise it must be refused by name.
 fn if_claimed(cx: &Context, needs: &[Feature], text: &str) -> Result<Option<KernelHandle>> {
     let (source, capabilities) = (cx.shader(text)?, cx.kernel_capabilities());
-    let kernel = cx.device.load(&source).and_then(|module| module.kernel("main"));
+    let kernel = main_of(cx, &source);
     let missing: Vec<_> = needs.iter().copied().filter(|it| !capabilities.has(*it)).collect();
     if missing.is_empty() {
         return Ok(Some(kernel?));

@@ -12,13 +12,13 @@ use hal_core::{Args, Grid, KernelHandle, ModuleSource};
 use crate::support::Context;
 
 /// The entry point `main` of a module.
-fn main_of(cx: &Context, source: &ModuleSource) -> Result<KernelHandle> {
-    Ok(cx.device.load(source)?.kernel("main")?)
+fn main_of(cx: &Context, source: &ModuleSource) -> hal_core::Result<KernelHandle> {
+    cx.device.load(source)?.kernel("main")
 }
 
 /// The entry point `main` of a shader.
 fn kernel(cx: &Context, text: &str) -> Result<KernelHandle> {
-    main_of(cx, &cx.shader(text)?)
+    Ok(main_of(cx, &cx.shader(text)?)?)
 }
 
 /// Launches so many groups, and waits for them.

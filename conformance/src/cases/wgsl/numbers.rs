@@ -98,8 +98,8 @@ fn half_floats(cx: &Context) -> Result<()> {
     let kernel = match main_of(cx, &cx.shader(text)?) {
         // A device without the type may pass the kernel to the host, if that is allowed.
         Err(error) if cx.way() == Way::Wgsl && !cx.device.capabilities().has(Feature::F16) => {
-            if error.downcast_ref().and_then(hal_core::Error::feature) != Some(Feature::F16) {
-                return Err(error);
+            if error.feature() != Some(Feature::F16) {
+                return Err(error.into());
             }
             if !cx.ways().contains(&Way::Host) {
                 return skip("neither the device nor the host has f16");

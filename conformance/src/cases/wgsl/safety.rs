@@ -92,7 +92,7 @@ fn inputs_are_never_written(cx: &Context) -> Result<()> {
     let reading = ModuleSource::new("case.wgsl", [Signature::new("main").read::<u32>("x")]);
     let dialect = text.replace("@group(0) @binding(0)", "").replace("(1)", "(GROUP_SIZE)");
     for source in [reading.clone().standard_wgsl(text), reading.wgsl(&dialect)] {
-        let load = cx.device.load(&cx.in_this_way(source)?).and_then(|it| it.kernel("main"));
+        let load = main_of(cx, &cx.in_this_way(source)?);
         expect_words(&expect_error("a write to an input", ErrorKind::Compile, load)?, &["`x`"])?;
     }
     Ok(())
@@ -120,8 +120,7 @@ fn divergent_barriers_are_refused(cx: &Context) -> Result<()> {
             {lines}
             data[i] = 1; }}"
         ))?;
-        let kernel = cx.device.load(&source).and_then(|module| module.kernel("main"));
-        let error = expect_error(lines, ErrorKind::Compile, kernel)?;
+        let error = expect_error(lines, ErrorKind::Compile, main_of(cx, &source))?;
         expect_words(&error, &["case.wgsl:4:3", "Barrier();", "^^^"])?;
     }
     Ok(())
