@@ -8,15 +8,18 @@ use crate::options::Options;
 /// The value of `FACTOR` unless a case sets another.
 pub(crate) const FACTOR: u32 = 3;
 
-/// The suite's module, made to run in `way`, unless there is no such code for the device.
+/// The suite's module, made to run in `way`, unless there is no such code for the device. It declares
+/// only the kernels that are `wanted`.
 pub(crate) fn source_for(
     device: &DeviceHandle,
     options: &Options,
     way: Way,
+    wanted: impl Fn(&str) -> bool,
 ) -> Option<ModuleSource> {
-    let source = ModuleSource::new("suite", signatures())
-        .constant("FACTOR", FACTOR)
-        .variable("counter", &[0u32; 4]);
+    let source =
+        ModuleSource::new("suite", signatures().into_iter().filter(|it| wanted(it.name())))
+            .constant("FACTOR", FACTOR)
+            .variable("counter", &[0u32; 4]);
     let wgsl = include_str!("../kernels/suite.wgsl");
     let supplied = options.kernels.iter().cloned();
     let source = match way {
@@ -26,8 +29,9 @@ pub(crate) fn source_for(
             .fold(source.wgsl(wgsl), ModuleSource::code),
         _ => source.wgsl(wgsl),
     };
-    Some(forcing(source, way))
-        .filter(|source| way != Way::Host || !device.ways(source, "add_one").is_empty())
+    let source = forcing(source, way);
+    let can_run = |kernel: &Signature| !device.ways(&source, kernel.name()).is_empty();
+    (way != Way::Host || source.signatures().iter().all(can_run)).then_some(source)
 }
 
 fn with_own_code(

@@ -152,7 +152,7 @@ fn live_modules(cx: &Context) -> Result<()> {
 
 /// Many loads of one build, and a module with many variables of which one is large.
 fn live_variables(cx: &Context) -> Result<()> {
-    let (source, stream) = (cx.source()?, cx.device.stream()?);
+    let (source, stream) = (&cx.source_with(&["tally"])?, cx.device.stream()?);
     let is_rebuilt = cx.device.capabilities().is_native(Feature::DeviceVariables);
     let is_cheap = !is_rebuilt || cx.dialect().is_ok_and(|dialect| !dialect.is_compiled());
     let count = cx.scaled(if is_cheap { 260 } else { 4 }, 4);

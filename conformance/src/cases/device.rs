@@ -115,7 +115,7 @@ fn oversized_allocation(cx: &Context) -> Result<()> {
 
 fn large_binding(cx: &Context) -> Result<()> {
     cx.require_full_run()?;
-    let (source, device) = (cx.source()?, cx.fresh()?);
+    let (source, device) = (&cx.source_with(&["touch_last"])?, cx.fresh()?);
     let (kernel, stream) = (device.load(source)?.kernel("touch_last")?, device.stream()?);
     let (limits, most) = (device.limits(), kernel.max_binding());
     // An odd start, since the limit holds wherever a view begins.
@@ -150,7 +150,7 @@ fn copies_on_new_threads(cx: &Context) -> Result<()> {
 }
 
 fn launches_on_new_threads(cx: &Context) -> Result<()> {
-    let (source, device) = (cx.source()?, cx.fresh()?);
+    let (source, device) = (&cx.source_with(&["add_one"])?, cx.fresh()?);
     on_threads(4, |thread| {
         let (add_one, mut data) =
             (device.load(source)?.kernel("add_one")?, Arena::new(&device, 400)?);

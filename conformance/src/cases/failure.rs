@@ -245,7 +245,7 @@ fn with_limit(
     limit: Duration,
     work: impl FnOnce(&StreamHandle, &hal_core::KernelHandle, Duration) -> Result<()>,
 ) -> Result<()> {
-    let (source, device) = (cx.source()?, cx.fresh()?);
+    let (source, device) = (&cx.source_with(&["churn"])?, cx.fresh()?);
     let (churn, stream) = (device.load(source)?.kernel("churn")?, device.stream()?);
     let outcome = match device.set_operation_timeout(Some(limit))?.limit {
         Some(granted) => work(&stream, &churn, granted),

@@ -27,11 +27,11 @@ cases! { "limit";
 /// The buffers after the output, at the device's limit. A device that has no real limit, here or
 /// below, is taken only as far as a kernel can be built in reasonable time.
 fn further_buffers(cx: &Context) -> usize {
-    cx.kernel_limits().max_buffers.clamp(1, 1024) - 1
+    cx.kernel_limits().max_buffers.clamp(1, if cx.is_repeat_on_host() { 16 } else { 1024 }) - 1
 }
 
 fn value_words(cx: &Context) -> usize {
-    cx.kernel_limits().max_value_bytes.min(64 << 10) / 4
+    cx.kernel_limits().max_value_bytes.min(if cx.is_repeat_on_host() { 512 } else { 64 << 10 }) / 4
 }
 
 /// Where the buffers after the output lie. A backend may bind those of one allocation together.
@@ -305,7 +305,8 @@ fn largest_binding(cx: &Context) -> Result<()> {
     cx.dialect()?;
     let limit = cx.kernel("touch_last")?.max_binding();
     let (device, whole) = allocate_up_to(cx, limit.saturating_add(1024))?;
-    let (module, stream) = (device.load(cx.source()?)?, device.stream()?);
+    let (module, stream) =
+        (device.load(&cx.source_with(&["touch_last", "lengths"])?)?, device.stream()?);
     let words = whole.slice(..whole.size() & !3)?.cast::<u32>()?;
     let (mut out, last) = (Arena::new(&device, 12)?, module.kernel("touch_last")?);
     // The last start is as far from an aligned place as a view can be.

@@ -50,7 +50,7 @@ fn compile_error_has_a_log(cx: &Context) -> Result<()> {
 }
 
 fn missing_kernel(cx: &Context) -> Result<()> {
-    let suite = cx.source()?;
+    let suite = cx.source_with(&["add_one"])?;
     let absent = Signature::new("absent").read_write::<u32>("data");
     let mut source =
         ModuleSource::new("incomplete", suite.signatures().iter().cloned().chain([absent]));
@@ -77,7 +77,8 @@ fn missing_kernel(cx: &Context) -> Result<()> {
 
 fn check_factor(cx: &Context, device: &DeviceHandle, factor: u32) -> Result<()> {
     cx.require(Feature::Constants)?;
-    let scale = device.load(&cx.source()?.clone().constant("FACTOR", factor))?.kernel("scale")?;
+    let scale =
+        device.load(&cx.source_with(&["scale"])?.constant("FACTOR", factor))?.kernel("scale")?;
     let mut data = Arena::new(device, 400)?;
     device.stream()?.launch(&scale, Grid::items(100), data.all::<u32>()?)?;
     data.expect_words(0, 100, |_, x| x.wrapping_mul(factor));
@@ -107,7 +108,7 @@ fn tally(module: &ModuleHandle, expected: u32) -> Result<()> {
 }
 
 fn variable_is_shared_with_copies(cx: &Context) -> Result<()> {
-    let (module, stream) = (cx.device.load(cx.source()?)?, cx.device.stream()?);
+    let (module, stream) = (cx.device.load(&cx.source_with(&["tally"])?)?, cx.device.stream()?);
     let counter = module.variable::<u32>("counter")?;
     expect_eq("the variable's size", 16, counter.size())?;
     tally(&module, 1)?;
@@ -121,14 +122,15 @@ fn variable_is_shared_with_copies(cx: &Context) -> Result<()> {
 }
 
 fn each_load_has_its_own_variables(cx: &Context) -> Result<()> {
-    let (first, second) = (cx.device.load(cx.source()?)?, cx.device.load(cx.source()?)?);
+    let source = cx.source_with(&["tally"])?;
+    let (first, second) = (cx.device.load(&source)?, cx.device.load(&source)?);
     [(&first, 1), (&first, 2), (&second, 1), (&first, 3)]
         .into_iter()
         .try_for_each(|(module, count)| tally(module, count))
 }
 
 fn variable_outlives_its_module(cx: &Context) -> Result<()> {
-    let module = cx.device.load(cx.source()?)?;
+    let module = cx.device.load(&cx.source_with(&["tally"])?)?;
     let counter = module.variable::<u32>("counter")?;
     tally(&module, 1)?;
     drop(module);

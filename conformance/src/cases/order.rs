@@ -261,7 +261,8 @@ fn stream_dropped_with_work(cx: &Context) -> Result<()> {
 
 fn module_dropped_with_work(cx: &Context) -> Result<()> {
     cx.require(hal_core::Feature::Constants)?;
-    let scale = cx.device.load(&cx.source()?.clone().constant("FACTOR", 11u32))?.kernel("scale")?;
+    let scale =
+        cx.device.load(&cx.source_with(&["scale"])?.constant("FACTOR", 11u32))?.kernel("scale")?;
     let (stream, mut data) = (cx.device.stream()?, words(cx, WORDS)?);
     cx.stall(&stream)?;
     stream.launch(&scale, Grid::items(WORDS), data.all::<u32>()?)?;

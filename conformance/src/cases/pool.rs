@@ -200,7 +200,7 @@ fn work_after_out_of_memory(cx: &Context) -> Result<()> {
 }
 
 fn launch_after_out_of_memory(cx: &Context) -> Result<()> {
-    let (source, device) = (cx.source()?, out_of_memory(cx)?);
+    let (source, device) = (&cx.source_with(&["add_one"])?, out_of_memory(cx)?);
     let (kernel, mut data) = (device.load(source)?.kernel("add_one")?, Arena::new(&device, MIB)?);
     device.stream()?.launch(&kernel, Grid::items(100), data.all::<u32>()?)?;
     data.expect_words(0, 100, |_, x| x.wrapping_add(1));

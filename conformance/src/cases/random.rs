@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use hal_core::{DeviceHandle, MemoryKind, ModuleHandle};
 
 use crate::case::cases;
-use crate::random::{Failing, Program, Scale, check, generate};
+use crate::random::{Failing, KERNELS, Program, Scale, check, generate};
 use crate::support::{Context, expect_eq, skip};
 
 cases! { "random";
@@ -18,7 +18,7 @@ fn programs_match_the_model(cx: &Context) -> Result<()> {
         return skip("no programs were asked for");
     }
     let (device, options) = (cx.fresh()?, &cx.options);
-    let kernels = cx.source().ok().map(|source| device.load(source)).transpose()?;
+    let kernels = cx.source_with(KERNELS).ok().map(|source| device.load(&source)).transpose()?;
     let programs = if cx.is_repeat { options.programs.div_ceil(8) } else { options.programs };
     let live =
         || [MemoryKind::Device, MemoryKind::Pinned].map(|kind| device.memory_stats(kind).live);

@@ -404,7 +404,7 @@ fn far_rows(cx: &Context) -> Result<()> {
 
 fn far_views(cx: &Context) -> Result<()> {
     const WORDS: usize = 64;
-    let (source, mut sparse) = (cx.source()?, Sparse::new(cx)?);
+    let (source, mut sparse) = (&cx.source_with(&["combine"])?, Sparse::new(cx)?);
     let (kernel, stream) =
         (sparse.device.load(source)?.kernel("combine")?, sparse.device.stream()?);
     let [across, past] = Sparse::PLACES;

@@ -12,7 +12,7 @@ use hal_core::{
 };
 
 use crate::case::cases;
-use crate::random::{Machine, Model, Program, Scale, generate};
+use crate::random::{KERNELS, Machine, Model, Program, Scale, generate};
 use crate::support::{Context, Gate, expect_eq, expect_error, expect_same};
 
 cases! { "sweep";
@@ -96,7 +96,8 @@ struct Pass<'a> {
 
 /// Strikes each call of the workloads in turn. `errors` are the kinds that may come of it.
 fn sweep(cx: &Context, plan: fn(u64) -> Plan, errors: &[ErrorKind]) -> Result<()> {
-    let (native, source) = (cx.open_native()?, cx.source().ok());
+    let (native, source) = (cx.open_native()?, cx.source_with(KERNELS).ok());
+    let source = source.as_ref();
     let stride = cx.scaled_once(1, 16);
     let usual = Pass { source, stride, is_pooled: true };
     let passes = if errors.contains(&ErrorKind::DeviceLost) && source.is_some() {

@@ -14,6 +14,9 @@ use parking_lot::Mutex;
 use super::program::{Name, Op, Part, STREAMS, Step};
 use crate::support::seeded_noise;
 
+/// The kernels that programs launch.
+pub(crate) const KERNELS: &[&str] = &["add_one", "churn", "combine"];
+
 /// The handles of one running program, shared by its threads.
 pub(crate) struct Machine<'a> {
     device: &'a DeviceHandle,

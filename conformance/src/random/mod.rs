@@ -8,7 +8,7 @@ mod shrink;
 mod threads;
 
 pub(crate) use generate::{Scale, generate};
-pub(crate) use machine::Machine;
+pub(crate) use machine::{KERNELS, Machine};
 pub(crate) use model::Model;
 pub(crate) use program::Program;
 pub(crate) use shrink::Failing;

@@ -153,10 +153,15 @@ impl Context {
         if self.is_light() { skip("too heavy for a light run") } else { Ok(()) }
     }
 
-    /// Whether the case should do little. So it should when it is repeated on the fallback host,
-    /// whose own limits are reached where it is the device under test.
+    /// Whether the case is repeated on the fallback host. It need not reach that host's limits, which
+    /// are checked where it is the device under test.
+    pub(crate) fn is_repeat_on_host(&self) -> bool {
+        self.is_repeat && self.way() == Way::Host
+    }
+
+    /// Whether the case should do little.
     pub(crate) fn is_light(&self) -> bool {
-        self.options.light || (self.is_repeat && self.way() == Way::Host)
+        self.options.light || self.is_repeat_on_host()
     }
 
     /// A size or a count, which a light run shrinks.

@@ -38,7 +38,7 @@ impl WayKernels {
         let has_wgsl = formats.iter().copied().any(kernels::is_wgsl);
         let in_way = |way| Self {
             way,
-            source: kernels::source_for(device, options, way),
+            source: kernels::source_for(device, options, way, |_| true),
             module: OnceLock::new(),
             host: (way == Way::Host)
                 .then(|| Some(Host.open(0).ok()?.properties().clone()))
@@ -105,6 +105,14 @@ impl Context {
             }
             (None, None) => skip("the device runs no kernels"),
         }
+    }
+
+    /// The same for a case that builds the module anew, and launches only `names`. Each kernel in
+    /// WGSL takes time to build, so there the others are left out.
+    pub(crate) fn source_with(&self, names: &[&str]) -> Result<ModuleSource> {
+        let (whole, way, wanted) = (self.source()?, self.way(), |name: &str| names.contains(&name));
+        let part = || kernels::source_for(&self.device, &self.options, way, wanted);
+        Ok((way != Way::Native).then(part).flatten().unwrap_or_else(|| whole.clone()))
     }
 
     /// One of the suite's kernels on the shared device. Skips the case if there are none.
