@@ -80,7 +80,7 @@ impl WgpuKernel {
         }
         let resolved = resolve(&entry, usual)?;
         let interface =
-            KernelInterface::new(&resolved, signature).map_err(|it| entry.locate(it))?;
+            KernelInterface::new(&entry, &resolved, signature).map_err(|it| entry.locate(it))?;
         let passing = Passing {
             is_immediate: interface.block.is_plain
                 && context.features.contains(wgpu::Features::IMMEDIATES)

@@ -31,8 +31,18 @@ impl Pipeline {
         let mut messages = String::new();
         let built = context.scoped(|| {
             let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
-            let module =
-                device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
+            let descriptor = wgpu::ShaderModuleDescriptor { label, source };
+            let module = if interface.is_trusted {
+                let checks = wgpu::ShaderRuntimeChecks {
+                    bounds_checks: false,
+                    force_loop_bounding: false,
+                    ..wgpu::ShaderRuntimeChecks::checked()
+                };
+                // SAFETY: its author has promised that every index is in bounds and every loop ends.
+                unsafe { device.create_shader_module_trusted(descriptor, checks) }
+            } else {
+                device.create_shader_module(descriptor)
+            };
             // The error for a shader that wgpu refuses does not say why.
             let found = ready(module.get_compilation_info()).map(|info| info.messages);
             messages.extend(found.into_iter().flatten().map(|it| format!("\n{}", it.message)));

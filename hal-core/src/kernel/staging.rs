@@ -28,6 +28,17 @@ pub(super) fn for_device(
         let padded = unbound.view.size.checked_next_multiple_of(multiple);
         encoder.scratch(padded.unwrap_or(usize::MAX)).map(Some)
     };
+    // A binding that shares a copy sees only the padding that it needs itself.
+    let run = |command: &mut Command, replaced: &[Binding]| {
+        for (original, copy) in bindings.iter().zip(replaced) {
+            let multiple = runner.shape(original).map_or(1, |shape| shape.multiple);
+            if let Command::Launch(launch) = command {
+                launch.buffers[copy.slot] =
+                    copy.view.part(0, original.view.size.next_multiple_of(multiple)).span();
+            }
+        }
+        run(command, replaced)
+    };
     with_copies(encoder, command, bindings, copy_for, run).map(drop)
 }
 

@@ -35,6 +35,9 @@ thread_local! {
 pub(super) unsafe fn run(build: &Build, launch: &Launch) -> Result<()> {
     static THREADS: LazyLock<usize> =
         LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    if launch.first_group != 0 {
+        return Err(Error::unsupported("the host takes a grid only as a whole"));
+    }
     let row = launch.groups[0] * u64::from(launch.group_size[0]);
     let compiled = build.for_row(row);
     let grid = [row.div_ceil(compiled.width.into()), launch.groups[1], launch.groups[2]];
@@ -102,7 +105,7 @@ unsafe fn run_groups(
     })
 }
 
-/// Fills in what is the same for all groups of the launch. The host never splits a grid.
+/// Fills in what is the same for all groups of the launch.
 fn describe(layout: &Frame, launch: &Launch, frame: &mut [u8]) -> Result<()> {
     put_words(frame, GROUP_COUNT, launch.groups);
     put_words(frame, ITEM_COUNT, launch.items);

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hal_core::{Result, Signature};
+use hal_wgsl::Entry;
 use hal_wgsl::for_naga::{BufferSupply, Limit, Resolved, Supply, unbuildable};
 use naga::proc::{Layouter, TypeResolution};
 use naga::{GlobalVariable, Handle, Module, TypeInner};
@@ -13,6 +14,10 @@ pub(crate) struct KernelInterface {
     pub(crate) name: Arc<str>,
     pub(crate) slots: Vec<BufferBinding>,
     pub(crate) block: ParamLayout,
+    /// Its author has promised that it needs no checks.
+    pub(crate) is_trusted: bool,
+    /// A load out of bounds reaches the last element.
+    pub(super) clamps_loads: bool,
 }
 
 /// A buffer that the kernel uses. Its position among the slots is its binding.
@@ -148,7 +153,7 @@ impl BufferBinding {
 }
 
 impl KernelInterface {
-    pub(crate) fn new(kernel: &Resolved, signature: &Signature) -> Result<Self> {
+    pub(crate) fn new(entry: &Entry, kernel: &Resolved, signature: &Signature) -> Result<Self> {
         let module = &kernel.module;
         let buffers: Vec<_> = (kernel.supplies.iter())
             .filter_map(|(global, supply)| match supply {
@@ -171,7 +176,13 @@ impl KernelInterface {
         });
         let slots: Vec<_> =
             slots.chain(signature.report_buffer().map(BufferBinding::for_report)).collect();
-        Ok(Self { name: signature.name().into(), slots, block: ParamLayout::new(kernel, count)? })
+        Ok(Self {
+            name: signature.name().into(),
+            slots,
+            block: ParamLayout::new(kernel, count)?,
+            is_trusted: entry.is_trusted(),
+            clamps_loads: entry.clamps_loads(),
+        })
     }
 
     /// The slot of the report, in checked mode.

@@ -13,8 +13,8 @@ use naga::ScalarKind::{Sint, Uint};
 use naga::proc::{IndexableLength, TypeResolution};
 use naga::valid::FunctionInfo;
 use naga::{
-    AddressSpace, BinaryOperator, Block, Expression, Function, GlobalVariable, Handle, Scalar,
-    Statement, Type, TypeInner, UniqueArena,
+    AddressSpace, BinaryOperator, Block, Expression, Function, GlobalVariable, Handle,
+    MathFunction, Scalar, Statement, Type, TypeInner, UniqueArena,
 };
 
 use super::built_ins::for_launch;
@@ -148,8 +148,11 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// `value`, which has the type of `old`, or else zero.
+    /// `value`, which has the type of `old`, or else zero. A clamped load keeps what it found.
     fn or_zero(&mut self, guard: Guard, value: Operand, old: Operand) -> Operand {
+        if self.plan.interface.clamps_loads {
+            return value;
+        }
         let ty = (self.type_handle(old), self.type_of(old));
         guard.or_zero(&mut self.code, value, ty)
     }
@@ -251,20 +254,34 @@ impl<'a> Rewriter<'a> {
             }
         };
         let (base, code) = (self.operand(base)?, &mut self.code);
+        let is_literal = matches!(code.function.expressions[index.0], Expression::Literal(_));
+        // naga refuses a literal that is out of range, even where it is never reached.
+        if plan.interface.is_trusted && !is_literal {
+            let word = code.value(Expression::As { expr: index.0, target: Scalar::U32 });
+            let index = first.map_or(word, |first| code.binary(BinaryOperator::Add, first, word));
+            self.traces[old.index()] = outer;
+            return Ok(code.value(Expression::Access { base, index }));
+        }
         let (guard, word) = Guard::for_index(plan, code, index, length);
         // Outside buffers, wgpu's own checks keep a computed index within the variable.
         let is_kept_within = matches!(
             space,
             None | Some(AddressSpace::Function | AddressSpace::Private | AddressSpace::WorkGroup)
-        ) && !matches!(
-            code.function.expressions[index.0],
-            Expression::Literal(_)
-        );
+        ) && !is_literal
+            && index.1.width == 4;
         let index = if is_kept_within {
             index.0
         } else {
-            let accept = first.map_or(word, |first| code.binary(BinaryOperator::Add, first, word));
-            let reject = code.word(0);
+            let shifted = |code: &mut Writer, word| {
+                first.map_or(word, |first| code.binary(BinaryOperator::Add, first, word))
+            };
+            let reject = if plan.interface.clamps_loads {
+                let last = last_index(code, length);
+                shifted(code, last)
+            } else {
+                code.word(0)
+            };
+            let accept = shifted(code, word);
             code.value(Expression::Select { condition: guard.holds, accept, reject })
         };
         let element = code.value(Expression::Access { base, index });
@@ -275,4 +292,13 @@ impl<'a> Rewriter<'a> {
         self.traces[old.index()] = Trace { guard: Some(guard.within(outer.guard, code)), ..outer };
         Ok(element)
     }
+}
+
+/// An absent buffer has a length of 0, and a blank buffer of one element behind it.
+fn last_index(code: &mut Writer, length: Operand) -> Operand {
+    let one = code.word(1);
+    let fun = MathFunction::Max;
+    let length =
+        code.value(Expression::Math { fun, arg: length, arg1: Some(one), arg2: None, arg3: None });
+    code.binary(BinaryOperator::Subtract, length, one)
 }

@@ -116,6 +116,12 @@ impl Entry {
         self.is_trusted && self.report_buffer.is_none()
     }
 
+    /// Whether a load out of bounds reaches the last element, as the dialect has it, rather than
+    /// giving zero.
+    pub fn clamps_loads(&self) -> bool {
+        self.excerpt.source.form == Form::Dialect && !self.is_trusted()
+    }
+
     /// The bytes of source to name in [`compiling`](crate::compiling) for work on this kernel.
     pub fn source_size(&self) -> usize {
         self.excerpt.size()

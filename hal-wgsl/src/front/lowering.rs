@@ -21,6 +21,7 @@ impl Entry {
                 group_size: kernel.module.entry_points[0].workgroup_size,
                 origins: &origins.collect(),
                 report_slot: self.report_buffer,
+                clamps_loads: self.clamps_loads(),
                 is_trusted: self.is_trusted(),
             };
             lower(&input).map_err(|refusal| self.excerpt.show(problem(refusal)))

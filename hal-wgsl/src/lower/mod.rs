@@ -43,6 +43,8 @@ pub(crate) struct Input<'a> {
     pub(crate) origins: &'a FxHashMap<Handle<GlobalVariable>, Origin>,
     /// In checked mode, the report's position among the signature's buffers.
     pub(crate) report_slot: Option<usize>,
+    /// A load out of bounds reaches the last element, if there is one.
+    pub(crate) clamps_loads: bool,
     /// The caller has promised that every index is in bounds.
     pub(crate) is_trusted: bool,
 }

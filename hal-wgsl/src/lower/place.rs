@@ -39,7 +39,20 @@ impl Lowering<'_> {
     pub(super) fn read(&mut self, place: &Place, is_settled: bool) -> Result<Term> {
         self.report_if_outside(&place.steps)?;
         let is_settled = is_settled || !self.b.program.memory(place.memory).may_change();
-        self.load(place, is_settled)
+        let mut place = place.clone();
+        for Step { index, .. } in &mut place.steps {
+            index.value = self.for_load(index.value, index.bound);
+        }
+        self.load(&place, is_settled)
+    }
+
+    /// The index that a load uses. With a bound of 0 it is out of bounds in any case.
+    pub(super) fn for_load(&mut self, index: Value, bound: Value) -> Value {
+        if !self.input.clamps_loads {
+            return index;
+        }
+        let last = self.b.with(Binary::Sub, bound, 1);
+        self.b.binary(Binary::UMin, index, last)
     }
 
     pub(super) fn write(&mut self, place: &Place, term: &Term) -> Result<()> {

@@ -155,9 +155,10 @@ impl Lowering<'_> {
         }
         let bound = self.b.word(self.layouts.part_count(ty));
         self.report_if_outside(&[at.step(0, bound)])?;
+        let index = self.for_load(at.value, bound);
         let mut chosen = self.zero(self.layouts.part_type(ty, 0)?)?;
         for (part, component) in (0u32..).zip(term.scalars()) {
-            let is_it = self.b.test(Compare::Eq, at.value, part);
+            let is_it = self.b.test(Compare::Eq, index, part);
             chosen = Term::Scalar(self.b.select(is_it, component, chosen.scalar()?));
         }
         Ok(chosen)

@@ -85,7 +85,9 @@ impl Pass for Regroup {
             [Input::GroupId(0), Input::LocalId(0), Input::GroupCount(0)].map(|it| b.input(it));
         let first = b.with(Binary::Mul, group, self.width);
         let (place, end) = (b.add(first, own), b.with(Binary::Mul, count, old.group_size[0]));
-        let (done, is_spare) = (b.begin_block(), b.compare(Compare::ULe, end, place));
+        // The last group's places may wrap around, so it counts from its own first.
+        let left = b.sub(end, first);
+        let (done, is_spare) = (b.begin_block(), b.compare(Compare::ULe, left, own));
         b.jump_if(Some(is_spare), done, smallvec![], Site::default());
         self.global.into_iter().for_each(|global| copier.set(global, place));
         copier.body(self, &old.body);

@@ -10,6 +10,7 @@ use crate::support::{Arena, Context, expect_error, expect_usable};
 cases! { WGSL_AREA;
     stray_loads_give_zero: Stray;
     stray_stores_are_dropped: Stray;
+    the_dialect_clamps_loads_and_drops_stores: Stray;
     inputs_are_never_written: Stray, Compile;
     divergent_barriers_are_refused: Located, Compile;
     checked_mode_names_a_stray_access: Checked;
@@ -45,6 +46,33 @@ fn stray_loads_give_zero(cx: &Context) -> Result<()> {
         out.expect_words(0, 4 * INDICES.len(), |_, _| 0);
         out.expect(0, &[word(16), word(84), 5, 6]);
         out.check(format_args!("loads at {INDICES:?} from views of {len} elements"))?;
+    }
+    Ok(())
+}
+
+fn the_dialect_clamps_loads_and_drops_stores(cx: &Context) -> Result<()> {
+    let signature = Signature::new("main").read::<u32>("indices").read::<u32>("words");
+    let source = ModuleSource::new("dialect", [signature.read_write::<u32>("out")]).wgsl(
+        "var<storage> indices: array<u32>;
+        var<storage> words: array<u32>;
+        var<storage, read_write> out: array<vec4u>;
+
+        @compute @workgroup_size(GROUP_SIZE) fn main(@builtin(global_invocation_id) id: vec3u) {
+            var own = array(1u, 2u, 3u, 6u);
+            let at = indices[id.x];
+            out[id.x] = vec4(words[at], own[at], vec4(1u, 2u, 3u, 7u)[at], id.x);
+        }",
+    );
+    let kernel = main_of(cx, &cx.in_this_way(source)?)?;
+    let (indices, input) = (Arena::holding(&cx.device, &INDICES)?, Arena::new(&cx.device, 256)?);
+    let mut out = Arena::new(&cx.device, 16 * INDICES.len())?;
+    for len in [4, 0] {
+        // The group has 64 items, so most of them store past the end.
+        run(&kernel, 1, (indices.all::<u32>()?, input.view::<u32>(4, len)?, out.all::<u32>()?))?;
+        let last = if len == 0 { 0 } else { input.model::<u32>(16, 1)[0] };
+        let expected: Vec<_> = (0..8).flat_map(|item| [last, 6, 7, item]).collect();
+        out.expect(0, &expected);
+        out.check(format_args!("loads at {INDICES:?} from a view of {len} elements"))?;
     }
     Ok(())
 }

@@ -150,3 +150,14 @@ fn narrow_groups_cover_exactly_their_grid_however_they_are_run() {
         }
     }
 }
+
+#[test]
+fn the_longest_row_runs_each_invocation_once() {
+    let wgsl = "
+        @group(0) @binding(0) var<storage, read_write> out: array<atomic<u32>>;
+        @compute @workgroup_size(51)
+        fn main(@builtin(global_invocation_id) id: vec3u) {
+            if id.x < 40 { atomicAdd(&out[id.x], 1u); }
+        }";
+    assert_eq!(run(wgsl, u32::MAX as usize / 51, &[&[0u32; 40]]).unwrap()[0], [1; 40]);
+}

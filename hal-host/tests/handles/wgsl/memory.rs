@@ -1,5 +1,7 @@
 //! Each way in which the lanes' addresses can lie, inside a view and across its end.
 
+use hal_core::{Grid, ModuleSource, Signature};
+
 use super::{check_each, run};
 
 type Index = fn(u32) -> u32;
@@ -98,4 +100,22 @@ fn atomics_of_all_groups_add_up() {
         }";
     let expected = [200 * 3 * 20, (-9999i32).cast_unsigned(), 5000f32.to_bits(), 0];
     assert_eq!(run(wgsl, 200, &[&[0u32; 4]]).unwrap()[0], expected);
+}
+
+#[test]
+fn one_binding_of_a_view_is_padded_and_the_other_is_not() -> hal_core::Result<()> {
+    let signature = Signature::new("main").read::<f32>("a").read::<f32>("b").write::<u32>("out");
+    let source = ModuleSource::new("lengths", [signature]).wgsl(
+        "var<storage> a: array<vec4f>;
+         var<storage> b: array<f32>;
+         var<storage, read_write> out: array<u32>;
+         @compute @workgroup_size(GROUP_SIZE)
+         fn main() { out[0] = arrayLength(&a); out[1] = arrayLength(&b); }",
+    );
+    let device = hal_host::open()?;
+    let (kernel, stream) = (device.load(&source)?.kernel("main")?, device.stream()?);
+    let (view, out) = (stream.zeros::<f32>(5)?, stream.zeros::<u32>(2)?);
+    stream.launch(&kernel, Grid::items(1), (&view, &view, &out))?;
+    assert_eq!(stream.download(&out)?, [2, 5]);
+    Ok(())
 }
