@@ -17,8 +17,13 @@ impl Generator<'_> {
         let value = self.index(scalar, want);
         let value = match (&array, self.rng.u32(..5)) {
             (Some(array), 0..3) => {
-                let near_end = value.binary("+", length_of(array).convert(scalar));
-                near_end.with("-", self.rng.usize(..self.members().min(6)) as Number)
+                // Some invocation gets the very length, and others lie on both sides of it.
+                let (ids, count) = match want.uniform {
+                    true => (value.with("&", 1), 2),
+                    false => (self.lookup("item"), self.items()),
+                };
+                let near_end = ids.convert(scalar).binary("+", length_of(array).convert(scalar));
+                near_end.with("-", self.rng.usize(..count) as Number)
             }
             (_, 3) => value.with("-", self.rng.i128(1..4)),
             _ => value,

@@ -30,7 +30,7 @@ impl Generator<'_> {
         let may_nest = context.depth < 4 && self.budget > 0;
         match self.rng.u32(..100) {
             0..9 if may_nest => self.branch(context, block),
-            9..15 if may_nest => self.guard(context, block),
+            9..15 | 58..63 if may_nest => self.guard(context, block),
             15..19 if may_nest => self.switch(context, block),
             19..31 if may_nest && self.loop_depth < 2 => self.repeat(context, block),
             31..39 if may_nest && self.alone(context, block) => {}
