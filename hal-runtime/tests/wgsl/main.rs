@@ -20,7 +20,7 @@ use check::Mode;
 
 #[test]
 fn exact_programs_match_the_reference() {
-    campaign::run(Mode::Exact, [250, 8, 16]);
+    campaign::run(Mode::Exact, [320, 8, 16]);
 }
 
 #[test]
