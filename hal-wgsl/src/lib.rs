@@ -10,6 +10,7 @@ pub mod ir;
 mod lower;
 pub mod opencl;
 pub mod passes;
+mod refusal;
 
 pub use front::{
     BindingInfo, Entry, EntryInfo, Layout, Member, OverrideInfo, Scalar, Shader, Space, Variant,

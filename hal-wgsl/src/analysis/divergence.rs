@@ -16,7 +16,7 @@ use crate::ir::{
     Access, Atomic, Label, Program, Scan, Site, Space, Statement, Subgroup, Value,
     for_each_statement,
 };
-use crate::lower::Refusal;
+use crate::refusal::Refusal;
 
 /// After so many walks every loop's parameters count as varying, which keeps the time linear.
 const MAX_WALKS: u32 = 64;

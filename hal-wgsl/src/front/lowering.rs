@@ -7,7 +7,8 @@ use super::problem::{Problem, not_available};
 use super::stack::compiling;
 use super::supply::Supply;
 use crate::ir::Program;
-use crate::lower::{Input, Origin, Refusal, lower};
+use crate::lower::{Input, Origin, lower};
+use crate::refusal::Refusal;
 
 impl Entry {
     /// The kernel in our IR. One in which only a part of a group may reach a barrier is refused.

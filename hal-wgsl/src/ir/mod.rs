@@ -24,11 +24,9 @@
 
 mod builder;
 mod evaluate;
-mod fold;
 mod memory;
 mod op;
 mod print;
-mod shorthand;
 mod statement;
 
 pub(crate) use builder::Builder;

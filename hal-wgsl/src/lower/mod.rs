@@ -23,7 +23,7 @@ mod variables;
 use std::ops::Range;
 
 use naga::valid::{FunctionInfo, ModuleInfo};
-use naga::{GlobalVariable, Handle, Module, Span};
+use naga::{GlobalVariable, Handle, Module};
 use rustc_hash::FxHashMap;
 
 use self::layout::Layouts;
@@ -31,6 +31,7 @@ use self::term::{Place, Term};
 use crate::analysis::check_barriers;
 use crate::ir::{Builder, Label, Program};
 use crate::passes::optimize;
+use crate::refusal::Refusal;
 
 /// One kernel, matched with its signature.
 pub(crate) struct Input<'a> {
@@ -62,28 +63,6 @@ pub(crate) enum Origin {
     ItemCount,
 }
 
-/// Why a kernel cannot be lowered.
-#[derive(Debug)]
-pub(crate) struct Refusal {
-    pub(crate) message: String,
-    /// The places to underline, each with a remark. The first is the main one, and there may be none.
-    pub(crate) labels: Vec<(Span, &'static str)>,
-}
-
-impl Refusal {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), labels: Vec::new() }
-    }
-
-    /// Adds a place, unless it has one.
-    fn at(mut self, span: Span) -> Self {
-        if self.labels.is_empty() && span.is_defined() {
-            self.labels.push((span, "here"));
-        }
-        self
-    }
-}
-
 type Result<T> = std::result::Result<T, Refusal>;
 
 /// Lowers and optimises a kernel, and refuses it if a barrier may be reached by only a part of a
@@ -95,7 +74,7 @@ pub(crate) fn lower(input: &Input) -> Result<Program> {
 }
 
 /// The kernel before any pass.
-pub(crate) fn translate(input: &Input) -> Result<Program> {
+fn translate(input: &Input) -> Result<Program> {
     let entry = &input.module.entry_points[0].function;
     let mut lowering = Lowering {
         input,

@@ -2,7 +2,7 @@
 
 use crate::analysis::live_values;
 use crate::ir::{Access, Builder, Index, Label, Op, Program, Statement, Type, Value, Values};
-use crate::lower::Refusal;
+use crate::refusal::Refusal;
 
 /// A change to some statements.
 pub(super) trait Pass: Sized {

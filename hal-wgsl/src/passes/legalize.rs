@@ -4,7 +4,7 @@ use super::copy::{Copier, Pass};
 use crate::ir::{
     Binary, Compare, Op, Program, Statement, Type, Unary, Value, Values, for_each_statement,
 };
-use crate::lower::Refusal;
+use crate::refusal::Refusal;
 
 pub(super) fn legalize(program: &Program) -> Result<Program, Refusal> {
     let mut uses = vec![0; program.values().len()];

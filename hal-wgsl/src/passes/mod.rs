@@ -17,7 +17,7 @@ pub use approximate::without_library_calls;
 pub use regroup::with_group_width;
 
 use crate::ir::Program;
-use crate::lower::Refusal;
+use crate::refusal::Refusal;
 
 /// Loops are unrolled from the inside out, so many levels deep.
 const UNROLLED_LEVELS: usize = 4;

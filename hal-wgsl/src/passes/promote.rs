@@ -11,7 +11,7 @@ use super::copy::{Copier, Pass};
 use crate::ir::{
     Access, MemoryId, Program, Space, Statement, Type, Value, Values, for_each_statement,
 };
-use crate::lower::Refusal;
+use crate::refusal::Refusal;
 
 pub(super) fn promote(program: &Program) -> Result<Program, Refusal> {
     let mut is_promoted: Vec<_> =

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::copy::{Copier, Pass};
 use crate::ir::{Program, Space, Statement, Value, Values, evaluate, for_each_statement};
-use crate::lower::Refusal;
+use crate::refusal::Refusal;
 
 const MAX_ROUNDS: usize = 16;
 /// The most statements of an unrolled loop.

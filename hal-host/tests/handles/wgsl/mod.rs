@@ -20,7 +20,7 @@ fn run<T: Pod>(wgsl: &str, groups: usize, buffers: &[&[T]]) -> Result<Vec<Vec<T>
     stream.launch(
         &kernel,
         Grid::groups(groups),
-        &bytes.iter().map(Arg::buffer).collect::<Vec<_>>(),
+        bytes.iter().map(Arg::buffer).collect::<Vec<_>>(),
     )?;
     buffers.iter().map(|buffer| stream.download(buffer)).collect()
 }

@@ -1,6 +1,6 @@
 //! Short ways to write operations, so that formulas read as formulas.
 
-use super::{Binary, Builder, Compare, Input, Op, Type, Unary, Value};
+use crate::ir::{Binary, Builder, Compare, Input, Op, Type, Unary, Value};
 
 impl Builder {
     pub(crate) fn ty(&self, value: Value) -> Type {

@@ -1,6 +1,6 @@
 //! Identities that make an operation or an access simpler.
 
-use super::{
+use crate::ir::{
     Access, Binary, Builder, Compare, Input, Op, Space, Type, Unary, Value, Values, evaluate,
 };
 
