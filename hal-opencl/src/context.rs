@@ -59,12 +59,15 @@ impl Context {
         })
     }
 
-    /// Shares an application's context.
+    /// Shares an application's context. The device's index is its place among those `listed`.
     ///
     /// # Safety
     /// Each handle is null or alive.
-    pub(crate) unsafe fn adopt(context: cl_context, device: cl_device_id) -> Result<Self> {
-        let listed = crate::discovery::devices()?;
+    pub(crate) unsafe fn adopt(
+        context: cl_context,
+        device: cl_device_id,
+        listed: &[Hardware],
+    ) -> Result<Self> {
         // SAFETY: the caller vouches for the context.
         let handle = unsafe { Owned::retain(context) }?;
         // SAFETY: the context is alive.

@@ -19,14 +19,18 @@ use hal_core::{Error, ErrorKind};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::queue::CommandQueue;
+/// What a round needs of a queue.
+pub(crate) trait Queue: Send + Sync + 'static {
+    /// Blocks until nothing that is queued so far can touch memory, even after a fault.
+    fn wait_until_idle(&self);
+}
 
 /// The fault state of one context.
 #[derive(Default)]
 pub(crate) struct Faults {
     first: OnceLock<Error>,
     /// The live queues, by their addresses.
-    queues: Mutex<FxHashMap<usize, Weak<CommandQueue>>>,
+    queues: Mutex<FxHashMap<usize, Weak<dyn Queue>>>,
     rounds_started: AtomicU64,
     /// The number of the latest round that has ended, counting from 1.
     round_ended: AtomicU64,
@@ -40,11 +44,11 @@ pub(crate) struct Faults {
 pub(crate) struct Epoch(u64);
 
 impl Faults {
-    pub(crate) fn add(&self, queue: &Arc<CommandQueue>) {
-        self.queues.lock().insert(Arc::as_ptr(queue).addr(), Arc::downgrade(queue));
+    pub(crate) fn add<Q: Queue>(&self, queue: &Arc<Q>) {
+        self.queues.lock().insert(Arc::as_ptr(queue).addr(), Arc::<Q>::downgrade(queue));
     }
 
-    pub(crate) fn remove(&self, queue: &CommandQueue) {
+    pub(crate) fn remove(&self, queue: &impl Queue) {
         self.queues.lock().remove(&std::ptr::from_ref(queue).addr());
     }
 

@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::driver::fork;
 use crate::driver::object::{ClEvent, ClQueue, Owned};
 use crate::driver::status::call;
+use crate::fault::Queue;
 
 /// So many events may wait for a verdict before the stream looks at them unasked.
 const BACKLOG: usize = 64;
@@ -105,14 +106,6 @@ impl CommandQueue {
         })
     }
 
-    /// Blocks until nothing that is queued so far can touch memory, even after a fault.
-    pub(crate) fn wait_until_idle(&self) {
-        // A marker can fail ahead of the commands before it, so it serves only as a second try.
-        if self.finish().is_err() {
-            let _ = self.marker().and_then(|marker| marker.wait());
-        }
-    }
-
     pub(crate) fn flush(&self) -> Result<()> {
         // SAFETY: the queue is alive.
         unsafe { call!(clFlush(self.native.raw())) }
@@ -149,6 +142,15 @@ impl CommandQueue {
         let (queue, no_event) = (self.native.raw(), std::ptr::null_mut());
         // SAFETY: the queue is alive, and the list is one live event.
         unsafe { call!(clEnqueueBarrierWithWaitList(queue, 1, &event.raw(), no_event)) }
+    }
+}
+
+impl Queue for CommandQueue {
+    fn wait_until_idle(&self) {
+        // A marker can fail ahead of the commands before it, so it serves only as a second try.
+        if self.finish().is_err() {
+            let _ = self.marker().and_then(|marker| marker.wait());
+        }
     }
 }
 

@@ -1,14 +1,13 @@
 //! A kernel as the driver has built it.
 
 use std::borrow::Cow;
-use std::num::NonZeroU64;
 
 use hal_core::{ErrorKind, Result};
 use hal_wgsl::for_naga::unbuildable;
 
 use crate::context::{Context, ready};
 use crate::gate::Guarded;
-use crate::ring::Ring;
+use crate::ring::{Ring, storage_entry};
 use crate::wgsl::{KernelInterface, Passing};
 
 pub(crate) struct Pipeline {
@@ -71,23 +70,5 @@ impl Pipeline {
             ErrorKind::Driver => unbuildable(format_args!("{}{messages}", error.message())),
             _ => error,
         })
-    }
-}
-
-pub(crate) fn storage_entry(
-    binding: usize,
-    writable: bool,
-    has_dynamic_offset: bool,
-    min_size: u64,
-) -> wgpu::BindGroupLayoutEntry {
-    wgpu::BindGroupLayoutEntry {
-        binding: binding as u32,
-        visibility: wgpu::ShaderStages::COMPUTE,
-        ty: wgpu::BindingType::Buffer {
-            ty: wgpu::BufferBindingType::Storage { read_only: !writable },
-            has_dynamic_offset,
-            min_binding_size: NonZeroU64::new(min_size),
-        },
-        count: None,
     }
 }

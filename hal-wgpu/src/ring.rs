@@ -11,7 +11,6 @@ use wgpu::BufferUsages;
 
 use crate::context::Context;
 use crate::gate::Guarded;
-use crate::pipeline::storage_entry;
 use crate::wgsl::{ParamLayout, Passing};
 
 pub(crate) struct Ring {
@@ -55,5 +54,23 @@ impl Ring {
         if !blocks.is_empty() {
             context.queue.write_buffer(&self.buffer, 0, blocks);
         }
+    }
+}
+
+pub(crate) fn storage_entry(
+    binding: usize,
+    writable: bool,
+    has_dynamic_offset: bool,
+    min_size: u64,
+) -> wgpu::BindGroupLayoutEntry {
+    wgpu::BindGroupLayoutEntry {
+        binding: binding as u32,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer {
+            ty: wgpu::BufferBindingType::Storage { read_only: !writable },
+            has_dynamic_offset,
+            min_binding_size: NonZeroU64::new(min_size),
+        },
+        count: None,
     }
 }

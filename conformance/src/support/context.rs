@@ -3,23 +3,18 @@
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use hal_core::{
-    Backend, Buffer, Device, DeviceHandle, DeviceKind, EventHandle, Feature, Grid, StreamHandle,
-    Way,
+    Backend, Buffer, Device, DeviceHandle, DeviceKind, EventHandle, Feature, StreamHandle, Way,
 };
 use parking_lot::Mutex;
 
 use super::arena::KINDS;
 use super::expect::skip;
-use super::ways::WayKernels;
+use super::way_kernels::WayKernels;
 use crate::options::Options;
-
-/// How long a stall should keep a stream busy. Too short a one can miss a fault, but never makes
-/// a good backend fail.
-const STALL: Duration = Duration::from_millis(25);
 
 /// A timed event that was recorded when the shared device was opened.
 pub(crate) struct Opening {
@@ -54,9 +49,9 @@ pub(crate) struct Context {
     /// The case has already run in another way.
     pub(crate) is_repeat: bool,
     pub(super) has_asked: AtomicBool,
-    copies_per_stall: OnceLock<usize>,
+    pub(super) copies_per_stall: OnceLock<usize>,
     /// Kept to the case's end, since their reuse would order streams that should be free.
-    stall_buffers: Mutex<Vec<Buffer<u32>>>,
+    pub(super) stall_buffers: Mutex<Vec<Buffer<u32>>>,
     report_progress: fn(String),
 }
 
@@ -153,6 +148,11 @@ impl Context {
         if self.is_light() { skip("too heavy for a light run") } else { Ok(()) }
     }
 
+    /// The way that the case is in.
+    pub(crate) fn way(&self) -> Way {
+        self.kernels[self.position].way
+    }
+
     /// Whether the case is repeated on the fallback host. It need not reach that host's limits, which
     /// are checked where it is the device under test.
     pub(crate) fn is_repeat_on_host(&self) -> bool {
@@ -179,46 +179,6 @@ impl Context {
     /// a case can afford many more of them.
     pub(crate) fn is_host(&self) -> bool {
         self.device.info().kind == DeviceKind::Host
-    }
-
-    /// Keeps the driver busy with copies on `stream`, so that what is queued next runs late.
-    pub(crate) fn stall(&self, stream: &StreamHandle) -> Result<()> {
-        let half = self.scaled(1 << 20, 16 << 10);
-        self.repeat(&self.copies_per_stall, stream, 2 * half, |stream, data| {
-            stream.copy(&data.slice(..half)?, &data.slice(half..)?)
-        })
-    }
-
-    /// As [`Self::stall`], with launches on the shared device.
-    pub(crate) fn stall_with_kernel(&self, stream: &StreamHandle) -> Result<()> {
-        let (churn, rounds) = (self.kernel("churn")?, self.scaled(10_000, 100) as u32);
-        self.repeat(&self.way_kernels().launches_per_stall, stream, 64, |stream, data| {
-            stream.launch(&churn, Grid::items(data.len()), (data, rounds))
-        })
-    }
-
-    /// Queues `step` on a buffer of `len` words, as often as fills a stall.
-    fn repeat(
-        &self,
-        count: &OnceLock<usize>,
-        stream: &StreamHandle,
-        len: usize,
-        step: impl Fn(&StreamHandle, &Buffer<u32>) -> hal_core::Result<()>,
-    ) -> Result<()> {
-        // Measured with a stream and a buffer of its own, since `stream` may be held.
-        let count = once(count, || {
-            let (probe, mut fastest) = (self.device.stream()?, Duration::MAX);
-            let data = probe.zeros(len)?;
-            for _ in 0..3 {
-                let start = Instant::now();
-                step(&probe, &data).and_then(|()| probe.synchronize())?;
-                fastest = fastest.min(start.elapsed());
-            }
-            Ok((STALL.div_duration_f64(fastest) as usize).clamp(2, 100))
-        })?;
-        let data = stream.zeros(len)?;
-        self.stall_buffers.lock().push(data.clone());
-        Ok((0..*count).try_for_each(|_| step(stream, &data))?)
     }
 }
 

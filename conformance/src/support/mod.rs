@@ -6,9 +6,11 @@ mod context;
 mod expect;
 mod gate;
 mod rust_kernel;
+mod stall;
 mod tap;
 mod threads;
 mod waits;
+mod way_kernels;
 mod ways;
 
 pub(crate) use arena::{Arena, KINDS, expect_usable, noise, seeded_noise};

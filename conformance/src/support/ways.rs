@@ -3,63 +3,21 @@
 //! A case that asks for a kernel here is run once for each way. It need not know which one it is
 //! in: whatever source it gets already forces that way.
 
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
-use hal_core::backend::Properties;
-use hal_core::{
-    Backend, Capabilities, DeviceHandle, Format, KernelHandle, Limits, ModuleHandle, ModuleSource,
-    Way,
-};
-use hal_host::Host;
+use hal_core::{Capabilities, Format, KernelHandle, Limits, ModuleSource, Way};
 
 use super::context::{Context, once};
 use super::expect::skip;
+use super::way_kernels::WayKernels;
 use crate::generated::Dialect;
 use crate::kernels::{self, forcing};
-use crate::options::Options;
-
-/// The suite's kernels in one way.
-pub(super) struct WayKernels {
-    way: Way,
-    source: Option<ModuleSource>,
-    module: OnceLock<ModuleHandle>,
-    /// Those of the fallback host, if that runs them.
-    host: Option<Properties>,
-    pub(super) launches_per_stall: OnceLock<usize>,
-}
-
-impl WayKernels {
-    /// One for each way that the device has, best first. There is at least one.
-    pub(super) fn all(device: &DeviceHandle, options: &Options) -> Vec<Self> {
-        let formats = device.formats();
-        let has_own = formats.is_empty() || !formats.iter().copied().all(kernels::is_wgsl);
-        let has_wgsl = formats.iter().copied().any(kernels::is_wgsl);
-        let in_way = |way| Self {
-            way,
-            source: kernels::source_for(device, options, way, |_| true),
-            module: OnceLock::new(),
-            host: (way == Way::Host)
-                .then(|| Some(Host.open(0).ok()?.properties().clone()))
-                .flatten(),
-            launches_per_stall: OnceLock::new(),
-        };
-        let on_device = [has_own.then_some(Way::Native), has_wgsl.then_some(Way::Wgsl)];
-        let on_host = Some(in_way(Way::Host)).filter(|kernels| kernels.source.is_some());
-        on_device.into_iter().flatten().map(in_way).chain(on_host).collect()
-    }
-}
 
 impl Context {
     /// The ways in which the device can run a kernel, best first.
     pub(crate) fn ways(&self) -> Vec<Way> {
         self.kernels.iter().map(|kernels| kernels.way).collect()
-    }
-
-    /// The way that the case is in.
-    pub(crate) fn way(&self) -> Way {
-        self.kernels[self.position].way
     }
 
     /// Prepares for a run of a case in one of [`Self::ways`].

@@ -1,13 +1,12 @@
 //! Timing one device, and checking what it computed.
 
-use std::time::{Duration, Instant};
-
 use anyhow::ensure;
-use hal_runtime::{DeviceHandle, Grid, KernelHandle, Result, StreamHandle};
+use hal_runtime::{DeviceHandle, Grid, KernelHandle, StreamHandle};
 use serde::Serialize;
 
 use super::kernel;
 use super::rates::{self, Rates};
+use super::sample::{median, pattern};
 
 /// The items of a launch, whose buffer then has 256 bytes.
 const ITEMS: usize = 64;
@@ -59,20 +58,6 @@ pub(super) fn device(device: &DeviceHandle) -> anyhow::Result<Figures> {
     })
 }
 
-/// The median nanoseconds of `work`, after one call that builds kernels and touches pages.
-pub(super) fn median(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-    const LONG_ENOUGH: Duration = Duration::from_millis(150);
-    work()?;
-    let (mut samples, first) = (Vec::new(), Instant::now());
-    while samples.len() < 3 || first.elapsed() < LONG_ENOUGH {
-        let start = Instant::now();
-        work()?;
-        samples.push(start.elapsed());
-    }
-    samples.sort();
-    Ok(samples[samples.len() / 2].as_nanos() as f64)
-}
-
 fn launch(stream: &StreamHandle, add_one: &KernelHandle) -> anyhow::Result<f64> {
     let (data, mut launches) = (stream.zeros::<u32>(ITEMS)?, 0);
     let batch = median(|| {
@@ -94,14 +79,6 @@ fn round_trip(stream: &StreamHandle, add_one: &KernelHandle) -> anyhow::Result<f
     })?;
     ensure!(words == [trips; ITEMS], "round trips gave a wrong sum");
     Ok(trip)
-}
-
-/// Bytes whose period is a prime, so that a misplaced chunk shows.
-pub(super) fn pattern(size: usize) -> Vec<u8> {
-    let period: Vec<u8> = (1..=251).collect();
-    let mut bytes = period.repeat(size.div_ceil(period.len()));
-    bytes.truncate(size);
-    bytes
 }
 
 /// The nanoseconds of an upload, a copy on the device and a download.

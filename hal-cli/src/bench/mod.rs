@@ -3,6 +3,7 @@
 mod kernel;
 mod measure;
 mod rates;
+mod sample;
 
 use std::process::ExitCode;
 

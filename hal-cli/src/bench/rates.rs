@@ -6,7 +6,7 @@ use anyhow::ensure;
 use hal_runtime::{Error, ErrorKind, Grid, KernelHandle, Result, StreamHandle, Way};
 use serde::Serialize;
 
-use super::measure::{median, pattern};
+use super::sample::{median, pattern};
 
 /// The rounds of an item of the `arithmetic` kernel, and the multiply-adds of each.
 const ROUNDS: u32 = 256;

@@ -1,8 +1,7 @@
 //! Checking a launch's arguments against its kernel's signature. Nothing here queues work.
 
-use smallvec::SmallVec;
-
 use super::args::{Arg, Passed};
+use super::binding::{Binding, Bindings};
 use super::module::ModuleHandle;
 use super::runner::Runner;
 use crate::error::{Error, ErrorKind, Result};
@@ -10,24 +9,6 @@ use crate::native::{Launch, MemoryKind};
 use crate::properties::Limits;
 use crate::resource::{DeviceHandle, View};
 use crate::source::{BufferParam, Element, Param, ParamKind, Signature};
-
-/// A non-empty view bound to a parameter.
-#[derive(Clone, Copy)]
-pub(super) struct Binding<'a> {
-    pub(super) view: &'a View,
-    pub(super) buffer: &'a BufferParam,
-    /// The position among all parameters.
-    pub(super) param: usize,
-    /// The position among the buffers.
-    pub(super) slot: usize,
-}
-
-pub(super) type Bindings<'a> = SmallVec<[Binding<'a>; 8]>;
-
-/// The views among `bindings` that the kernel writes.
-pub(super) fn outputs<'a>(bindings: &[Binding<'a>]) -> impl Iterator<Item = &'a View> {
-    bindings.iter().filter(|binding| binding.buffer.access.writes()).map(|binding| binding.view)
-}
 
 /// Puts `args` into `launch`, and lists the buffers among them that are not empty.
 #[inline]

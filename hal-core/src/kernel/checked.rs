@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::bind::{Binding, Bindings, outputs};
+use super::binding::{Binding, Bindings, outputs};
 use super::runner::Runner;
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::{AccessSite, Command, CompiledKernel};

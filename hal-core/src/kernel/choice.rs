@@ -44,10 +44,12 @@ impl Choice {
         if let Some(runner) = code.runner.get() {
             return Ok(Arc::clone(runner));
         }
-        let ChosenCode { device, build, index, .. } = &**code;
+        let ChosenCode { device, signature, way, build, index, .. } = &**code;
         device.state().check()?;
         check_limits(&build.signatures[*index], device.limits())?;
-        let runner = Arc::new(Runner::built(code, build.kernel(*index)?));
+        let mut runner = Runner::built(device, signature, *way, build, build.kernel(*index)?);
+        runner.is_unchecked &= !code.is_confined;
+        let runner = Arc::new(if code.is_on_fallback { runner.into_fallback() } else { runner });
         Ok(Arc::clone(code.runner.get_or_init(|| runner)))
     }
 }

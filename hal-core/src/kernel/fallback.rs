@@ -5,7 +5,7 @@
 //! caller waits for nothing, the kernel runs in the stream's order, and a failure on either side
 //! fails both. The stream itself copies device memory to pinned memory before, and back after.
 
-use super::bind::{Binding, outputs};
+use super::binding::{Binding, outputs};
 use super::runner::Runner;
 use super::staging;
 use crate::backend::Backend;

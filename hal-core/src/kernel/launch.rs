@@ -14,10 +14,10 @@ use std::ptr::NonNull;
 use smallvec::SmallVec;
 
 use super::args::Arg;
-use super::bind::{Binding, Bindings, bind, outputs};
+use super::bind::bind;
+use super::binding::{Binding, Bindings, outputs};
 use super::choose::Purpose;
 use super::grid::set_grid;
-use super::library::Library;
 use super::module::{KernelHandle, ModuleHandle};
 use super::runner::Runner;
 use super::{checked, fallback, staging, uniform};
@@ -106,7 +106,7 @@ unsafe fn launch_in_steps<E: Encoder>(
     let on_device = |encoder: &E, command: &mut Command, bindings: &[Binding]| {
         checked::around(encoder, runner, command, bindings, |command, bindings| {
             staging::for_device(encoder, runner, command, bindings, |command, bindings| {
-                match (Library::of(runner), &*command) {
+                match (runner.as_library(), &*command) {
                     (Some(library), Command::Launch(launch)) => library
                         .call(encoder, launch, bindings)
                         .map_err(|error| runner.name_in(error)),

@@ -1,13 +1,12 @@
 //! Closures that stand in for a kernel by calling a vendor's library.
 
-use std::any::{Any, type_name};
+use std::any::type_name;
 use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::bind::{Binding, outputs};
-use super::runner::Runner;
+use super::binding::{Binding, outputs};
 use crate::error::{Error, ErrorKind, Result};
 use crate::interop::{self, ForeignWork};
 use crate::memory::{Buffer, BufferUse, allocate};
@@ -67,10 +66,6 @@ impl Library {
         let closure = by_backend.get(&device.info().backend.to_ascii_lowercase())?.get()?;
         let constants = source.constants().map(|(name, value)| (name.to_owned(), value));
         Some(Self { closure: Arc::clone(closure), constants: constants.collect() })
-    }
-
-    pub(super) fn of(runner: &Runner) -> Option<&Self> {
-        (&*runner.compiled.native as &dyn Any).downcast_ref()
     }
 
     pub(super) fn call(

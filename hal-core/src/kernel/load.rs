@@ -1,17 +1,19 @@
-//! Loading a module: its kernels get their code, and its variables their memory.
+//! Loading a module: its kernels get their code, and its variables their memory. A kernel whose
+//! build was put off is built when it is asked for.
 
 use std::sync::Arc;
 
 use super::build::{check_constants, check_limits};
 use super::choose::{Found, Purpose, Search};
-use super::module::ModuleHandle;
+use super::module::{KernelHandle, ModuleHandle};
+use super::runner::Runner;
 use crate::alloc::AllocOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Buffer, allocate};
 use crate::ops::host_transfer::write;
 use crate::ops::synchronize::blocking;
 use crate::resource::{DeviceHandle, SharedBuild};
-use crate::source::{ModuleSource, Variable, Way};
+use crate::source::{ModuleSource, Signature, Variable, Way};
 use crate::switch::is_switched_on;
 
 pub(crate) fn load(device: &DeviceHandle, source: &ModuleSource) -> Result<ModuleHandle> {
@@ -44,13 +46,54 @@ fn load_unlabelled(device: &DeviceHandle, source: &ModuleSource) -> Result<Modul
     Ok(ModuleHandle::new(device, source, choices, variables))
 }
 
-pub(super) fn name_in(source: &ModuleSource, error: Error) -> Error {
+impl ModuleHandle {
+    /// The kernel of that name.
+    ///
+    /// A kernel in standard WGSL is built by the first such call, for all loads of its source on
+    /// the device. So this is where it is refused for a missing feature or override, a limit, a
+    /// divergent barrier or a signature that does not match. Threads can build different kernels
+    /// at once.
+    pub fn kernel(&self, name: &str) -> Result<KernelHandle> {
+        let (source, device) = (self.source(), self.device());
+        let mut names = source.signatures().iter().map(Signature::name);
+        let runner = match self.0.choices.get(name) {
+            Some(choice) => choice.runner().or_else(|refusal| self.runner_on_host(name, refusal)),
+            None if names.any(|known| known == name) => {
+                Err(no_way(device, source).context(format_args!("kernel `{name}`")))
+            }
+            None => {
+                let names = source.signatures().iter().map(Signature::name);
+                return Err(self.not_found("kernel", name, names));
+            }
+        };
+        let runner = runner.map_err(|error| device.state().observe(name_in(source, error)))?;
+        Ok(KernelHandle { runner, module: self.clone() })
+    }
+
+    /// The host's code for a kernel that the device has refused, if it may move there.
+    fn runner_on_host(&self, name: &str, refusal: Error) -> Result<Arc<Runner>> {
+        let search = Search::new(self.source(), Purpose::Load);
+        if !search.moves_to_host(&refusal) {
+            return Err(refusal);
+        }
+        let choices = match self.0.on_host.get() {
+            Some(choices) => choices,
+            None => {
+                let choices = search.all_on_host(self.device())?;
+                self.0.on_host.get_or_init(|| choices)
+            }
+        };
+        choices.get(name).ok_or(refusal)?.runner()
+    }
+}
+
+fn name_in(source: &ModuleSource, error: Error) -> Error {
     error.context(format_args!("module {:?}", source.name()))
 }
 
 /// Why a kernel got no code.
 #[cold]
-pub(super) fn no_way(device: &DeviceHandle, source: &ModuleSource) -> Error {
+fn no_way(device: &DeviceHandle, source: &ModuleSource) -> Error {
     if let Err(error) = check_constants(device, source) {
         return error;
     }

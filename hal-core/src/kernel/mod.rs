@@ -1,7 +1,11 @@
 //! Loading modules, and checking and queueing launches of their kernels.
+//!
+//! [`module`], [`choice`], [`runner`] and [`binding`] hold the state. The operations on it, such as
+//! [`load`](mod@load), [`prepare`] and [`launch`](mod@launch), build on them.
 
 mod args;
 mod bind;
+mod binding;
 mod build;
 mod checked;
 mod choice;

@@ -2,8 +2,9 @@
 
 use std::ptr::NonNull;
 
-use super::args::Arg;
-use super::bind::{Binding, Bindings, bind};
+use super::args::{Arg, Args};
+use super::bind::bind;
+use super::binding::{Binding, Bindings};
 use super::choose::Purpose;
 use super::grid::set_grid;
 use super::module::KernelHandle;
@@ -15,7 +16,19 @@ use crate::memory::{Buffer, allocate};
 use crate::native::{Launch, LaunchShape};
 use crate::source::Grid;
 
-pub(super) fn prepare(kernel: &KernelHandle, grid: &Grid, args: &[Arg]) -> Result<()> {
+impl KernelHandle {
+    /// Checks a launch and builds any code that it needs, but queues nothing. The launch is then no
+    /// [late compilation](crate::SlowPath::LateCompilation), and neither is this call.
+    ///
+    /// That holds for every launch of the same shape: the group size, the shared bytes, which pairs
+    /// are [in place](Signature::in_place), and which [uniforms](Signature::uniform) are buffers.
+    /// A driver may still compile by itself when the code first runs.
+    pub fn prepare(&self, grid: Grid, args: impl Args) -> Result<()> {
+        args.with_slice(|args| prepare(self, &grid, args))
+    }
+}
+
+fn prepare(kernel: &KernelHandle, grid: &Grid, args: &[Arg]) -> Result<()> {
     let device = kernel.module().device();
     device.state().check()?;
     // Nothing will read the value, so any memory of its size lets the arguments be checked.

@@ -1,9 +1,9 @@
 //! The code that was chosen for one kernel, with all that its launches need to know.
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use super::bind::Binding;
-use super::choice::ChosenCode;
+use super::binding::Binding;
 use super::library::Library;
 use crate::error::Error;
 use crate::native::{CompiledKernel, MemoryKind, ViewShape};
@@ -52,17 +52,21 @@ pub(super) struct Variant {
 }
 
 impl Runner {
-    pub(super) fn built(code: &ChosenCode, compiled: Arc<CompiledKernel>) -> Self {
-        let ChosenCode { device, signature, way, build, .. } = code;
+    pub(super) fn built(
+        device: &DeviceHandle,
+        signature: &Signature,
+        way: Way,
+        build: &Arc<SharedBuild>,
+        compiled: Arc<CompiledKernel>,
+    ) -> Self {
         let (native, mut limits) = (&compiled.native, device.limits().clone());
         lower(&mut limits.max_group_items, native.max_group_items());
         lower(&mut limits.max_shared_bytes, native.max_shared_bytes());
         lower(&mut limits.max_items, native.max_items());
         lower(&mut limits.max_binding, native.max_binding());
-        let mut runner = Self::new(device, signature, *way, compiled, limits);
+        let mut runner = Self::new(device, signature, way, compiled, limits);
         runner._build = Some(Arc::clone(build));
-        runner.is_unchecked &= !code.is_confined;
-        if code.is_on_fallback { runner.into_fallback() } else { runner }
+        runner
     }
 
     /// A library makes its own launches, so the limits on the device's kernels are not its own.
@@ -118,6 +122,10 @@ impl Runner {
     #[inline]
     pub(super) fn is_checked(&self) -> bool {
         self.without_report.is_some()
+    }
+
+    pub(super) fn as_library(&self) -> Option<&Library> {
+        (&*self.compiled.native as &dyn Any).downcast_ref()
     }
 
     /// The same code, run for another device.

@@ -1,6 +1,6 @@
 //! Launching on copies of the views that a kernel cannot use where they are.
 
-use super::bind::{Binding, Bindings, outputs};
+use super::binding::{Binding, Bindings, outputs};
 use super::runner::Runner;
 use crate::error::Result;
 use crate::native::{Command, MemoryKind};

@@ -1,5 +1,6 @@
 //! Kernels as their author describes them, before any device is involved.
 
+mod choosing;
 mod code;
 mod constant;
 mod element;
@@ -10,6 +11,7 @@ mod options;
 mod param;
 mod scalar;
 mod signature;
+mod validate;
 mod way;
 
 pub(crate) use code::ByIdentity;

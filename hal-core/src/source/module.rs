@@ -1,17 +1,15 @@
 //! The same kernels in one or more formats, with their constants and variables.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
 use super::code::{Code, Format};
 use super::constant::Constant;
-use super::name::{check_names, is_identifier, is_override_name, is_wgsl_identifier};
-use super::options::Options;
+use super::name::is_identifier;
 use super::signature::Signature;
 use super::way::Choices;
-use crate::error::{Error, Result};
 
 /// Named device memory that belongs to one load of a module.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,7 +43,15 @@ pub struct ModuleSource {
     pub(super) options: Options,
     /// It is a part of a module that has further code.
     is_one_of_several: bool,
-    mistake: Option<String>,
+    pub(super) mistake: Option<String>,
+}
+
+/// What an author has told the compilers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Options {
+    /// The promise is about the WGSL that the module had when it was made.
+    pub(super) is_trusted: bool,
+    pub(super) by_format: Vec<(Format, String)>,
 }
 
 impl ModuleSource {
@@ -213,6 +219,11 @@ impl ModuleSource {
         self.is_one_of_several || self.code.len() + self.choices.libraries.len() > 1
     }
 
+    /// Whether its WGSL is [to be built with no checks](Self::trusted).
+    pub fn is_trusted(&self) -> bool {
+        self.options.is_trusted && self.choices.checked != Some(true)
+    }
+
     /// The constants, ordered by name.
     pub fn constants(&self) -> impl Iterator<Item = (&str, Constant)> {
         self.constants.iter().map(|(name, value)| (name.as_str(), *value))
@@ -262,66 +273,12 @@ impl ModuleSource {
         Self { code: vec![code.clone()], ..self.clone() }
     }
 
-    pub(crate) fn validate(&self) -> Result<()> {
-        if let Some(mistake) = &self.mistake {
-            return Err(Error::invalid(mistake));
-        }
-        if let Some(format) = self.stray_options() {
-            let message =
-                format!("it has build options for `{format}`, but no code that takes any");
-            return Err(Error::invalid(message));
-        }
-        let is_standard = self.code_in(Format::STANDARD_WGSL).is_some();
-        let is_name = if is_standard { is_wgsl_identifier } else { is_identifier };
-        let is_constant = if is_standard { is_override_name } else { is_identifier };
-        check_names("kernel", self.signatures.iter().map(Signature::name), is_name)?;
-        check_names("variable", self.variables.iter().map(|known| known.name.as_str()), is_name)?;
-        check_names("constant", self.constants().map(|(name, _)| name), is_constant)?;
-        self.check_tuned_names()?;
-        for (name, value) in self.constants() {
-            if matches!(value, Constant::F32(float) if !float.is_finite()) {
-                return Err(Error::invalid(format!("constant `{name}` is not finite")));
-            }
-        }
-        let sizes: HashMap<_, _> = self
-            .variables
-            .iter()
-            .map(|variable| (&variable.name, variable.initial.len()))
-            .collect();
-        for signature in self.signatures() {
-            signature.validate(is_standard)?;
-            for (_, param, _) in signature.buffers().filter(|(.., buffer)| buffer.variable) {
-                if sizes.get(&param.name).is_none_or(|size| size % param.element.size() != 0) {
-                    return Err(Error::invalid(format!(
-                        "kernel `{}` needs a variable `{}` made of {}",
-                        signature.name(),
-                        param.name,
-                        param.element
-                    )));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// A misspelt name would quietly leave its kernel with the portable code.
-    fn check_tuned_names(&self) -> Result<()> {
-        if !self.chooses_by_kernel() {
-            return Ok(());
-        }
-        let known: HashSet<_> = self.signatures.iter().map(Signature::name).collect();
-        let is_known = |name: &&String| known.contains(name.as_str());
-        let in_code = self.code.iter().filter_map(|code| {
-            let names = code.kernels()?;
-            // One set of Rust functions may serve several modules.
-            let is_shared = code.bytes().is_none() && names.iter().any(|name| is_known(&name));
-            (!is_shared).then_some(names)
-        });
-        match in_code.flatten().chain(self.choices.libraries.keys()).find(|name| !is_known(name)) {
-            Some(name) => {
-                Err(Error::invalid(format!("it has code for {name:?}, but no such kernel")))
-            }
-            None => Ok(()),
+    /// Only the options that a build of `code` depends on.
+    fn options_of(&self, code: &Code) -> Options {
+        let own = self.options.by_format.iter().filter(|(format, _)| *format == code.format());
+        Options {
+            is_trusted: self.is_trusted() && code.format().is_wgsl(),
+            by_format: own.cloned().collect(),
         }
     }
 }

@@ -1,14 +1,7 @@
 //! What an author tells the compilers, on a promise that nothing checks.
 
-use super::code::{Code, Format};
+use super::code::Format;
 use super::module::ModuleSource;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Options {
-    /// The promise is about the WGSL that the module had when it was made.
-    pub(super) is_trusted: bool,
-    pub(super) by_format: Vec<(Format, String)>,
-}
 
 /// # Options for the compilers
 impl ModuleSource {
@@ -37,11 +30,6 @@ impl ModuleSource {
         self
     }
 
-    /// Whether its WGSL is [to be built with no checks](Self::trusted).
-    pub fn is_trusted(&self) -> bool {
-        self.options.is_trusted && self.choices.checked != Some(true)
-    }
-
     /// Sets the options with which a backend compiles the module's
     /// [unchecked code](Self::unchecked_code) in that format, such as `-D TILE=16 -cl-mad-enable`
     /// for OpenCL C. A binary is not compiled, so they do nothing to it.
@@ -59,20 +47,5 @@ impl ModuleSource {
     pub fn build_options_for(&self, format: Format) -> &str {
         let found = self.options.by_format.iter().find(|(other, _)| *other == format);
         found.map_or("", |(_, options)| options)
-    }
-
-    /// Only the options that a build of `code` depends on.
-    pub(super) fn options_of(&self, code: &Code) -> Options {
-        let own = self.options.by_format.iter().filter(|(format, _)| *format == code.format());
-        Options {
-            is_trusted: self.is_trusted() && code.format().is_wgsl(),
-            by_format: own.cloned().collect(),
-        }
-    }
-
-    /// A format that has options and no code that could take them.
-    pub(super) fn stray_options(&self) -> Option<Format> {
-        let mut formats = self.options.by_format.iter().map(|(format, _)| *format);
-        formats.find(|format| !self.code_in(*format).is_some_and(Code::is_unchecked))
     }
 }

@@ -1,22 +1,21 @@
-//! The ways in which a device can run a kernel, and a program's say in the choice.
+//! The ways in which a device can run a kernel, and what a module says about them.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use super::code::ByIdentity;
-use super::module::ModuleSource;
 
 /// Where a kernel's code comes from. A device takes the first of these that a kernel has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Way {
-    /// A closure that calls a [library](ModuleSource::library) on the device's backend.
+    /// A closure that calls a [library](crate::ModuleSource::library) on the device's backend.
     Library,
     /// The author's code in the backend's own format, such as Rust or OpenCL C.
     Native,
     /// The WGSL, compiled for the device.
     Wgsl,
-    /// The [fallback](ModuleSource::fallback) host, with the arguments copied there and back.
+    /// The [fallback](crate::ModuleSource::fallback) host, with the arguments copied both ways.
     Host,
 }
 
@@ -55,31 +54,5 @@ impl Choices {
             || !self.refused.is_empty()
             || self.fallback.is_some()
             || !self.libraries.is_empty()
-    }
-}
-
-/// # Choosing the code
-impl ModuleSource {
-    /// Forces one way for every kernel. A kernel that lacks it on a device is
-    /// [`Unsupported`](crate::ErrorKind::Unsupported) there.
-    pub fn only(mut self, way: Way) -> Self {
-        self.choices.only = Some(way);
-        self
-    }
-
-    /// Refuses a way, both on the device and on its fallback host.
-    pub fn without(mut self, way: Way) -> Self {
-        if !self.choices.refused.contains(&way) {
-            self.choices.refused.push(way);
-        }
-        self
-    }
-
-    /// Turns checked mode on or off, whatever `HAL_CHECKED` says. In that mode an access out of
-    /// bounds in WGSL fails the stream with [`OutOfBounds`](crate::ErrorKind::OutOfBounds), and
-    /// the error names the kernel, the variable, the index and the line.
-    pub fn checked(mut self, is_checked: bool) -> Self {
-        self.choices.checked = Some(is_checked);
-        self
     }
 }

@@ -11,6 +11,7 @@ use ocl::ffi;
 
 use crate::context::Context;
 use crate::device::OpenDevice;
+use crate::discovery;
 use crate::driver::info::query;
 use crate::driver::object::Owned;
 use crate::driver::{fork, os};
@@ -23,8 +24,9 @@ use crate::stream::ClStream;
 /// # Safety
 /// Each handle is null, which is refused, or a live object of its type.
 pub unsafe fn adopt_device(context: *mut c_void, device: *mut c_void) -> Result<DeviceHandle> {
+    let listed = discovery::devices()?;
     // SAFETY: the caller vouches for both.
-    let context = unsafe { Context::adopt(context, device) }?;
+    let context = unsafe { Context::adopt(context, device, listed) }?;
     DeviceHandle::new(Arc::new(OpenDevice::new(context)?))
 }
 

@@ -9,6 +9,7 @@ use ocl::ffi::{self, CL_FALSE, cl_command_queue};
 
 use crate::driver::object::{ClEvent, Owned};
 use crate::driver::status::call;
+use crate::fault::Queue;
 use crate::hardware::Driver;
 use crate::memory::{Region, Window};
 use crate::queue::CommandQueue;

@@ -9,11 +9,12 @@ use naga::{AddressSpace, EntryPoint, GlobalVariable, Handle, Module, ShaderStage
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::excerpt::check_available;
+use super::form::Form;
 use super::layout::{Layout, Scalar};
 use super::outline::Kind;
 use super::overrides::scalar_of;
 use super::problem::Problem;
-use super::source::{Form, Source};
+use super::source::Source;
 use super::stack::compiling;
 use super::supply::is_written;
 

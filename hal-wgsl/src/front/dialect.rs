@@ -12,7 +12,7 @@ use naga::{
     MemoryDecorations, Module, ResourceBinding, Span, Statement, Type, TypeInner,
 };
 
-use super::entry::Variant;
+use super::form::Variant;
 use super::layout::{Layout, Scalar};
 use super::outline::Outline;
 use super::overrides::Values;

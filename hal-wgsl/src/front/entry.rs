@@ -9,22 +9,14 @@ use naga::{Expression, Function, Module};
 use super::excerpt::Excerpt;
 use super::features::Needs;
 use super::footprint::Footprint;
+use super::form::{Form, Variant};
 use super::overrides::{self, Resolved, Values};
 use super::problem::{Checked, line_and_column};
 use super::remap::Operand;
-use super::source::{Form, validate};
+use super::source::validate;
 use super::supply::{Supplies, Supply};
 use super::tokens::tokens;
 use super::{dialect, standard};
-
-/// What a launch decides that compiled code fixes. Standard WGSL decides both itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Variant {
-    /// The items on each axis of a group.
-    pub group_size: [u32; 3],
-    /// The value of `SHARED_BYTES`, which is raised to 16 if it is less.
-    pub shared_bytes: u32,
-}
 
 /// One kernel of a [`Shader`](crate::Shader), matched with its signature.
 pub struct Entry {

@@ -2,7 +2,8 @@
 
 use hal_core::Result;
 
-use super::entry::{Entry, Variant, resolve};
+use super::entry::{Entry, resolve};
+use super::form::Variant;
 use super::problem::{Problem, not_available};
 use super::stack::compiling;
 use super::supply::Supply;

@@ -23,6 +23,7 @@ mod extent;
 mod features;
 mod flatten;
 mod footprint;
+mod form;
 mod layout;
 mod limits;
 mod lowering;
@@ -42,7 +43,8 @@ mod tokens;
 mod writer;
 
 pub use describe::{BindingInfo, EntryInfo, OverrideInfo, Space, describe};
-pub use entry::{Entry, Variant};
+pub use entry::Entry;
+pub use form::Variant;
 pub use layout::{Layout, Member, Scalar};
 pub use shader::Shader;
 pub use signature::module;

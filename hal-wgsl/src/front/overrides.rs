@@ -10,12 +10,13 @@ use naga::valid::ModuleInfo;
 use naga::{ArraySize, GlobalVariable, Handle, Module, Override, Type, TypeInner};
 use rustc_hash::FxHashMap;
 
+use super::form::Form;
 use super::layout::Scalar;
 use super::problem::{Checked, Problem, invalid, mismatch};
 use super::repair::{
     hide_constant_lets, picks_from_known_value, restore_group_size, set_group_size_aside,
 };
-use super::source::{Form, validate};
+use super::source::validate;
 use super::supply::{Supplies, Supply};
 
 /// Values for overrides, by name. An `f64` holds every value of every type that one can have.

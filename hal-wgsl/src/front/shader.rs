@@ -8,8 +8,9 @@ use naga::Module;
 use super::dialect;
 use super::entry::Entry;
 use super::excerpt::{Excerpt, isolate};
+use super::form::Form;
 use super::overrides::{Values, values_for};
-use super::source::{Form, Source};
+use super::source::Source;
 use super::stack::compiling;
 
 /// A valid module in either form of WGSL, whose entry points are not yet tied to signatures.

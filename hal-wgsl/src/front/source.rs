@@ -7,19 +7,13 @@ use naga::front::wgsl::{ParseError, parse_str};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Module, Span};
 
+use super::form::Form;
 use super::limits::SOURCE_BYTES;
 use super::measure::{Excess, measure};
 use super::outline::Outline;
 use super::problem::{Checked, Problem};
 use super::repair::{Edits, Repairs, hide_constant_lets, with_flat_groups};
 use super::tokens::tokens;
-
-/// The two forms of WGSL.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Form {
-    Standard,
-    Dialect,
-}
 
 /// The source as the user knows it.
 pub(super) struct File {

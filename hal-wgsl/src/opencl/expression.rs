@@ -2,22 +2,9 @@
 
 use std::fmt;
 
-use super::Printer;
+use super::printer::Printer;
+use super::types::{signed_name, type_name};
 use crate::ir::{Binary, Compare, Function, Op, Type, Unary, Value};
-
-pub(super) fn type_name(ty: Type) -> &'static str {
-    match ty {
-        Type::Bool => "bool",
-        Type::I32 => "uint",
-        Type::I64 => "ulong",
-        Type::F32 => "float",
-        Type::F64 => "double",
-    }
-}
-
-pub(super) fn signed_name(ty: Type) -> &'static str {
-    if ty == Type::I64 { "long" } else { "int" }
-}
 
 /// A value as it is written in an expression.
 #[derive(Clone, Copy)]

@@ -16,17 +16,20 @@ mod barriers;
 mod expression;
 mod interface;
 mod memory;
+mod plan;
+mod printer;
 mod statement;
 mod survey;
+mod types;
+mod usage;
 
-use std::fmt::{self, Write};
+use hal_core::Result;
 
-use hal_core::{Error, Feature, Result};
-
-use self::barriers::Plan;
 use self::interface::Words;
 pub use self::interface::{Interface, Pointer, Word};
-use self::memory::Usage;
+use self::plan::Plan;
+use self::printer::{Printer, no_subgroups};
+use self::usage::Usage;
 use crate::ir::{Input, Op, Program, Statement, Value, Values, for_each_statement};
 
 /// The OpenCL C for one kernel, as a GPU would get it.
@@ -80,25 +83,6 @@ impl File {
     }
 }
 
-/// Prints the body of one kernel, and collects the arguments that it needs.
-struct Printer<'a> {
-    program: &'a Program,
-    /// How each memory is accessed, if at all.
-    usages: Vec<Option<Usage>>,
-    /// The results of each block that has been entered.
-    results: Vec<Values>,
-    words: Words,
-    body: String,
-    depth: usize,
-    plan: Plan,
-    /// The loops so far.
-    loops: usize,
-    /// The jumps so far.
-    jumps: usize,
-    /// The places so far that go on after the single barrier.
-    resumptions: usize,
-}
-
 impl<'a> Printer<'a> {
     fn kernel(program: &'a Program, name: String, target: Target) -> Result<(String, Interface)> {
         let (usages, words) = (Usage::of_all(program), Words::default());
@@ -148,13 +132,6 @@ impl<'a> Printer<'a> {
         Ok((text, interface))
     }
 
-    fn line(&mut self, text: fmt::Arguments) {
-        // Without a cap, the text would grow with the square of the nesting.
-        self.body.extend(std::iter::repeat_n("    ", self.depth.min(12)));
-        // Writing to a string cannot fail.
-        let _ = writeln!(self.body, "{text}");
-    }
-
     /// Gives a variable to each input that a statement reads.
     fn declare_inputs(&mut self) -> Result<()> {
         let program = self.program;
@@ -197,9 +174,4 @@ impl<'a> Printer<'a> {
             }
         }
     }
-}
-
-fn no_subgroups() -> Error {
-    Error::unsupported("the kernel needs the feature `subgroups`, which OpenCL C 1.2 lacks")
-        .with_feature(Feature::Subgroups)
 }

@@ -2,9 +2,11 @@
 
 use hal_core::{Error, Result};
 
-use super::barriers::{HIDDEN_ZERO, Treatment};
-use super::expression::{Operand, signed_name, type_name};
-use super::{Printer, no_subgroups};
+use super::barriers::HIDDEN_ZERO;
+use super::expression::Operand;
+use super::plan::Treatment;
+use super::printer::{Printer, no_subgroups};
+use super::types::{signed_name, type_name};
 use crate::ir::{Access, Atomic, Binary, Label, Space, Statement, Type, Value};
 
 impl Printer<'_> {

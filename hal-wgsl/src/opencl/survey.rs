@@ -1,6 +1,6 @@
 //! Finds out how the barriers of a kernel lie in its control flow, and makes its [`Plan`].
 
-use super::barriers::{Plan, Treatment};
+use super::plan::{Plan, Treatment};
 use crate::ir::{Label, Op, Program, Statement, Value};
 
 /// The loops with barriers that a kernel may have, and still be printed as it is.

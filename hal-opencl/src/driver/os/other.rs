@@ -2,7 +2,7 @@
 
 use libloading::Library;
 
-use super::Thread;
+use super::thread::Thread;
 
 pub(crate) fn keep_signal_handlers<R>(work: impl FnOnce() -> R) -> R {
     work()

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use hal_core::{Error, ErrorKind, Result};
 
-use super::MAX_BYTES;
+use super::limits::MAX_BYTES;
 
 #[derive(Default)]
 pub(crate) struct Headers {

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use hal_core::{Error, Result};
 
-use super::{MAX_NESTING, MAX_STRING_BYTES, MAX_TOKENS};
+use super::limits::{MAX_NESTING, MAX_STRING_BYTES, MAX_TOKENS};
 
 /// A token's text, as an index into the table of spellings.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

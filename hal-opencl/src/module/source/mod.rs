@@ -11,6 +11,7 @@
 mod depth;
 mod headers;
 mod lexer;
+mod limits;
 mod macros;
 #[cfg(test)]
 mod tests;
@@ -25,19 +26,9 @@ use depth::Depth;
 pub(super) use headers::Headers;
 use lexer::Lexer;
 pub(super) use lexer::normalize;
+pub(super) use limits::MAX_BYTES;
+use limits::{MAX_DEPTH, MAX_NESTING};
 use macros::{Macros, Token};
-
-/// The bytes of the source and its headers.
-pub(super) const MAX_BYTES: usize = 16 << 20;
-/// The tokens of the source and its headers, and those that expanding macros copies.
-const MAX_TOKENS: usize = 1 << 22;
-/// The depth of a statement, as [`Depth`] counts it.
-const MAX_DEPTH: usize = 1 << 17;
-/// The nesting of includes, and that of macro calls within each other's arguments.
-const MAX_NESTING: usize = 1024;
-
-/// The bytes of a string that `#` makes. A compiler's time grows faster than their number.
-const MAX_STRING_BYTES: usize = 64 << 10;
 
 /// The stack that the survey itself needs at the greatest nesting.
 pub(super) const SURVEY_STACK_BYTES: usize = 16 << 20;

@@ -7,7 +7,7 @@ use hal_wgsl::opencl::{Interface, Word};
 use ocl::ffi;
 use smallvec::SmallVec;
 
-use super::WgslKernel;
+use super::kernel::WgslKernel;
 use crate::driver::object::{ClQueue, Owned};
 use crate::memory::Region;
 

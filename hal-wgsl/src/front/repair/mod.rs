@@ -16,9 +16,9 @@ use self::alignment::Attributes;
 pub(super) use self::lets::{hide_constant_lets, picks_from_known_value};
 pub(super) use self::pointers::remove_partial_pointers;
 pub(super) use self::subgroups::{restore_group_size, set_group_size_aside, with_flat_groups};
+use super::form::Form;
 use super::outline::Outline;
 use super::problem::Checked;
-use super::source::Form;
 use super::tokens::Token;
 
 /// What one source needs. It applies to the whole module, and again to each excerpt.

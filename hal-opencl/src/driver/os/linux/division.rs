@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{signals, threads};
+use super::{actions, threads};
 
 /// Whether PoCL's handler has been removed.
 static IS_NEEDED: AtomicBool = AtomicBool::new(false);
@@ -48,11 +48,11 @@ pub(crate) fn survive_division_by_zero(only_on_driver_threads: bool) {
     }
     COVERS_ALL_THREADS.fetch_or(!only_on_driver_threads, SeqCst);
     INSTALL.call_once(|| {
-        let mut action = *PROGRAMS_ACTION.get_or_init(|| signals::action(libc::SIGFPE));
+        let mut action = *PROGRAMS_ACTION.get_or_init(|| actions::action(libc::SIGFPE));
         action.sa_sigaction = handle as InfoHandler as usize;
         action.sa_flags = (action.sa_flags | libc::SA_SIGINFO) & !libc::SA_RESETHAND;
         // SAFETY: the handler takes a `siginfo_t`, and makes only calls that are safe in a signal.
-        unsafe { signals::set_action(libc::SIGFPE, &action) };
+        unsafe { actions::set_action(libc::SIGFPE, &action) };
     });
 }
 

@@ -1,5 +1,6 @@
 //! The Linux versions of the functions that `os` offers.
 
+mod actions;
 mod division;
 mod libraries;
 mod signals;

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use libc::pthread_attr_t;
 
-use crate::driver::os::{DRIVER_THREAD, Thread};
+use crate::driver::os::thread::{DRIVER_THREAD, Thread};
 
 unsafe extern "C" {
     fn pthread_getattr_default_np(attributes: *mut pthread_attr_t) -> c_int;
