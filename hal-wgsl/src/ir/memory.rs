@@ -4,18 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::op::Value;
-
-/// A position in [`Program::memories`](super::Program::memories).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct MemoryId(pub(super) u32);
-
-impl MemoryId {
-    /// The position.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-}
+use super::op::{MemoryId, Value};
 
 /// The bytes of one variable. Each byte is always accessed as a part of the same type of scalar,
 /// at an offset that is a multiple of that scalar's size. Two buffers may be the very same view.

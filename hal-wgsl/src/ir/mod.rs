@@ -31,8 +31,8 @@ mod statement;
 
 pub(crate) use builder::Builder;
 pub(crate) use evaluate::evaluate;
-pub use memory::{Access, Index, Memory, MemoryId, Space, Tail};
-pub use op::{Binary, Compare, Function, Input, Op, Type, Unary, Value};
+pub use memory::{Access, Index, Memory, Space, Tail};
+pub use op::{Binary, Compare, Function, Input, MemoryId, Op, Type, Unary, Value};
 pub use statement::{
     Atomic, Label, Notation, Piece, Scan, Site, Statement, Subgroup, Values, for_each_statement,
 };

@@ -2,14 +2,23 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::memory::MemoryId;
-
 /// A scalar that is assigned once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub(super) u32);
 
 impl Value {
     /// Its position among the program's values, for tables beside them.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A position in [`Program::memories`](super::Program::memories).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MemoryId(pub(super) u32);
+
+impl MemoryId {
+    /// The position.
     pub fn index(self) -> usize {
         self.0 as usize
     }
