@@ -103,7 +103,7 @@ contract! {
         Arithmetic = "10.7" "Integer division, overflow, shifts and conversions have WGSL's results for every operand.";
         Halves = "10.8" "`f16` works on every device, and a store of one changes only its 16 bits.";
         OptionalFeatures = "10.9" "A shader that needs an optional feature works where that is claimed, and is refused with the feature's name elsewhere.";
-        Stray = "10.10" "A load out of bounds gives zero, a store out of bounds is dropped, and no shader writes an input.";
+        Stray = "10.10" "A load out of bounds gives zero, or in the dialect the last element. A store out of bounds is dropped, and no shader writes an input.";
         Located = "10.11" "A barrier that only a part of a group may reach is refused, with its file, line and column.";
         Checked = "10.12" "In checked mode an access out of bounds fails the launch, naming the kernel, the variable, the index and the line.";
         Dialect = "10.13" "The dialect of WGSL runs wherever the standard form does.";

@@ -9,7 +9,17 @@ const COLUMNS: [(&str, &str); 4] =
     [("host", ""), ("acl", "emulator"), ("opencl", "Portable Computing"), ("wgpu", "llvmpipe")];
 
 /// The table leaves these to `hal devices`, since they follow the processor.
-const NUMBER_TYPES: [&str; 6] = ["f16", "bf16", "f64", "i64", "non_finite_floats", "subnormals"];
+const KERNEL_FEATURES: [&str; 9] = [
+    "f16",
+    "bf16",
+    "f64",
+    "i64",
+    "non_finite_floats",
+    "subnormals",
+    "subgroups",
+    "float_atomics",
+    "i64_atomics",
+];
 
 /// The cells that the README gives for each capability.
 fn table() -> Vec<(&'static str, Vec<&'static str>)> {
@@ -44,7 +54,7 @@ fn the_table_of_capabilities_is_true() {
         for (name, cells) in table() {
             assert_eq!(reported.remove(name), Some(cells[column].into()), "{name} on {backend}");
         }
-        reported.retain(|name, _| !NUMBER_TYPES.contains(&name.as_str()));
+        reported.retain(|name, _| !KERNEL_FEATURES.contains(&name.as_str()));
         assert!(reported.is_empty(), "the README lacks {reported:?}");
     }
 }

@@ -196,7 +196,7 @@ fn values_need_no_alignment() -> Result<()> {
     let (kernel, stream) = (device.load(&source)?.kernel("main")?, device.stream()?);
     let (out, table) = (stream.alloc::<u32>(4)?, bytemuck::cast::<_, [u8; 12]>([1u32, 2, 3]));
     stream.launch(&kernel, Grid::items(4), (&out, 10u8, table, 0x0102_0300u32.to_ne_bytes()))?;
-    assert_eq!(stream.download(&out)?, [11, 12, 13, 10].map(|sum| sum + 0x0102_0300));
+    assert_eq!(stream.download(&out)?, [11, 12, 13, 13].map(|sum| sum + 0x0102_0300));
     Ok(())
 }
 

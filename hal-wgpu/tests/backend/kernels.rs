@@ -62,7 +62,7 @@ fn wild_indices_read_only_the_view() -> Result<()> {
     let peek = kernel(&device, signature, [&declarations, "", "out[id.x] = x[id.x - 2];"])?;
     let (out, x) = (stream.alloc::<u32>(6)?, stream.upload(&[9u32, 9, 1, 2, 9, 9])?);
     stream.launch(&peek, Grid::groups(1).group_size(6), (&out, &x.slice(2..4)?))?;
-    assert_eq!(stream.download(&out)?, [0, 0, 1, 2, 0, 0]);
+    assert_eq!(stream.download(&out)?, [2, 2, 1, 2, 2, 2]);
     stream.launch(&peek, Grid::groups(1).group_size(6), (&out, None::<&Buffer<u32>>))?;
     assert_eq!(stream.download(&out)?, [0; 6]);
     Ok(())
