@@ -21,7 +21,8 @@ impl KernelHandle {
     /// [late compilation](crate::SlowPath::LateCompilation), and neither is this call.
     ///
     /// That holds for every launch of the same shape: the group size, the shared bytes, which pairs
-    /// are [in place](Signature::in_place), and which [uniforms](Signature::uniform) are buffers.
+    /// are [in place](crate::Signature::in_place), and which
+    /// [uniforms](crate::Signature::uniform) are buffers.
     /// A driver may still compile by itself when the code first runs.
     pub fn prepare(&self, grid: Grid, args: impl Args) -> Result<()> {
         args.with_slice(|args| prepare(self, &grid, args))

@@ -1,6 +1,6 @@
 //! The passes that make a lowered program fast.
 //!
-//! Each but the last copies the program through a [`Builder`](crate::ir::Builder), which folds,
+//! Each but the last copies the program through the IR's builder, which folds,
 //! shares and hoists operations, and changes a few kinds of statement on the way. A copy also leaves
 //! out what nothing needs. `tests/passes/` shows each pass at work on small kernels.
 
