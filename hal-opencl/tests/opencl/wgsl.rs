@@ -261,3 +261,12 @@ fn a_split_grid_keeps_its_numbers() -> Result<()> {
     assert_eq!((kernel.max_items(), kernel.max_binding() >> 16 >> 16), (u32::MAX.into(), 0));
     Ok(())
 }
+
+#[test]
+fn each_invocation_has_its_own_private_array() -> Result<()> {
+    let device = device!();
+    let body = "var own = id; own[id.z + 1]--; own[2] = 0; x[i] = own[i];";
+    let found = run(&load(&device, "", 16, body)?, &[7; 16])?;
+    assert_eq!(found, (0..16).map(|i| if i == 1 { u32::MAX } else { 0 }).collect::<Vec<_>>());
+    Ok(())
+}

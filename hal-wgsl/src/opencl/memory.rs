@@ -90,6 +90,17 @@ impl Printer<'_> {
         }
     }
 
+    /// PoCL gives a group one copy of a private array that only one stretch between barriers uses, and
+    /// then vectorises over the invocations as if each had its own. An empty instruction that takes
+    /// the array keeps the first stretch scalar, and makes any other stretch's use a second one.
+    pub(super) fn separate_private_arrays(&mut self) {
+        for id in self.program.used_memories() {
+            if self.program.memory(id).space == Space::Private {
+                self.line(format_args!(r#"__asm__ volatile("" : : "r"(m{}));"#, id.index()));
+            }
+        }
+    }
+
     /// Has the invocations of a group share the work of zeroing a `local` array.
     fn zero_together(&mut self, id: usize, length: u64) {
         let (index, items) = (self.local_index(), u64::from(self.program.group_items().max(1)));

@@ -102,6 +102,7 @@ impl<'a> Printer<'a> {
         printer.declare_inputs()?;
         let declared = printer.declare_memories(&name);
         if target == Target::Pocl {
+            printer.separate_private_arrays();
             printer.plan = survey::plan_for_pocl(program, !declared.local_arrays.is_empty());
         }
         let start = printer.body.len();
