@@ -183,6 +183,13 @@ impl<'a> Rewriter<'a> {
                 self.use_pointer(pointer).map_or(value, |guard| self.or_zero(guard, value, old))
             }
             Expression::As { expr, target } => self.convert(expr, target)?,
+            // Mesa remembers what a matrix is the transpose of, and crashes on some products of two.
+            Expression::Math { fun: MathFunction::Transpose, .. } => {
+                let (value, ty) = (self.copy(old)?, self.type_handle(old));
+                let pointer = self.code.variable(ty);
+                self.code.push(Statement::Store { pointer, value });
+                self.code.load(pointer)
+            }
             _ => self.copy(old)?,
         };
         self.copier.set(old, new);

@@ -286,3 +286,16 @@ fn mistakes_are_compile_errors_that_name_the_cause() {
     let fixed = ModuleSource::new("test", [k()]).wgsl("@compute @workgroup_size(32) fn k() {}");
     assert!(device.load(&fixed).unwrap_err().to_string().contains("@workgroup_size"));
 }
+
+#[test]
+fn a_product_of_two_transposes_builds() -> Result<()> {
+    let Some(device) = open() else { return Ok(()) };
+    let body = "let one = vec3(f32(id.x + 1));
+        let product = transpose(mat2x3f(one, 2 * one)) * transpose(mat3x3f(one, 2 * one, 3 * one));
+        out[0] = u32(product[2][1]);";
+    let (product, stream) = (kernel(&device, writing_out(), [OUT, "", body])?, device.stream()?);
+    let out = stream.zeros::<u32>(1)?;
+    stream.launch(&product, Grid::groups(1).group_size(1), &out)?;
+    assert_eq!(stream.download(&out)?, [12]);
+    Ok(())
+}
