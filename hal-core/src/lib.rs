@@ -41,6 +41,8 @@ mod interop;
 
 mod kernel;
 
+mod graph;
+
 mod handle;
 
 pub mod fault;
@@ -52,8 +54,9 @@ pub use alloc::{
 pub use backend::{Backend, Device, GrantedTimeout, TimeoutScope};
 pub use bytemuck::{self, Pod, Zeroable};
 pub use error::{Error, ErrorKind, MemoryStats, Result};
+pub use graph::{BufferSlot, Graph, GraphRecorder, RangeGuard, Rebinding};
 pub use interop::{ForeignWork, HostAllocateFn, HostCallbacks, HostFreeFn};
-pub use kernel::{Arg, Args, AsArg, KernelHandle, LibraryCall, ModuleHandle, Value};
+pub use kernel::{Arg, Args, AsArg, IndirectGrid, KernelHandle, LibraryCall, ModuleHandle, Value};
 pub use memory::{
     Buffer, BufferUse, External, Pinning, Place, PointerInfo, ReadGuard, Refused, Registered,
     Storage, Workspace, WriteGuard,
@@ -61,7 +64,7 @@ pub use memory::{
 pub use native::{Event, MemoryKind, Priority, Segment, Side, Stream, StreamOptions, Timing};
 #[doc(hidden)]
 pub use ops::STAGING_LIMIT;
-pub use ops::{EventFuture, EventHandle, Rows};
+pub use ops::{Download, EventFuture, EventHandle, HostBuffers, Profiler, Rows};
 pub use properties::{
     Capabilities, DeviceInfo, DeviceKind, DeviceMemory, FaultScope, Feature, Limits, Support,
 };
@@ -70,4 +73,4 @@ pub use schedule::StreamId;
 pub use source::{Access, Code, Constant, Element, Format, Grid, ModuleSource, Signature, Way};
 #[cfg(not(hal_shuttle))]
 pub use sync::wait_for_background_work;
-pub use trace::SlowPath;
+pub use trace::{Profile, SlowPath, Timings};

@@ -83,6 +83,8 @@ fn properties() -> Properties {
         Feature::PitchedCopy,
         Feature::BatchCopy,
         Feature::LargeGrids,
+        Feature::Graphs,
+        Feature::IndirectLaunch,
         Feature::F64,
         Feature::I64,
         Feature::NonFiniteFloats,

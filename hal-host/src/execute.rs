@@ -4,7 +4,7 @@ use std::iter::from_fn;
 use std::sync::{LazyLock, Mutex};
 use std::thread;
 
-use hal_core::backend::{Command, Transfer};
+use hal_core::backend::{Command, IndirectLaunch, Launch, Transfer};
 use hal_core::{Error, Result};
 
 use crate::lock::lock;
@@ -37,6 +37,15 @@ pub(crate) unsafe fn execute(command: &Command) -> Result<()> {
             _ => Err(Error::unsupported("the host does not take this kind of command")),
         }
     }
+}
+
+/// Reads the counts, and gives the launch that they ask for.
+///
+/// # Safety
+/// As for [`execute`].
+pub(crate) unsafe fn resolve(indirect: &IndirectLaunch) -> Result<Option<Launch>> {
+    // SAFETY: the caller's promise.
+    indirect.resolve(bytemuck::pod_read_unaligned(unsafe { &*bytes(indirect.counts)? }))
 }
 
 /// # Safety

@@ -7,11 +7,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::Instant;
 
+#[cfg(feature = "wgsl")]
+use hal_core::backend::IndirectLaunch;
 use hal_core::backend::{Command, Fault, Operation, Ticket};
 use hal_core::{Error, ErrorKind, Event, Result, Stream, StreamOptions, Timing};
 
 use crate::event::{HostEvent, Progress, spin_until};
-use crate::execute::execute;
+use crate::execute::{execute, resolve};
 use crate::lock::{lock, unpoisoned};
 
 #[expect(clippy::large_enum_variant, reason = "a boxed command would allocate on every launch")]
@@ -102,7 +104,8 @@ impl Drop for HostStream {
 unsafe impl Stream for HostStream {
     unsafe fn submit(&mut self, ticket: Ticket, command: &Command) -> Result<()> {
         #[cfg(feature = "wgsl")]
-        if let Command::Launch(launch) = command
+        if let Command::Launch(launch) | Command::IndirectLaunch(IndirectLaunch { launch, .. }) =
+            command
             && let Some(kernel) = launch.kernel::<crate::wgsl::WgslKernel>()
         {
             kernel.build_for(launch)?;
@@ -161,14 +164,32 @@ fn run(task: Task, has_failed: bool) -> Result<(), Fault> {
         Task::Wait(event) => drop(event.wait()),
         Task::Timestamp(event) => drop(event.reached_at.set(Instant::now())),
         Task::Command(..) | Task::Foreign(_) if has_failed => {}
-        Task::Command(ticket, command) => {
-            // SAFETY: it was submitted, everything before it has ended, and it has not.
-            let outcome = contain(command.name(), || unsafe { execute(&command) });
-            outcome.map_err(|error| Fault::at(ticket, error))?;
-        }
+        // SAFETY: it was submitted, everything before it has ended, and it has not.
+        Task::Command(ticket, command) => unsafe { run_command(ticket, &command) }?,
         Task::Foreign(task) => contain("foreign work", task)?,
     }
     Ok(())
+}
+
+/// # Safety
+/// As for [`execute`].
+unsafe fn run_command(ticket: Ticket, command: &Command) -> Result<(), Fault> {
+    // SAFETY: the caller's promise, which covers the command's parts too.
+    let outcome = unsafe {
+        match command {
+            Command::Graph(list) => {
+                let mut commands = list.commands().enumerate();
+                return commands
+                    .try_for_each(|(index, part)| run_command(ticket.part(index), part));
+            }
+            Command::IndirectLaunch(indirect) => match resolve(indirect) {
+                Ok(Some(launch)) => return run_command(ticket, &launch.into()),
+                outcome => outcome.map(drop),
+            },
+            _ => contain(command.name(), || execute(command)),
+        }
+    };
+    outcome.map_err(|error| Fault::at(ticket, error))
 }
 
 /// Whatever user code returns or throws, it fails this stream and takes nothing else with it.

@@ -39,15 +39,16 @@ pub use hal_core::STAGING_LIMIT;
 pub use hal_core::wait_for_background_work;
 pub use hal_core::{
     Access, AllocOptions, Allocator, Arg, Args, AsArg, Backend, Bandwidth, Block, Buffer,
-    BufferUse, Capabilities, Code, Constant, Device, DeviceHandle, DeviceInfo, DeviceKind,
-    DeviceMemory, Element, Error, ErrorKind, Event, EventFuture, EventHandle, External, FaultScope,
-    Feature, ForeignWork, Format, GrantedTimeout, Grid, HostAllocateFn, HostCallbacks, HostFreeFn,
-    KernelHandle, LibraryCall, Limits, LiveBuffer, MemoryKind, MemoryScope, MemoryStats,
-    ModuleHandle, ModuleSource, PagePolicy, Pinning, Place, Pod, PointerInfo, Pool, Priority,
-    ReadGuard, Recording, Refused, Registered, Request, Result, Rows, ScopeReport, Segment, Side,
-    Signature, SlowPath, Storage, Stream, StreamHandle, StreamId, StreamOptions, Support,
-    TimeoutScope, Timing, Value, Way, WeakDevice, Workspace, WriteGuard, Zeroable, backend,
-    bytemuck, fault,
+    BufferSlot, BufferUse, Capabilities, Code, Constant, Device, DeviceHandle, DeviceInfo,
+    DeviceKind, DeviceMemory, Download, Element, Error, ErrorKind, Event, EventFuture, EventHandle,
+    External, FaultScope, Feature, ForeignWork, Format, GrantedTimeout, Graph, GraphRecorder, Grid,
+    HostAllocateFn, HostBuffers, HostCallbacks, HostFreeFn, IndirectGrid, KernelHandle,
+    LibraryCall, Limits, LiveBuffer, MemoryKind, MemoryScope, MemoryStats, ModuleHandle,
+    ModuleSource, PagePolicy, Pinning, Place, Pod, PointerInfo, Pool, Priority, Profile, Profiler,
+    RangeGuard, ReadGuard, Rebinding, Recording, Refused, Registered, Request, Result, Rows,
+    ScopeReport, Segment, Side, Signature, SlowPath, Storage, Stream, StreamHandle, StreamId,
+    StreamOptions, Support, TimeoutScope, Timing, Timings, Value, Way, WeakDevice, Workspace,
+    WriteGuard, Zeroable, backend, bytemuck, fault,
 };
 #[cfg(feature = "host")]
 pub use hal_host as host;

@@ -25,7 +25,7 @@ pub(super) struct TestStream(Arc<Timeline>);
 impl TestStream {
     pub(super) fn new() -> Self {
         let properties = Properties::new(DeviceInfo::new("test", 0, "test", DeviceKind::Software));
-        Self(Timeline::new(&DeviceState::new(&properties), Box::new(Lazy), None))
+        Self(Timeline::new(&DeviceState::new(&properties, Arc::default()), Box::new(Lazy), None))
     }
 
     pub(super) fn id(&self) -> StreamId {
@@ -41,7 +41,7 @@ impl TestStream {
             access: Access::Write,
             is_eager: false,
             ignores_failure: false,
-            name: &"a block",
+            buffer: &"a block",
         };
         enqueue::untracked(&self.0, used).unwrap();
         block.pending.add(self.0.tail());

@@ -9,9 +9,10 @@ pub use crate::alloc::{
     AddressSpace, Allocator, Bandwidth, Block, HeapAllocator, PagePolicy, Request, Reservation,
 };
 pub use crate::native::{
-    AccessSite, Argument, Command, CopyBatch, Direction, Event, Fault, Fill, Kernel, Launch,
-    LaunchShape, Lender, Loan, MemoryKind, Module, Operation, PitchedCopy, Prefetch, Priority,
-    Segment, Side, Span, Status, Stream, StreamOptions, Ticket, Timing, Transfer, ViewShape,
+    AccessSite, Argument, Command, CommandList, CopyBatch, Direction, Event, Fault, Fill,
+    IndirectLaunch, Kernel, Launch, LaunchShape, Lender, Loan, MemoryKind, Module, Operation,
+    PitchedCopy, Prefetch, Priority, Segment, Side, Span, Status, Stream, StreamOptions, Ticket,
+    Timing, Transfer, ViewShape,
 };
 pub use crate::properties::{Constraints, Properties};
 pub use crate::source::{BufferParam, Param, ParamKind, Scalar, Variable};

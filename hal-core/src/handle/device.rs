@@ -9,12 +9,13 @@ use bytemuck::Pod;
 use crate::alloc::{AllocOptions, Allocator, LiveBuffer, MemoryScope, Pool, Recording};
 use crate::backend::GrantedTimeout;
 use crate::error::{MemoryStats, Result};
+use crate::graph::GraphRecorder;
 use crate::kernel::{self, ModuleHandle};
 use crate::memory::{
     self, Buffer, Pinning, PointerInfo, Refused, Registered, allocate, allocators, stats,
 };
 use crate::native::{MemoryKind, Segment, Stream, StreamOptions};
-use crate::ops::{Rows, synchronize};
+use crate::ops::{Profiler, Rows, synchronize};
 use crate::properties::DeviceMemory;
 use crate::resource::{DeviceHandle, StreamHandle};
 use crate::schedule::Deadline;
@@ -65,6 +66,20 @@ impl DeviceHandle {
     /// slices are staged from then on, so that they can give up.
     pub fn set_operation_timeout(&self, limit: Option<Duration>) -> Result<GrantedTimeout> {
         synchronize::limit_launches(self, limit)
+    }
+}
+
+/// # Graphs and profiles
+impl DeviceHandle {
+    /// Starts recording a [`Graph`](crate::Graph). `label` names it in errors and traces.
+    pub fn record_graph(&self, label: &str) -> Result<GraphRecorder> {
+        GraphRecorder::new(self, label)
+    }
+
+    /// Starts timing the kernels and [ranges](StreamHandle::range) on all the device's streams.
+    /// That costs two events for each launch. Profiles may overlap.
+    pub fn start_profile(&self) -> Result<Profiler> {
+        Profiler::start(self)
     }
 }
 

@@ -7,12 +7,14 @@ use bytemuck::Pod;
 
 use crate::alloc::{AllocOptions, Allocator};
 use crate::error::Result;
+use crate::graph::{self, Call, Draft, Graph, RangeGuard, refuse_if_recording};
 use crate::interop::{self, ForeignWork};
-use crate::kernel::{self, Arg, Args, KernelHandle};
+use crate::kernel::{self, Arg, Args, IndirectGrid, KernelHandle};
 use crate::memory::{Buffer, BufferUse, Workspace, allocate};
 use crate::native::{Lender, Side, Timing};
 use crate::ops::{
-    Encoder, EventHandle, Rows, batch, copy, event, fill, host_transfer, strided_copy, synchronize,
+    Download, Encoder, EventHandle, HostBuffers, Rows, batch, copy, download, event, fill,
+    host_task, host_transfer, strided_copy, synchronize,
 };
 use crate::resource::StreamHandle;
 use crate::schedule::Deadline;
@@ -68,6 +70,7 @@ impl StreamHandle {
     /// device's again. A driver that allocates on the stream's behalf draws from it too. Existing
     /// buffers stay valid, and go back to where they came from.
     pub fn set_allocator(&self, allocator: Option<Arc<dyn Allocator>>) -> Result<()> {
+        refuse_if_recording(self, "a change of allocator")?;
         interop::set_stream_allocator(self, allocator)
     }
 }
@@ -77,24 +80,49 @@ impl StreamHandle {
     /// Copies a slice to a buffer of the same length. The slice is free again on return, which
     /// beyond 4 MiB may mean waiting for the stream.
     pub fn write<T: Pod>(&self, src: &[T], dst: &Buffer<T>) -> Result<()> {
-        host_transfer::write(self, bytemuck::cast_slice(src), &dst.view)
+        let src = bytemuck::cast_slice(src);
+        match Draft::of(self) {
+            Some(draft) => draft.record(Call::write(src, &dst.view)),
+            None => host_transfer::write(self, src, &dst.view),
+        }
     }
 
     /// Waits for the stream, and copies a buffer to a slice of the same length. After an error the
     /// slice's contents are unspecified.
     pub fn read<T: Pod>(&self, src: &Buffer<T>, dst: &mut [T]) -> Result<()> {
+        refuse_if_recording(self, "a read")?;
         host_transfer::read(self, &src.view, bytemuck::cast_slice_mut(dst))
     }
 
     /// Waits for the stream, and gives a copy of the buffer.
     pub fn download<T: Pod>(&self, src: &Buffer<T>) -> Result<Vec<T>> {
+        refuse_if_recording(self, "a download")?;
         host_transfer::download(self, src)
+    }
+
+    /// Queues a copy of the buffer to the host, and returns at once. The result is what the buffer
+    /// holds at this place in the stream, whatever is queued afterwards.
+    ///
+    /// ```
+    /// # let stream = hal_host::open()?.stream()?;
+    /// let token = stream.upload(&[7u32])?;
+    /// let download = stream.download_async(&token)?;
+    /// stream.fill(&token, 8)?; // the next step does not wait for the host
+    /// assert_eq!(download.wait()?, [7]); // or `download.await?`
+    /// # Ok::<(), hal_core::Error>(())
+    /// ```
+    pub fn download_async<T: Pod>(&self, src: &Buffer<T>) -> Result<Download<T>> {
+        refuse_if_recording(self, "a download")?;
+        download::start(self, src)
     }
 
     /// Copies one buffer to another of the same length. Each may be any kind of memory, of any
     /// device and backend. If they overlap, the destination gets the source's old contents.
     pub fn copy<T: Pod>(&self, src: &Buffer<T>, dst: &Buffer<T>) -> Result<()> {
-        copy::copy(self, &src.view, &dst.view)
+        match Draft::of(self) {
+            Some(draft) => draft.record(Call::copy(&src.view, &dst.view)),
+            None => copy::copy(self, &src.view, &dst.view),
+        }
     }
 
     /// Copies rows between any two buffers, as [`Self::copy`] does. The gaps between the
@@ -103,14 +131,21 @@ impl StreamHandle {
     /// Each side may be tracked as one range, gaps included. A failed result anywhere in it can
     /// then fail the copy, unless it is in a destination without gaps.
     pub fn copy_2d<T: Pod>(&self, src: &Buffer<T>, dst: &Buffer<T>, rows: Rows) -> Result<()> {
-        strided_copy::copy_2d(self, &src.view, &dst.view, rows, size_of::<T>())
+        match Draft::of(self) {
+            Some(draft) => draft.record(Call::copy_2d(&src.view, &dst.view, rows, size_of::<T>())),
+            None => strided_copy::copy_2d(self, &src.view, &dst.view, rows, size_of::<T>()),
+        }
     }
 
     /// Makes any number of copies, each from a pair's first buffer to its second, with the result
     /// of calling [`Self::copy`] on each in turn. If an entry is bad, nothing is copied and the
     /// error has its [index](crate::Error::index).
     pub fn copy_batch<T: Pod>(&self, entries: &[(&Buffer<T>, &Buffer<T>)]) -> Result<()> {
-        batch::copy_batch(self, entries)
+        let calls = entries.iter().map(|(src, dst)| Call::copy(&src.view, &dst.view));
+        match Draft::of(self) {
+            Some(draft) => draft.record_batch(calls.collect()),
+            None => batch::copy_batch(self, entries),
+        }
     }
 
     /// Moves managed memory to where it will be used next. It changes no result.
@@ -121,7 +156,11 @@ impl StreamHandle {
     /// As [`Self::prefetch`] for any number of buffers. If an entry is bad, nothing is moved and
     /// the error has its [index](crate::Error::index).
     pub fn prefetch_batch<T: Pod>(&self, entries: &[(&Buffer<T>, Side)]) -> Result<()> {
-        batch::prefetch_batch(self, entries)
+        let calls = entries.iter().map(|(buffer, to)| Call::prefetch(&buffer.view, *to));
+        match Draft::of(self) {
+            Some(draft) => draft.record_batch(calls.collect()),
+            None => batch::prefetch_batch(self, entries),
+        }
     }
 
     /// Sets every element to `value`.
@@ -131,7 +170,10 @@ impl StreamHandle {
 
     /// Repeats `pattern` from the buffer's first byte on. The last repetition may be cut short.
     pub fn fill_bytes<T: Pod>(&self, dst: &Buffer<T>, pattern: &[u8]) -> Result<()> {
-        fill::fill(self, &dst.view, pattern)
+        match Draft::of(self) {
+            Some(draft) => draft.record(Call::fill(&dst.view, pattern)),
+            None => fill::fill(self, &dst.view, pattern),
+        }
     }
 }
 
@@ -189,8 +231,40 @@ impl StreamHandle {
     /// # Safety
     /// As for [`Self::launch_unchecked`].
     unsafe fn launch_slice(&self, kernel: &KernelHandle, grid: &Grid, args: &[Arg]) -> Result<()> {
+        if let Some(draft) = Draft::of(self) {
+            return draft.record(Call::launch(kernel, *grid, args));
+        }
         // SAFETY: the caller's promise.
         unsafe { kernel::launch(self, kernel, grid, args) }
+    }
+
+    /// Queues a kernel whose numbers of groups are read from a buffer when its turn comes, so that
+    /// earlier work can compute them. `grid` is a buffer of three `u32`s, or an [`IndirectGrid`].
+    ///
+    /// A count of 0 runs nothing. A count past the kernel's limits runs nothing and fails the stream
+    /// with [`TooLarge`](crate::ErrorKind::TooLarge), since an indirect grid is never split.
+    pub fn launch_indirect<'a>(
+        &self,
+        kernel: &KernelHandle,
+        grid: impl Into<IndirectGrid<'a>>,
+        args: impl Args,
+    ) -> Result<()> {
+        kernel::check_is_safe(kernel)?;
+        let IndirectGrid { counts, group } = grid.into();
+        args.with_slice(|args| match Draft::of(self) {
+            Some(draft) => draft.record(Call::indirect(kernel, &counts.view, group, args)),
+            // SAFETY: whoever added the code promised that this kernel is sound for any launch.
+            None => unsafe { kernel::launch_indirect(self, kernel, &counts.view, &group, args) },
+        })
+    }
+
+    /// Queues a graph's commands, with the result of making their calls on this stream now.
+    ///
+    /// Replays of one graph never mix, whichever threads and streams they come from. If any of the
+    /// graph's inputs has failed, all that it writes may fail.
+    pub fn replay(&self, graph: &Graph) -> Result<()> {
+        refuse_if_recording(self, "a replay")?;
+        graph::replay(self, graph)
     }
 }
 
@@ -210,18 +284,21 @@ impl StreamHandle {
 
     /// Makes `event` stand for everything queued so far.
     pub fn record_into(&self, event: &EventHandle) -> Result<()> {
+        refuse_if_recording(self, "an event")?;
         event::record(self, event)
     }
 
     /// Makes later work wait for `event`, which may be another device's, and fail if it fails.
     /// The calling thread does not wait.
     pub fn wait_event(&self, event: &EventHandle) -> Result<()> {
+        refuse_if_recording(self, "a wait")?;
         event::wait(self, event, None)
     }
 
     /// As [`Self::wait_event`], but the stream fails with [`Expired`](crate::ErrorKind::Expired) if it has to
     /// wait for longer than `timeout` once its earlier work has ended.
     pub fn wait_event_timeout(&self, event: &EventHandle, timeout: Duration) -> Result<()> {
+        refuse_if_recording(self, "a wait")?;
         event::wait(self, event, Some(timeout))
     }
 
@@ -238,22 +315,89 @@ impl StreamHandle {
         &self,
         callback: impl FnOnce(Result<()>) -> Result<()> + Send + 'static,
     ) -> Result<()> {
+        refuse_if_recording(self, "a callback")?;
         self.add_callback(callback)
+    }
+
+    /// Runs `task` on another thread with the buffers in `uses` as slices, ordered like a kernel
+    /// that uses them so. A written buffer may overlap no other. Memory that the host cannot reach
+    /// is copied there and back.
+    ///
+    /// The task is skipped if earlier work or one of its inputs has failed, and its own error or
+    /// panic fails the stream. It may block and queue work as a [callback](Self::callback) may.
+    ///
+    /// ```
+    /// use hal_core::Access;
+    ///
+    /// # let stream = hal_host::open()?.stream()?;
+    /// let (x, sum) = (stream.upload(&[1u32, 2, 3])?, stream.alloc::<u32>(1)?);
+    /// stream.host_task(&[x.used_as(Access::Read), sum.used_as(Access::Write)], |buffers| {
+    ///     buffers.output::<u32>(1)?[0] = buffers.input::<u32>(0)?.iter().sum();
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(stream.download(&sum)?, [6]);
+    /// # Ok::<(), hal_core::Error>(())
+    /// ```
+    pub fn host_task(
+        &self,
+        uses: &[BufferUse<'_>],
+        task: impl FnOnce(&mut HostBuffers<'_>) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        refuse_if_recording(self, "a host task")?;
+        host_task::queue(self, uses, task)
+    }
+
+    /// Starts the queued work now, without waiting for it. A backend that gathers commands into
+    /// batches would otherwise start it within a few milliseconds.
+    pub fn flush(&self) -> Result<()> {
+        if self.is_recording() { Ok(()) } else { self.timeline().flush_now() }
     }
 
     /// Waits for everything queued so far, and reports the stream's failure if it has one.
     pub fn synchronize(&self) -> Result<()> {
+        refuse_if_recording(self, "a wait")?;
         synchronize::stream(self, Deadline::Never)
     }
 
     /// As [`Self::synchronize`], or a [`Timeout`](crate::ErrorKind::Timeout) while the work goes on.
     pub fn synchronize_timeout(&self, timeout: Duration) -> Result<()> {
+        refuse_if_recording(self, "a wait")?;
         synchronize::stream(self, Deadline::after(Some(timeout)))
     }
 
     /// Whether everything queued so far has succeeded, without blocking.
     pub fn is_done(&self) -> Result<bool> {
+        refuse_if_recording(self, "a query")?;
         synchronize::is_done(self)
+    }
+}
+
+/// # Failure and profiling
+impl StreamHandle {
+    /// Lets a failed stream, and all its clones, take work again. It keeps its options and its
+    /// allocator. Nothing happens to a stream that is not known to have failed.
+    ///
+    /// What failed stays failed: the events, and the buffers until they are overwritten. A stream
+    /// of a lost device cannot be renewed, and neither can an adopted one.
+    ///
+    /// ```
+    /// # let stream = hal_host::open()?.stream()?;
+    /// stream.callback(|_| Err(hal_core::Error::invalid("a bad request")))?;
+    /// assert!(stream.synchronize().is_err());
+    /// stream.renew()?;
+    /// assert_eq!(stream.download(&stream.upload(&[1u8])?)?, [1]);
+    /// # Ok::<(), hal_core::Error>(())
+    /// ```
+    pub fn renew(&self) -> Result<()> {
+        refuse_if_recording(self, "a renewal")?;
+        interop::renew(self)
+    }
+
+    /// Names the work that is queued until the result is dropped, in the trace and in
+    /// [profiles](crate::DeviceHandle::start_profile). While there is neither, it does nothing.
+    /// Ranges nest, so the end of one also ends those that started within it.
+    pub fn range(&self, name: &str) -> RangeGuard {
+        RangeGuard::start(self, name)
     }
 }
 
@@ -272,6 +416,7 @@ impl StreamHandle {
         uses: &[BufferUse<'_>],
         work: impl FnOnce(&mut ForeignWork<'_>) -> Result<R>,
     ) -> Result<R> {
+        refuse_if_recording(self, "foreign work")?;
         // SAFETY: the caller's promise.
         unsafe { interop::foreign(self, uses, work) }
     }
@@ -279,6 +424,7 @@ impl StreamHandle {
     /// A source of device memory for a native library that queues work on this stream and
     /// allocates through callbacks.
     pub fn lender(&self) -> Result<Arc<dyn Lender>> {
+        refuse_if_recording(self, "a native library's allocations")?;
         interop::lender(self)
     }
 }

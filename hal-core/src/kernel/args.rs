@@ -17,10 +17,10 @@ use crate::source::Element;
 /// let args = vec![Arg::absent(), Arg::value(&shape), Arg::bytes(&[0; 8])];
 /// ```
 #[derive(Clone, Copy)]
-pub struct Arg<'a>(pub(super) Passed<'a>);
+pub struct Arg<'a>(pub(crate) Passed<'a>);
 
 #[derive(Clone, Copy)]
-pub(super) enum Passed<'a> {
+pub(crate) enum Passed<'a> {
     /// The element is `None` for plain bytes, which bind to a parameter of any type.
     Buffer(&'a View, Option<&'static Element>),
     Value(&'a [u8], Option<&'static Element>),

@@ -2,7 +2,7 @@
 
 use super::args::{Arg, Passed};
 use super::binding::{Binding, Bindings};
-use super::module::ModuleHandle;
+use super::module::{KernelHandle, ModuleHandle};
 use super::runner::Runner;
 use crate::error::{Error, ErrorKind, Result};
 use crate::native::{Launch, MemoryKind};
@@ -20,9 +20,7 @@ pub(super) fn bind<'a>(
     launch: &mut Launch,
     bindings: &mut Bindings<'a>,
 ) -> Result<()> {
-    if module.device() != device {
-        return Err(other_device("it is loaded", module.device(), device));
-    }
+    check_module(module, device)?;
     let signature = runner.signature();
     if signature.value_bytes() > 0 {
         launch.values.resize(signature.value_bytes(), 0);
@@ -47,6 +45,19 @@ pub(super) fn bind<'a>(
         })?;
     }
     if given.next().is_some() { Err(wrong_count(signature, args)) } else { Ok(()) }
+}
+
+#[inline]
+fn check_module(module: &ModuleHandle, device: &DeviceHandle) -> Result<()> {
+    if module.device() != device {
+        return Err(other_device("it is loaded", module.device(), device));
+    }
+    Ok(())
+}
+
+/// Fails unless the kernel is loaded on `device`.
+pub(crate) fn check_device(kernel: &KernelHandle, device: &DeviceHandle) -> Result<()> {
+    check_module(kernel.module(), device).map_err(|error| kernel.runner.name_in(error))
 }
 
 #[inline]

@@ -15,6 +15,7 @@ use crate::ops::copy::copy_checked;
 use crate::ops::fill::fill;
 use crate::resource::View;
 use crate::source::Access;
+use crate::trace::inserted;
 
 /// The site plus 1, the index, the length, and whether the index is signed.
 type Report = [u32; 4];
@@ -35,14 +36,14 @@ pub(super) fn around(
     };
     let report = encoder.scratch(size_of::<Report>())?;
     let on_host = encoder.pinned_scratch(size_of::<Report>())?;
-    fill(encoder, &report, &[0])?;
+    inserted(|| fill(encoder, &report, &[0]))?;
     if let Command::Launch(launch) = command {
         launch.buffers.push(report.span());
     }
     let mut with_report = Bindings::from_slice(bindings);
     with_report.push(Binding { view: &report, buffer, param, slot });
     run(command, &with_report)?;
-    copy_checked(encoder, &report, &on_host)
+    inserted(|| copy_checked(encoder, &report, &on_host))
         .and_then(|()| queue_check(encoder, &runner.compiled, &on_host, bindings))
         .map_err(|refusal| encoder.poison(outputs(bindings), refusal))
 }

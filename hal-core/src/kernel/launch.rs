@@ -49,10 +49,21 @@ pub(crate) unsafe fn launch(
     grid: &Grid,
     args: &[Arg],
 ) -> Result<()> {
-    let (module, runner) = (kernel.module(), &*kernel.runner);
     // SAFETY: the caller vouches for the kernel, which covers its variants if they are trusted.
-    let run =
-        |runner: &Runner, args: &[Arg]| unsafe { launch_on(encoder, module, runner, grid, args) };
+    with_runner(encoder, kernel, args, |runner, args| unsafe {
+        launch_on(encoder, kernel.module(), runner, grid, args)
+    })
+}
+
+/// Calls `run` with a runner and arguments that agree on every uniform.
+#[inline(always)]
+pub(super) fn with_runner(
+    encoder: &impl Encoder,
+    kernel: &KernelHandle,
+    args: &[Arg],
+    run: impl FnOnce(&Runner, &[Arg]) -> Result<()>,
+) -> Result<()> {
+    let runner = &*kernel.runner;
     if runner.uniforms.iter().all(|uniform| uniform.is_as_declared(args)) {
         run(runner, args)
     } else {
@@ -81,28 +92,32 @@ unsafe fn launch_on(
     if launch.items.contains(&0) {
         return encoder.check();
     }
-    // SAFETY: the arguments fit the signature, and the caller vouches for the kernel.
-    unsafe {
-        if runner.is_plain && bindings.iter().all(|binding| runner.can_bind(binding)) {
-            queue_in_parts(encoder, &mut command, &bindings)
-        } else {
-            launch_in_steps(encoder, runner, &mut command, &bindings)
-        }
+    if runner.is_plain_with(&bindings) {
+        // SAFETY: the arguments fit the signature, and the caller vouches for the kernel.
+        return unsafe { queue_in_parts(encoder, &mut command, &bindings) };
     }
+    // SAFETY: as above, and the steps pass on a launch that is as valid.
+    launch_in_steps(encoder, runner, &mut command, &bindings, |encoder, command, bindings| unsafe {
+        queue_in_parts(encoder, command, bindings)
+    })
 }
 
-/// # Safety
-/// As for [`queue_in_parts`].
+/// Unless a library takes the launch, `queue` gets it with an encoder of the runner's device, which
+/// can bind all its views. Each step keeps the launch and its bindings in step, and puts copies of
+/// at least the same size in place of views.
 #[cold]
-unsafe fn launch_in_steps<E: Encoder>(
+pub(super) fn launch_in_steps<E: Encoder>(
     encoder: &E,
     runner: &Runner,
     command: &mut Command,
     bindings: &[Binding],
+    queue: impl FnOnce(&E, &mut Command, &[Binding]) -> Result<()>,
 ) -> Result<()> {
     // Whatever can refuse the launch is asked before any part of it is queued.
     encoder.check()?;
-    bindings.iter().try_for_each(|binding| binding.view.check_usable(binding.buffer.access))?;
+    bindings
+        .iter()
+        .try_for_each(|binding| encoder.check_use(binding.view, binding.buffer.access))?;
     let on_device = |encoder: &E, command: &mut Command, bindings: &[Binding]| {
         checked::around(encoder, runner, command, bindings, |command, bindings| {
             staging::for_device(encoder, runner, command, bindings, |command, bindings| {
@@ -110,10 +125,7 @@ unsafe fn launch_in_steps<E: Encoder>(
                     (Some(library), Command::Launch(launch)) => library
                         .call(encoder, launch, bindings)
                         .map_err(|error| runner.name_in(error)),
-                    // SAFETY: each step keeps the launch and its bindings in step, and puts copies
-                    // of at least the same size in place of views. `encoder` is of the runner's
-                    // device, which can bind them all.
-                    _ => unsafe { queue_in_parts(encoder, command, bindings) },
+                    _ => queue(encoder, command, bindings),
                 }
             })
         })

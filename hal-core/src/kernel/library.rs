@@ -11,10 +11,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::interop::{self, ForeignWork};
 use crate::memory::{Buffer, BufferUse, allocate};
 use crate::native::{Kernel, Launch};
-use crate::ops::Encoder;
+use crate::ops::{Encoder, QueuedRange};
 use crate::resource::{DeviceHandle, StreamHandle, View};
 use crate::source::{ByIdentity, Constant, Element, ModuleSource, Param, ParamKind};
 use crate::sync::catch_panic;
+use crate::trace::Slice;
 
 type Closure = Arc<dyn Fn(&LibraryCall<'_>) -> Result<()> + Send + Sync>;
 
@@ -74,7 +75,10 @@ impl Library {
         launch: &Launch,
         bindings: &[Binding],
     ) -> Result<()> {
-        let (stream, before) = (encoder.stream()?, encoder.tail());
+        let stream = encoder.stream()?;
+        // Whatever the closure queues counts as the kernel's time.
+        let _range = QueuedRange::start(stream, || Slice::of_launch(launch, "a library".into()));
+        let before = encoder.tail();
         let call = LibraryCall { stream, launch, bindings, constants: &self.constants };
         catch_panic("its library", || (self.closure)(&call)).flatten().map_err(|error| {
             if encoder.tail() == before { error } else { encoder.poison(outputs(bindings), error) }

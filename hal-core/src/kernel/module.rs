@@ -60,7 +60,7 @@ impl ModuleHandle {
         self.variable_bytes(name)?.cast()
     }
 
-    pub(super) fn variable_bytes(&self, name: &str) -> Result<&Buffer<u8>> {
+    pub(crate) fn variable_bytes(&self, name: &str) -> Result<&Buffer<u8>> {
         let variables = &self.0.variables;
         let not_found = || self.not_found("variable", name, variables.keys().map(String::as_str));
         variables.get(name).ok_or_else(not_found)
@@ -97,6 +97,12 @@ impl KernelHandle {
     #[inline]
     pub fn module(&self) -> &ModuleHandle {
         &self.module
+    }
+
+    /// Whether both are the same kernel of the same load.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.module.0, &other.module.0)
+            && self.signature().name() == other.signature().name()
     }
 
     /// Where its code comes from.

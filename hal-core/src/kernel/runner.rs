@@ -21,7 +21,7 @@ pub(super) struct Runner {
     pub(super) group_size: Option<[u32; 3]>,
     pub(super) is_unchecked: bool,
     /// A launch whose views all bind is one kind of command for the stream's own backend.
-    pub(super) is_plain: bool,
+    is_plain: bool,
     pub(super) uniforms: Vec<Uniform>,
     /// The first of the variants that take some uniforms as buffers.
     pub(super) variants: OnceLock<Box<Variant>>,
@@ -136,6 +136,12 @@ impl Runner {
     #[inline]
     pub(super) fn shape(&self, binding: &Binding) -> Option<ViewShape> {
         self.shapes.get(binding.slot).copied().flatten()
+    }
+
+    /// Whether a launch with these views is only commands for the stream's own backend.
+    #[inline]
+    pub(super) fn is_plain_with(&self, bindings: &[Binding]) -> bool {
+        self.is_plain && bindings.iter().all(|binding| self.can_bind(binding))
     }
 
     /// Whether the kernel can use the view where it is.

@@ -8,6 +8,7 @@ use crate::ops::Encoder;
 use crate::ops::copy::copy_checked;
 use crate::ops::fill::fill;
 use crate::resource::View;
+use crate::trace::inserted;
 
 /// Has `run` launch with device copies of the views that the kernel cannot reach, or whose shape it
 /// cannot take.
@@ -110,10 +111,10 @@ fn with_copies<'a>(
         }));
     }
     for &Staged { original, ref copy, is_read, .. } in &staged {
-        fill(encoder, &copy.part(original.size, usize::MAX), &[0])?;
+        inserted(|| fill(encoder, &copy.part(original.size, usize::MAX), &[0]))?;
         // Outputs are copied too, so that elements which the kernel skips keep their contents.
         let source = View { ignores_failure: !is_read, ..original.clone() };
-        copy_checked(encoder, &source, &copy.part(0, original.size))?;
+        inserted(|| copy_checked(encoder, &source, &copy.part(0, original.size)))?;
     }
     let mut replaced = Bindings::new();
     for binding in bindings {
@@ -129,7 +130,7 @@ fn with_copies<'a>(
     let mut written = staged.iter().filter(|staged| staged.is_written);
     written
         .try_for_each(|Staged { original, copy, .. }| {
-            copy_checked(encoder, &copy.part(0, original.size), original)
+            inserted(|| copy_checked(encoder, &copy.part(0, original.size), original))
         })
         .map_err(|refusal| encoder.poison(outputs(bindings), refusal))?;
     Ok(staged)

@@ -18,6 +18,7 @@ use crate::ops::Encoder;
 use crate::ops::host_transfer::write;
 use crate::resource::View;
 use crate::source::Param;
+use crate::trace::inserted;
 
 impl Uniform {
     /// Whether `args` can be bound as they are, or have a mistake that binding will report.
@@ -88,7 +89,7 @@ pub(super) fn upload(
     let what = format_args!("`{name}` of kernel `{kernel}`, a value of {size} bytes");
     encoder.device().0.slow_paths.report_staged(size, &what)?;
     let view = encoder.scratch(size)?;
-    write(encoder, bytes, &view).map(|()| view)
+    inserted(|| write(encoder, bytes, &view)).map(|()| view)
 }
 
 /// The runner that takes the values at these positions as buffers.

@@ -133,6 +133,7 @@ fn make_live(
     };
     let mut allocation = Allocation::new(source, block, size);
     (allocation.live_key, allocation.is_plain) = (live_key, *options == AllocOptions::new());
+    allocation.align_log2 = options.align.map_or(0, |align| align.trailing_zeros() as u8);
     Ok(allocation.into())
 }
 
@@ -247,17 +248,24 @@ fn request(
     if options.pages == PagePolicy::HugeOnly && !device.capabilities().has(Feature::HugePages) {
         return Err(Error::unsupported("the device has no huge pages"));
     }
-    let padded = match device.constraints().tail_padding {
-        0 => size,
-        tail => size.next_multiple_of(tail) + tail,
-    };
     Ok(Request {
-        size: (padded + limits.alignment - 1) & !(limits.alignment - 1),
+        size: block_size(device, size),
         align: align.max(limits.alignment),
         stream,
         pages: options.pages,
         bandwidth: options.bandwidth,
     })
+}
+
+/// The bytes that a buffer takes. Its size is within the device's limit.
+#[inline(always)]
+pub(crate) fn block_size(device: &DeviceHandle, size: usize) -> usize {
+    let padded = match device.constraints().tail_padding {
+        0 => size,
+        tail => size.next_multiple_of(tail) + tail,
+    };
+    let mask = device.limits().alignment - 1;
+    (padded + mask) & !mask
 }
 
 /// Gives an out-of-memory error the user's own size, the statistics and the largest buffers.

@@ -83,7 +83,7 @@ impl<T: Pod> Buffer<T> {
         self.view.is_same(&other.view)
     }
 
-    /// Whether no other view, guard, storage or workspace holds any of the allocation, so that an
+    /// Whether no other view, guard, storage, workspace or graph holds any of the allocation, so that an
     /// operator may reuse it for its output unless it is read-only. Queued work does not count,
     /// since a write waits for it.
     ///
@@ -223,7 +223,8 @@ impl<T> fmt::Debug for Buffer<T> {
     }
 }
 
-/// A buffer and what [foreign work](crate::StreamHandle::foreign) does with it.
+/// A buffer and what a [host task](crate::StreamHandle::host_task) or
+/// [foreign work](crate::StreamHandle::foreign) does with it.
 #[derive(Clone, Copy)]
 pub struct BufferUse<'a> {
     pub(crate) view: &'a View,
@@ -237,7 +238,8 @@ impl fmt::Debug for BufferUse<'_> {
 }
 
 impl<T: Pod> Buffer<T> {
-    /// Declares a use of this buffer by [foreign work](crate::StreamHandle::foreign).
+    /// Declares a use of this buffer by a [host task](crate::StreamHandle::host_task) or by
+    /// [foreign work](crate::StreamHandle::foreign).
     pub fn used_as(&self, access: Access) -> BufferUse<'_> {
         BufferUse { view: &self.view, access }
     }

@@ -11,7 +11,7 @@ use super::buffer::{Buffer, check_same_size};
 use crate::error::{Error, Result};
 use crate::native::MemoryKind;
 use crate::resource::View;
-use crate::schedule::{Deadline, Hazards};
+use crate::schedule::{Deadline, Hazards, Timepoint};
 use crate::source::Access;
 
 /// A range that the host has to itself, or shares with readers only.
@@ -24,29 +24,34 @@ impl HostAccess {
     /// Waits for the work that conflicts with `access`. The guard is added before the wait, so that
     /// no new work can be queued meanwhile.
     pub(crate) fn new(view: &View, access: Access) -> Result<Self> {
-        if view.kind() == MemoryKind::Device {
-            return Err(Error::invalid(format!("{view} is device memory; copy it to the host")));
+        let hazards = find_hazards(view, access, |_| true)?;
+        Self { view: view.clone(), access }.after(&hazards)
+    }
+
+    /// `None` if conflicting work is pending. The guard is only added once none is, so that asking
+    /// refuses nobody's work.
+    fn try_new(view: &View, access: Access) -> Result<Option<Self>> {
+        let Hazards { order, sources, .. } = find_hazards(view, access, |_| false)?;
+        sources.iter().filter_map(Timepoint::poll).collect::<Result<()>>()?;
+        if !order.iter().all(Timepoint::poll_ended) {
+            return Ok(None);
         }
-        view.check_writable(access)?;
-        view.device().state().check_process()?;
-        let mut hazards = Hazards::default();
-        if view.size > 0 {
-            let mut tracker = view.allocation.tracker.lock();
-            let found = tracker.find_hazards(&view.range(), access, None, &mut hazards);
-            if let Err(error) = found {
-                drop(tracker);
-                return Err(error.context(view));
-            }
-            tracker.add_guard(view.range(), access);
-        }
-        let guard = Self { view: view.clone(), access };
+        let mut is_clear = true;
+        let hazards = find_hazards(view, access, |found| {
+            is_clear = found.order.is_empty() && found.sources.is_empty();
+            is_clear
+        })?;
+        is_clear.then(|| Self { view: view.clone(), access }.after(&hazards)).transpose()
+    }
+
+    fn after(self, hazards: &Hazards) -> Result<Self> {
         hazards.sources.iter().try_for_each(|source| source.wait(Deadline::Never))?;
         hazards.order.wait_ended(Deadline::Never)?;
         // A read-write guard has just seen all earlier writes succeed, so they can be forgotten too.
-        if access.writes() && view.size > 0 {
-            view.allocation.tracker.lock().note_host_write(&view.range());
+        if self.access.writes() && self.view.size > 0 {
+            self.view.allocation.tracker.lock().note_host_write(&self.view.range());
         }
-        Ok(guard)
+        Ok(self)
     }
 
     /// The guarded range as elements. The pointer is only usable if the view is aligned for `T`.
@@ -57,6 +62,33 @@ impl HostAccess {
             std::ptr::slice_from_raw_parts_mut(start.cast(), self.view.size / size_of::<T>())
         })
     }
+}
+
+/// What the host must follow to use `view`. If `adds_guard` says so, the view gets a guard in the
+/// same moment, which the caller must make a [`HostAccess`] of.
+fn find_hazards(
+    view: &View,
+    access: Access,
+    adds_guard: impl FnOnce(&Hazards) -> bool,
+) -> Result<Hazards> {
+    if view.kind() == MemoryKind::Device {
+        return Err(Error::invalid(format!("{view} is device memory; copy it to the host")));
+    }
+    view.check_writable(access)?;
+    view.device().state().check_process()?;
+    let mut hazards = Hazards::default();
+    if view.size > 0 {
+        let mut tracker = view.allocation.tracker.lock();
+        let found = tracker.find_hazards(&view.range(), access, None, &mut hazards);
+        if let Err(error) = found {
+            drop(tracker);
+            return Err(error.context(view));
+        }
+        if adds_guard(&hazards) {
+            tracker.add_guard(view.range(), access);
+        }
+    }
+    Ok(hazards)
 }
 
 impl Drop for HostAccess {
@@ -95,6 +127,17 @@ impl<T: Pod> Buffer<T> {
     /// ```
     pub fn write(&self) -> Result<WriteGuard<T>> {
         Ok(WriteGuard(HostAccess::new(&self.view, Access::ReadWrite)?, PhantomData))
+    }
+
+    /// As [`Self::read`], but answers `None` at once if a write is still pending.
+    pub fn try_read(&self) -> Result<Option<ReadGuard<T>>> {
+        Ok(HostAccess::try_new(&self.view, Access::Read)?.map(|held| ReadGuard(held, PhantomData)))
+    }
+
+    /// As [`Self::write`], but answers `None` at once if a read or a write is still pending.
+    pub fn try_write(&self) -> Result<Option<WriteGuard<T>>> {
+        let held = HostAccess::try_new(&self.view, Access::ReadWrite)?;
+        Ok(held.map(|held| WriteGuard(held, PhantomData)))
     }
 
     /// Waits for pending work and replaces every element of a host-visible buffer. Unlike

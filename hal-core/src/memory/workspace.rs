@@ -43,7 +43,8 @@ struct Held {
 impl Workspace {
     pub(crate) fn new(stream: &StreamHandle) -> Self {
         let (device, pool) = (stream.device(), Arc::clone(&stream.device().heaps().workspace));
-        let source = Arc::new(MemorySource::new(device, MemoryKind::Device, pool));
+        let source = MemorySource::new(device, MemoryKind::Device, pool);
+        let source = Arc::new(source.recorded_by(stream.recorder()));
         Self { source, stream: stream.id(), held: Mutex::default() }
     }
 

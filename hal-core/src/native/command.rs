@@ -2,7 +2,9 @@
 
 use enum_dispatch::enum_dispatch;
 
+use super::indirect::IndirectLaunch;
 use super::launch::{Argument, Launch};
+use super::list::CommandList;
 use super::span::Span;
 use crate::source::Access;
 
@@ -23,7 +25,6 @@ pub trait Operation {
 #[enum_dispatch(Operation)]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-#[expect(clippy::large_enum_variant, reason = "a boxed launch would allocate on the hot path")]
 pub enum Command {
     /// Every backend takes these.
     Copy(Transfer),
@@ -37,6 +38,12 @@ pub enum Command {
     CopyBatch(CopyBatch),
     /// Claimed by a native [`Feature::Prefetch`](crate::Feature::Prefetch).
     Prefetch(Prefetch),
+    /// Claimed by a native [`Feature::Graphs`](crate::Feature::Graphs). After `Unsupported`, its
+    /// commands are submitted one by one.
+    Graph(CommandList),
+    /// Claimed by a native [`Feature::IndirectLaunch`](crate::Feature::IndirectLaunch). After
+    /// `Unsupported`, `hal-core` reads the counts and submits an ordinary launch.
+    IndirectLaunch(IndirectLaunch),
 }
 
 /// The sides that a copy joins. A side on the host has a [host pointer](Span::host_ptr).

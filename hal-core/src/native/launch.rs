@@ -6,7 +6,9 @@ use std::ptr::NonNull;
 use smallvec::SmallVec;
 
 use super::module::Kernel;
+use super::prepared::IfRecorded;
 use super::span::Span;
+use crate::error::Result;
 use crate::source::{BufferParam, Param, ParamKind, Signature};
 
 /// A backend's kernel beside the signature that it was checked against.
@@ -35,6 +37,7 @@ pub struct Launch {
     pub shared_bytes: usize,
     pub(crate) buffers: SmallVec<[Option<Span>; 8]>,
     pub(crate) values: SmallVec<[u8; 256]>,
+    prepared: IfRecorded,
 }
 
 // SAFETY: the pointer is a shared reference to a `CompiledKernel`, which is `Sync`.
@@ -64,7 +67,27 @@ impl Launch {
             shared_bytes: 0,
             buffers: SmallVec::new(),
             values: SmallVec::new(),
+            prepared: IfRecorded::default(),
         }
+    }
+
+    /// Makes room for a [prepared](Self::prepared) value. The launch must not change afterwards.
+    pub(crate) fn set_recorded(&mut self) {
+        self.prepared = IfRecorded(Some(Box::default()));
+    }
+
+    /// For a launch that a [`Graph`](crate::Graph) replays: what `make` gave the first time, such
+    /// as a kernel object with its arguments set. For any other launch, and for a clone, `None`.
+    ///
+    /// Any stream of the device may use the value. It is dropped once the launch is rebound or its
+    /// graph is gone: on any thread, perhaps while the work still runs, and perhaps after the
+    /// launch's module and memory. So it must keep alive the driver state that its drop needs.
+    #[inline]
+    pub fn prepared<T: Any + Send + Sync>(
+        &self,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Option<&T>> {
+        self.prepared.0.as_ref().map_or(Ok(None), |prepared| prepared.get_or_make(make))
     }
 
     fn compiled(&self) -> &CompiledKernel {

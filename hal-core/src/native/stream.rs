@@ -73,7 +73,23 @@ pub enum Timing {
 
 /// Names a command within its stream. Later commands have greater tickets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Ticket(pub(crate) u64);
+pub struct Ticket {
+    pub(crate) step: u64,
+    pub(crate) part: Option<usize>,
+}
+
+impl Ticket {
+    #[inline]
+    pub(crate) fn new(step: u64) -> Self {
+        Self { step, part: None }
+    }
+
+    /// Names the command at `index` in the [list](super::CommandList) that has this ticket.
+    #[inline]
+    pub fn part(self, index: usize) -> Self {
+        Self { part: Some(index), ..self }
+    }
+}
 
 /// A failure of queued work.
 #[derive(Clone, Debug)]

@@ -36,7 +36,7 @@ pub(crate) fn copy_batch<T: Pod>(
     entries: &[(&Buffer<T>, &Buffer<T>)],
 ) -> Result<()> {
     let entries = || entries.iter().map(|(src, dst)| (&src.view, &dst.view));
-    check_entries(entries(), |(src, dst)| check_copy(src, dst))?;
+    check_entries(entries(), |(src, dst)| check_copy(encoder, src, dst))?;
     encoder.check()?;
     let mut parts = Vec::new();
     let copies = entries().filter(|(src, _)| src.size > 0);
@@ -82,7 +82,7 @@ pub(crate) fn prefetch_batch<T: Pod>(
                 buffer.view
             )));
         }
-        buffer.view.check_usable(Access::Read)
+        encoder.check_use(&buffer.view, Access::Read)
     })?;
     encoder.check()?;
     // Emulated managed memory stays on the host, so there is nothing to move.
@@ -100,7 +100,7 @@ pub(crate) fn prefetch_batch<T: Pod>(
     })
 }
 
-fn check_entries<E>(
+pub(crate) fn check_entries<E>(
     entries: impl Iterator<Item = E>,
     check: impl Fn(E) -> Result<()>,
 ) -> Result<()> {

@@ -11,17 +11,18 @@ use crate::memory::check_same_size;
 use crate::native::{Command, Direction, Span, Transfer};
 use crate::resource::{DeviceHandle, View};
 use crate::source::Access;
+use crate::trace::inserted;
 
 pub(crate) fn copy(encoder: &impl Encoder, src: &View, dst: &View) -> Result<()> {
-    check_copy(src, dst)?;
+    check_copy(encoder, src, dst)?;
     copy_checked(encoder, src, dst)
 }
 
 /// Finds whatever would refuse a copy, before any part of it is queued.
-pub(super) fn check_copy(src: &View, dst: &View) -> Result<()> {
+pub(super) fn check_copy(encoder: &impl Encoder, src: &View, dst: &View) -> Result<()> {
     check_same_size(src.size, dst.size)?;
-    src.check_usable(Access::Read)?;
-    dst.check_usable(Access::Write)
+    encoder.check_use(src, Access::Read)?;
+    encoder.check_use(dst, Access::Write)
 }
 
 /// The views have one size, and the destination is writable.
@@ -76,7 +77,7 @@ fn copy_overlapping(encoder: &impl Encoder, src: &View, dst: &View) -> Result<()
     let copy_piece = |_, piece: &View| {
         let (src, scratch) =
             (src.part(piece.offset - dst.offset, PIECE), scratch.part(0, piece.size));
-        copy_checked(encoder, &src, &scratch)?;
+        inserted(|| copy_checked(encoder, &src, &scratch))?;
         copy_checked(encoder, &scratch, piece)
     };
     if dst.offset < src.offset {
@@ -143,7 +144,7 @@ fn relay<E: Encoder>(
         .collect::<Result<Vec<_>>>()?;
     write_parts(writer, dst.pieces(piece), |index, dst| {
         let staged = ring[index % ring.len()].part(0, dst.size);
-        copy_checked(reader, &src.part(index * piece, piece), &staged)?;
+        inserted(|| copy_checked(reader, &src.part(index * piece, piece), &staged))?;
         copy_checked(writer, &staged, dst)
     })
 }

@@ -7,10 +7,12 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::native::{Command, Stream, Transfer};
 use crate::resource::{DeviceHandle, StreamHandle, View};
-use crate::schedule::{TimedEvent, Timepoint, Use};
+use crate::schedule::{IndirectStep, TimedEvent, Timepoint, Use};
+use crate::source::Access;
 
 /// Takes validated, lowered work, in order. Operations are written once against this trait, and
-/// know nothing of when the work runs. A stream implements it by queueing each piece at once.
+/// know nothing of when the work runs. A stream implements it by queueing each piece at once, and a
+/// graph by keeping the commands for its replays.
 ///
 /// A method that returns an error has queued nothing, unless it says otherwise.
 pub(crate) trait Encoder: Clone + PartialEq {
@@ -19,6 +21,11 @@ pub(crate) trait Encoder: Clone + PartialEq {
 
     /// Fails if new work would be refused. An operation that has nothing to queue answers this.
     fn check(&self) -> Result<()>;
+
+    /// Fails if this use of `view` would be refused. An operation asks before it queues anything.
+    fn check_use(&self, view: &View, access: Access) -> Result<()> {
+        view.check_usable(access)
+    }
 
     /// Device memory for the operation's own use. It lives until the work on it has ended.
     fn scratch(&self, size: usize) -> Result<View>;
@@ -38,6 +45,12 @@ pub(crate) trait Encoder: Clone + PartialEq {
     /// # Safety
     /// The command suits the backend, and `uses` covers all the memory that it touches.
     unsafe fn command(&self, uses: &[Use], command: &Command) -> Result<()>;
+
+    /// Adds a launch whose group counts are in memory.
+    ///
+    /// # Safety
+    /// As for [`Self::command`], with any counts within its limits, and for the copy of the counts.
+    unsafe fn indirect_launch(&self, uses: &[Use], launch: IndirectStep) -> Result<()>;
 
     /// Adds a copy that the backend can only make while its stream is idle.
     ///

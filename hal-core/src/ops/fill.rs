@@ -16,7 +16,7 @@ pub(crate) fn fill(encoder: &impl Encoder, dst: &View, pattern: &[u8]) -> Result
     if pattern.is_empty() {
         return Err(Error::invalid("the fill pattern is empty"));
     }
-    dst.check_usable(Access::Write)?;
+    encoder.check_use(dst, Access::Write)?;
     let Some(span) = dst.span() else { return encoder.check() };
     let (device, pattern) = (encoder.device(), shortest(pattern));
     let (constraints, reach) = (device.constraints(), reach(device, dst));

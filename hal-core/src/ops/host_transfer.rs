@@ -22,7 +22,7 @@ pub const STAGING_LIMIT: usize = 4 << 20;
 
 pub(crate) fn write(encoder: &impl Encoder, src: &[u8], dst: &View) -> Result<()> {
     check_same_size(src.len(), dst.size)?;
-    dst.check_usable(Access::Write)?;
+    encoder.check_use(dst, Access::Write)?;
     write_checked(encoder, src, dst)
 }
 

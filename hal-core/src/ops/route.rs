@@ -78,7 +78,7 @@ pub(super) fn copy_uses<'a>(
 }
 
 /// The copy as a part of a command of that feature, if the backend takes it.
-pub(super) fn native_part(
+pub(crate) fn native_part(
     device: &DeviceHandle,
     feature: Feature,
     src: &View,

@@ -10,7 +10,7 @@ use crate::memory::{allocate, staging};
 use crate::native::{Command, MemoryKind, Stream, StreamOptions, Transfer};
 use crate::resource::{DeviceHandle, MemorySource, StreamHandle, View};
 use crate::schedule::{
-    Deadline, Step, TimedEvent, Timeline, Timepoint, Use, enqueue, is_in_callback,
+    Deadline, IndirectStep, Step, TimedEvent, Timeline, Timepoint, Use, enqueue, is_in_callback,
 };
 use crate::source::Access;
 
@@ -38,7 +38,7 @@ impl Encoder for StreamHandle {
         let uses: Vec<_> = scratch.map(|view| view.used(Access::Write)).collect();
         if !uses.is_empty() {
             // SAFETY: the step touches nothing. If it is refused, the memory is only reused later.
-            let _ = unsafe { enqueue::step(self.timeline(), &uses, Step::Empty) };
+            let _ = unsafe { enqueue::step(&self.timeline(), &uses, Step::Empty) };
         }
     }
 
@@ -49,12 +49,17 @@ impl Encoder for StreamHandle {
     #[inline]
     unsafe fn command(&self, uses: &[Use], command: &Command) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { enqueue::command(self.timeline(), uses, command) }.map(drop)
+        unsafe { enqueue::command(&self.timeline(), uses, command) }.map(drop)
+    }
+
+    unsafe fn indirect_launch(&self, uses: &[Use], launch: IndirectStep) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { enqueue::step(&self.timeline(), uses, Step::Indirect(Box::new(launch))) }.map(drop)
     }
 
     unsafe fn blocking_copy(&self, uses: &[Use], copy: Transfer) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { enqueue::step(self.timeline(), uses, Step::BlockingCopy(copy)) }.map(drop)
+        unsafe { enqueue::step(&self.timeline(), uses, Step::BlockingCopy(copy)) }.map(drop)
     }
 
     unsafe fn host_task(
@@ -65,7 +70,7 @@ impl Encoder for StreamHandle {
     ) -> Result<()> {
         let step = Step::Host(name, Box::new(move |before| before.and_then(|()| task())));
         // SAFETY: the caller's promise.
-        unsafe { enqueue::step(self.timeline(), uses, step) }.map(drop)
+        unsafe { enqueue::step(&self.timeline(), uses, step) }.map(drop)
     }
 
     /// Not where a wait may have to give up: in a callback, or behind an expired launch.
@@ -77,7 +82,7 @@ impl Encoder for StreamHandle {
         let (timeline, _guard) = (self.timeline(), AbortOnUnwind(std::thread::panicking()));
         // SAFETY: the caller's memory stays borrowed until the command has ended. A wait with no
         // deadline gives up only in a callback, and `can_wait` said that this is none.
-        let point = timeline.at(unsafe { enqueue::command(timeline, uses, command)? });
+        let point = timeline.at(unsafe { enqueue::command(&timeline, uses, command)? });
         point.wait_ended(Deadline::Never).and_then(|()| point.wait(Deadline::Never))
     }
 
@@ -87,7 +92,7 @@ impl Encoder for StreamHandle {
         work: impl FnOnce(&mut dyn Stream) -> Result<R>,
     ) -> Result<R> {
         // SAFETY: the caller's promise.
-        unsafe { enqueue::native_work(self.timeline(), uses, work) }
+        unsafe { enqueue::native_work(&self.timeline(), uses, work) }
     }
 
     fn add_callback(

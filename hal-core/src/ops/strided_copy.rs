@@ -10,6 +10,7 @@ use crate::properties::Feature;
 use crate::resource::View;
 use crate::schedule::Use;
 use crate::source::Access;
+use crate::trace::inserted;
 
 /// The shape of a 2-D copy, in elements. Each side starts at its buffer's first element.
 ///
@@ -78,8 +79,8 @@ pub(crate) fn copy_2d(
 ) -> Result<()> {
     let rows = rows.in_bytes(element_size);
     let (src, dst) = (rows.hull(src, rows.src_pitch)?, rows.hull(dst, rows.dst_pitch)?);
-    src.check_usable(Access::Read)?;
-    dst.check_usable(Access::Write)?;
+    encoder.check_use(&src, Access::Read)?;
+    encoder.check_use(&dst, Access::Write)?;
     copy_rows(encoder, &src, &dst, rows)
 }
 
@@ -92,7 +93,7 @@ fn copy_rows(encoder: &impl Encoder, src: &View, dst: &View, rows: Rows) -> Resu
     }
     if src.overlaps(dst) {
         let packed = encoder.scratch(dense)?;
-        copy_rows(encoder, src, &packed, rows.dst_pitch(width))?;
+        inserted(|| copy_rows(encoder, src, &packed, rows.dst_pitch(width)))?;
         return copy_rows(encoder, &packed, dst, rows.src_pitch(width));
     }
     let rows_are_aligned = (src_pitch | dst_pitch) % device.constraints().copy_alignment == 0;

@@ -116,6 +116,10 @@ features! {
     FloatAtomics = "float_atomics", emulable: false;
     /// Atomic operations on 64-bit integers in WGSL.
     I64Atomics = "i64_atomics", emulable: false;
+    /// Replaying a [graph](crate::Graph). Emulated, the backend gets its commands one by one.
+    Graphs = "graphs", emulable: true;
+    /// Launches whose group counts are in memory. Emulated, a worker reads them back first.
+    IndirectLaunch = "indirect_launch", emulable: true;
 }
 
 impl Error {

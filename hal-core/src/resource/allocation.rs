@@ -1,5 +1,6 @@
 //! A block in use, shared by the views of it.
 
+use std::any::Any;
 use std::mem::{ManuallyDrop, take};
 use std::ops::Deref;
 use std::sync::Arc;
@@ -13,6 +14,16 @@ use crate::native::MemoryKind;
 use crate::schedule::{HazardTracker, Timepoints};
 use crate::sync::{SpinMutex, rank};
 
+/// Tells an allocation from all others that are alive. The order is that of their trackers.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct AllocationId(usize);
+
+/// What takes a stream's calls while it records a graph. The type belongs to a higher layer.
+pub(crate) trait Recorder: Any + Send + Sync {
+    /// A view of an allocation from the recording stream was dropped, and another is left.
+    fn view_was_dropped(&self, allocation: AllocationId);
+}
+
 /// A block in use, with the record of who uses which part.
 pub(crate) struct Allocation {
     pub(crate) tracker: SpinMutex<HazardTracker, rank::Hazards>,
@@ -25,6 +36,10 @@ pub(crate) struct Allocation {
     pub(crate) is_coarse: bool,
     /// It was asked for with no options, and so may be cached for the next such request.
     pub(crate) is_plain: bool,
+    /// Its source has a [`Recorder`]. The copy here keeps that question off the path of a drop.
+    is_recorded: bool,
+    /// The logarithm of the alignment that was asked for.
+    pub(crate) align_log2: u8,
     pub(crate) source: Arc<MemorySource>,
 }
 
@@ -42,7 +57,22 @@ impl Allocation {
             _ => 1,
         };
         let tracker = SpinMutex::new(HazardTracker::new(size, granule, inherited));
-        Self { tracker, block, size, live_key: None, is_coarse: false, is_plain: false, source }
+        Self {
+            tracker,
+            block,
+            size,
+            live_key: None,
+            is_coarse: false,
+            is_plain: false,
+            is_recorded: source.recorder.is_some(),
+            align_log2: 0,
+            source,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> AllocationId {
+        AllocationId(std::ptr::from_ref(&self.tracker).addr())
     }
 
     /// The block with the work that still uses it.
@@ -110,10 +140,22 @@ impl Drop for SharedAllocation {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: this is the only place that takes the value, and nothing uses it afterwards.
-        if let Ok(last) = triomphe::Arc::try_unique(unsafe { ManuallyDrop::take(&mut self.0) })
-            && !last.source.device.state().is_inherited()
-        {
-            ReuseCache::offer(last);
+        match triomphe::Arc::try_unique(unsafe { ManuallyDrop::take(&mut self.0) }) {
+            Ok(last) if !last.source.device.state().is_inherited() => ReuseCache::offer(last),
+            Err(share) if share.is_recorded => drop_recorded(share),
+            _ => {}
         }
+    }
+}
+
+/// The share goes first, so that the recorder can see whether its own is the last.
+#[cold]
+fn drop_recorded(share: triomphe::Arc<Allocation>) {
+    let source = &share.source;
+    let recorder = source.recorder.clone().filter(|_| !source.device.state().is_inherited());
+    let id = share.id();
+    drop(share);
+    if let Some(recorder) = recorder.and_then(|recorder| recorder.upgrade()) {
+        recorder.view_was_dropped(id);
     }
 }

@@ -61,7 +61,7 @@ impl DeviceHandle {
         Self::open(native, None)
     }
 
-    /// The slow paths of a fallback host count as those of its `owner`.
+    /// The slow paths and the kernels of a fallback host count as those of its `owner`.
     pub(super) fn open(native: Arc<dyn Device>, owner: Option<&Self>) -> Result<Self> {
         let mut properties = native.properties().clone();
         let Properties { limits, constraints, .. } = &properties;
@@ -75,7 +75,8 @@ impl DeviceHandle {
             return Err(Error::invalid(format!("the backend's alignments {alignments:?} clash")));
         }
         properties.capabilities.add_emulations();
-        let state = DeviceState::new(&properties);
+        let profiles = owner.map(|owner| Arc::clone(&owner.state().profiles));
+        let state = DeviceState::new(&properties, profiles.unwrap_or_default());
         tracing::debug!(device = properties.info.id(), name = properties.info.name, "opened");
         let slow_paths = match owner {
             Some(owner) => Arc::clone(&owner.0.slow_paths),
@@ -155,7 +156,7 @@ impl DeviceHandle {
     }
 
     /// A timeline over a new stream of the backend.
-    pub(super) fn new_timeline(&self, options: &StreamOptions) -> Result<Arc<Timeline>> {
+    pub(crate) fn new_timeline(&self, options: &StreamOptions) -> Result<Arc<Timeline>> {
         let state = self.state();
         state.check()?;
         let native = self.0.native.create_stream(options).map_err(|error| state.observe(error))?;

@@ -1,7 +1,8 @@
 //! Where allocations come from and go back to.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use super::allocation::Recorder;
 use super::device::DeviceHandle;
 use super::reuse_cache::ReuseCache;
 use crate::alloc::{Allocator, LiveStats};
@@ -19,6 +20,8 @@ pub(crate) struct MemorySource {
     pub(crate) device: DeviceHandle,
     /// Present for a stream that draws from the default pool. Other allocators see every request.
     pub(super) reuse_cache: Option<Arc<ReuseCache>>,
+    /// Present for a stream that records a graph, whose buffers may become temporaries.
+    pub(crate) recorder: Option<Weak<dyn Recorder>>,
 }
 
 impl MemorySource {
@@ -28,7 +31,13 @@ impl MemorySource {
         allocator: Arc<dyn Allocator>,
     ) -> Self {
         let live = Arc::clone(device.heaps().live(kind));
-        Self { kind, allocator: Some(allocator), live, device: device.clone(), reuse_cache: None }
+        let (allocator, device) = (Some(allocator), device.clone());
+        Self { kind, allocator, live, device, reuse_cache: None, recorder: None }
+    }
+
+    /// The same source, for the buffers that `recorder` may make temporaries of.
+    pub(crate) fn recorded_by(self, recorder: Option<&Arc<dyn Recorder>>) -> Self {
+        Self { recorder: recorder.map(Arc::downgrade), ..self }
     }
 
     /// The device's present allocator of that kind.
@@ -39,6 +48,7 @@ impl MemorySource {
     /// For memory that no allocator gave.
     pub(crate) fn external(device: &DeviceHandle, kind: MemoryKind) -> Arc<Self> {
         let live = Arc::clone(&device.heaps().external[kind as usize]);
-        Arc::new(Self { kind, allocator: None, live, device: device.clone(), reuse_cache: None })
+        let device = device.clone();
+        Arc::new(Self { kind, allocator: None, live, device, reuse_cache: None, recorder: None })
     }
 }

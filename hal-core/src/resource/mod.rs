@@ -6,6 +6,7 @@
 //! and module is dropped. These types name each other, which makes this folder a cycle of imports.
 
 mod allocation;
+mod current_timeline;
 mod device;
 mod fallback_hosts;
 mod heaps;
@@ -15,7 +16,8 @@ mod reuse_cache;
 mod stream;
 mod view;
 
-pub(crate) use allocation::Allocation;
+pub(crate) use allocation::{Allocation, AllocationId, Recorder};
+pub(crate) use current_timeline::CurrentTimeline;
 pub use device::{DeviceHandle, WeakDevice};
 pub(crate) use fallback_hosts::Fallback;
 pub(crate) use heaps::{ALL_KINDS, ALLOCATED_KINDS, DeviceHeaps};
@@ -23,4 +25,5 @@ pub(crate) use memory_source::MemorySource;
 pub(crate) use module_cache::{BuiltModule, SharedBuild};
 pub(crate) use reuse_cache::{CachedAllocation, Lookup};
 pub use stream::StreamHandle;
+pub(crate) use stream::StreamKind;
 pub(crate) use view::View;

@@ -4,6 +4,7 @@
 //! that comes again costs little more than its entry in the statistics.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use triomphe::UniqueArc;
 
@@ -24,7 +25,8 @@ pub(crate) type CachedAllocation = UniqueArc<Allocation>;
 
 #[repr(align(128))]
 pub(crate) struct ReuseCache {
-    stream: StreamId,
+    /// The stream's identity, which changes when it is renewed.
+    stream: AtomicU64,
     /// Nothing is dropped under this lock, since that can call a user's allocator.
     state: SpinMutex<CacheState, rank::ReuseCache>,
 }
@@ -77,7 +79,17 @@ pub(crate) enum Lookup {
 
 impl ReuseCache {
     pub(crate) fn new(stream: StreamId) -> Arc<Self> {
-        Arc::new(Self { stream, state: SpinMutex::default() })
+        Arc::new(Self { stream: stream.0.into(), state: SpinMutex::default() })
+    }
+
+    fn stream(&self) -> StreamId {
+        StreamId(self.stream.load(Ordering::Relaxed))
+    }
+
+    /// Empties the cache, whose allocations the renewed stream could not use without a wait.
+    pub(crate) fn renew(&self, stream: StreamId) {
+        self.stream.store(stream.0, Ordering::Relaxed);
+        let _cached = std::mem::take(&mut self.state.lock().cached);
     }
 
     /// Takes an allocation of this size out of the cache, if there is one.
@@ -147,8 +159,10 @@ impl ReuseCache {
         self.state.lock().source.clone()
     }
 
-    pub(crate) fn has_own_allocator(&self) -> bool {
-        self.state.lock().has_own_allocator()
+    /// The source, if the stream has an allocator of its own.
+    pub(crate) fn own_source(&self) -> Option<Arc<MemorySource>> {
+        let state = self.state.lock();
+        state.has_own_allocator().then(|| state.source.clone()).flatten()
     }
 
     /// Keeps an allocation without views in its stream's cache, or frees it.
@@ -162,7 +176,7 @@ impl ReuseCache {
         let Some(reuse_cache) = &source.reuse_cache else { return };
         let pool = source.device.heaps().device_pool();
         if !pool.is_own_small(block)
-            || !tracker.get_mut().restart().are_behind(Some(reuse_cache.stream))
+            || !tracker.get_mut().restart().are_behind(Some(reuse_cache.stream()))
         {
             return;
         }

@@ -1,23 +1,27 @@
 //! An in-order queue of work.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use super::allocation::Recorder;
+use super::current_timeline::CurrentTimeline;
 use super::device::DeviceHandle;
 use super::memory_source::MemorySource;
 use super::reuse_cache::ReuseCache;
 use super::view::View;
-use crate::error::Result;
-use crate::native::{Stream, StreamOptions};
+use crate::error::{Error, Result};
+use crate::native::{MemoryKind, Stream, StreamOptions};
 use crate::schedule::{StreamId, Timeline, Timepoint};
 use crate::sync::{Mutex, rank};
 
 /// An in-order queue of work on a device. Calls return once their work is queued.
 ///
 /// Work that conflicts with another stream's waits for it by itself. The first failure sticks:
-/// the stream then refuses work, and everything that it should have written reports that failure.
+/// the stream then refuses work until it is [renewed](Self::renew), and everything that it should
+/// have written reports that failure.
 /// Dropping a stream does not wait, and its work goes on.
 ///
 /// ```
@@ -33,14 +37,23 @@ pub struct StreamHandle(pub(crate) Arc<StreamInner>);
 
 #[repr(align(128))]
 pub(crate) struct StreamInner {
-    timeline: Arc<Timeline>,
+    pub(crate) timeline: CurrentTimeline,
+    pub(crate) kind: StreamKind,
     pub(crate) reuse_cache: Arc<ReuseCache>,
     pub(crate) staging: Mutex<Staging, rank::Handle>,
     pub(crate) peers: PeerStreams,
     options: StreamOptions,
-    /// The device may keep the native stream for its next blocking call.
-    is_borrowed: bool,
     pub(crate) device: DeviceHandle,
+}
+
+pub(crate) enum StreamKind {
+    Created,
+    /// The native stream is the application's.
+    Adopted,
+    /// The device may keep the native stream for its next blocking call.
+    Borrowed,
+    /// It has no native stream, and its timeline has failed, so nothing can be queued by mistake.
+    Recording(Arc<dyn Recorder>),
 }
 
 /// A stream's pinned memory for writes from slices.
@@ -65,27 +78,31 @@ impl Drop for StreamInner {
         if self.device.state().is_inherited() {
             return;
         }
-        let is_plain = self.is_borrowed && !self.reuse_cache.has_own_allocator();
+        let timeline = self.timeline.get();
+        let is_plain =
+            matches!(self.kind, StreamKind::Borrowed) && self.reuse_cache.own_source().is_none();
         self.reuse_cache.reset(None);
-        if is_plain && self.timeline.tail().has_succeeded() {
+        if is_plain && timeline.tail().has_succeeded() {
             let mut idle = self.device.0.idle_streams.lock();
             if idle.len() < KEPT {
-                return idle.push(Arc::clone(&self.timeline));
+                return idle.push(timeline.into_owned());
             }
         }
-        self.timeline.close();
+        if !matches!(self.kind, StreamKind::Recording(_)) {
+            timeline.close();
+        }
     }
 }
 
 impl StreamHandle {
     pub(crate) fn create(device: &DeviceHandle, options: &StreamOptions) -> Result<Self> {
-        Ok(Self::over(device, device.new_timeline(options)?, options.clone(), false))
+        Ok(Self::over(device, device.new_timeline(options)?, options.clone(), StreamKind::Created))
     }
 
     /// A handle for a native stream that the device did not create.
     pub(crate) fn adopt(device: &DeviceHandle, native: Box<dyn Stream>) -> Self {
         let timeline = Timeline::new(device.state(), native, Some("adopted"));
-        Self::over(device, timeline, StreamOptions::new(), false)
+        Self::over(device, timeline, StreamOptions::new(), StreamKind::Adopted)
     }
 
     /// A stream for one blocking call, which goes back to the device's idle ones when dropped.
@@ -95,22 +112,39 @@ impl StreamHandle {
         let idle = device.0.idle_streams.lock().pop();
         let timeline = idle.map_or_else(|| device.new_timeline(&options), Ok)?;
         timeline.hide();
-        Ok(Self::over(device, timeline, options, true))
+        Ok(Self::over(device, timeline, options, StreamKind::Borrowed))
+    }
+
+    /// A stream whose calls go to `recorder`.
+    pub(crate) fn recording(
+        device: &DeviceHandle,
+        label: &str,
+        recorder: Arc<dyn Recorder>,
+    ) -> Result<Self> {
+        let allocator = device.heaps().allocator(MemoryKind::Device)?;
+        let source = MemorySource::new(device, MemoryKind::Device, allocator);
+        let source = Arc::new(source.recorded_by(Some(&recorder)));
+        let refusal = Error::unsupported("a stream that records a graph runs no work");
+        let timeline = Timeline::failed(device.state(), refusal);
+        let options = StreamOptions::new().label(label);
+        let stream = Self::over(device, timeline, options, StreamKind::Recording(recorder));
+        stream.0.reuse_cache.reset(Some(source));
+        Ok(stream)
     }
 
     fn over(
         device: &DeviceHandle,
         timeline: Arc<Timeline>,
         options: StreamOptions,
-        is_borrowed: bool,
+        kind: StreamKind,
     ) -> Self {
         let inner = Arc::new(StreamInner {
             reuse_cache: ReuseCache::new(timeline.id),
-            timeline,
+            timeline: CurrentTimeline::new(timeline),
+            kind,
             staging: Mutex::default(),
             peers: PeerStreams::default(),
             options,
-            is_borrowed,
             device: device.clone(),
         });
         Self(inner)
@@ -122,10 +156,10 @@ impl StreamHandle {
         &self.0.device
     }
 
-    /// The identity that allocators see.
+    /// The identity that allocators see. It changes when the stream is [renewed](Self::renew).
     #[inline]
     pub fn id(&self) -> StreamId {
-        self.0.timeline.id
+        self.timeline().id
     }
 
     /// The options that it was made with.
@@ -133,9 +167,22 @@ impl StreamHandle {
         &self.0.options
     }
 
+    /// Whether it is a [recorder's](crate::GraphRecorder::stream), and so runs no work itself.
+    pub fn is_recording(&self) -> bool {
+        self.recorder().is_some()
+    }
+
     #[inline]
-    pub(crate) fn timeline(&self) -> &Arc<Timeline> {
-        &self.0.timeline
+    pub(crate) fn recorder(&self) -> Option<&Arc<dyn Recorder>> {
+        match &self.0.kind {
+            StreamKind::Recording(recorder) => Some(recorder),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn timeline(&self) -> Cow<'_, Arc<Timeline>> {
+        self.0.timeline.get()
     }
 
     /// Where the stream's device memory comes from now.
@@ -154,7 +201,7 @@ impl Eq for StreamHandle {}
 
 impl Hash for StreamHandle {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.id().hash(state);
+        Arc::as_ptr(&self.0).hash(state);
     }
 }
 

@@ -83,7 +83,7 @@ impl View {
         let Allocation { tracker, size, is_coarse, .. } = &*self.allocation;
         let range = if *is_coarse { 0..*size } else { self.range() };
         let ignores_failure = self.ignores_failure;
-        Use { tracker, range, access, is_eager: false, ignores_failure, name: self }
+        Use { tracker, range, access, is_eager: false, ignores_failure, buffer: self }
     }
 
     /// A view of `size` bytes from `offset` on, cut short at the end of this one.

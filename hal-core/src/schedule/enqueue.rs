@@ -5,32 +5,16 @@
 //! step's hazards become waits and its uses are noted. The trackers are released before the backend
 //! is called, so a slow driver keeps nobody else from those buffers.
 
-use std::fmt::Display;
-use std::ops::Range;
+use std::borrow::Borrow;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::deadline::Stall;
-use super::hazards::{HazardTracker, Hazards};
-use super::timeline::{Producer, Step, Timeline};
+use super::hazards::Hazards;
+use super::locked_uses::{Locked, LockedGroups, LockedUses, Use};
+use super::timeline::{Origin, Producer, Step, Timeline};
 use crate::error::Result;
-use crate::native::{Command, Stream};
+use crate::native::{Command, CommandList, Stream};
 use crate::source::Access;
-use crate::sync::{SpinGuard, SpinMutex, rank};
-
-/// A non-empty range that a step touches.
-pub(crate) struct Use<'a> {
-    pub(crate) tracker: &'a SpinMutex<HazardTracker, rank::Hazards>,
-    pub(crate) range: Range<usize>,
-    pub(crate) access: Access,
-    /// The backend touches it as soon as it gets the command, so waiting there would be too late.
-    pub(crate) is_eager: bool,
-    /// No result depends on what is read, so a failure to write it does not spread.
-    pub(crate) ignores_failure: bool,
-    /// What errors and traces call the buffer.
-    pub(crate) name: &'a dyn Display,
-}
 
 /// Queues a command, and returns its count.
 ///
@@ -55,14 +39,36 @@ pub(crate) unsafe fn command(to: &Arc<Timeline>, uses: &[Use], command: &Command
     unsafe { producer.submit(command, || describe(uses), dependencies) }
 }
 
-/// Queues a step that a worker does, a blocking copy or a task on the host, and returns its count.
+/// Queues a graph's commands as one step. `uses` has a group for each tracker, in order of their
+/// addresses, and no group is empty.
+///
+/// # Safety
+/// As for [`command`], for each command of the list.
+pub(crate) unsafe fn graph<'a>(
+    to: &Arc<Timeline>,
+    uses: impl Iterator<Item: Iterator<Item = Use<'a>>> + Clone,
+    list: &CommandList,
+    origin: &Arc<Origin>,
+) -> Result<()> {
+    let mut producer = Producer::new(to)?;
+    to.check()?;
+    let mut hazards = None;
+    order_locked(&mut producer, &mut LockedGroups::lock(uses), Refusal::Allowed, &mut hazards)?;
+    producer.set_origin_of_next(origin);
+    push(producer, Step::Graph(list.clone()), &[], hazards.as_ref());
+    Ok(())
+}
+
+/// Queues any other step that uses memory, such as a task on the host, and returns its count.
 ///
 /// # Safety
 /// As for [`command`].
 pub(crate) unsafe fn step(to: &Arc<Timeline>, uses: &[Use], step: Step) -> Result<u64> {
     let mut producer = Producer::new(to)?;
     to.check()?;
-    producer.ensure_worker()?;
+    if step.needs_worker() {
+        producer.ensure_worker()?;
+    }
     let mut hazards = None;
     order(&mut producer, uses, Refusal::Allowed, &mut hazards)?;
     Ok(push(producer, step, uses, hazards.as_ref()))
@@ -112,30 +118,40 @@ fn order(
     refusal: Refusal,
     hazards: &mut Option<Hazards>,
 ) -> Result<()> {
-    let timeline = producer.timeline();
     let mut locked = LockedUses::default();
     locked.lock(uses);
-    if locked
-        .iter()
-        .any(|(used, tracker)| used.is_eager || !tracker.is_clear(used.access, timeline))
-    {
-        push_waits(producer, &locked, refusal, hazards.insert(Hazards::default()))?;
+    order_locked(producer, &mut locked, refusal, hazards)
+}
+
+#[inline(always)]
+fn order_locked<'a>(
+    producer: &mut Producer,
+    locked: &mut impl Locked<'a>,
+    refusal: Refusal,
+    hazards: &mut Option<Hazards>,
+) -> Result<()> {
+    let timeline = producer.timeline();
+    if locked.iter().any(|(used, tracker)| {
+        used.borrow().is_eager || !tracker.is_clear(used.borrow().access, timeline)
+    }) {
+        push_waits(producer, locked, refusal, hazards.insert(Hazards::default()))?;
     }
     locked.note(timeline, producer.next_count());
     Ok(())
 }
 
-fn push_waits(
+fn push_waits<'a>(
     producer: &mut Producer,
-    locked: &LockedUses,
+    locked: &impl Locked<'a>,
     refusal: Refusal,
     hazards: &mut Hazards,
 ) -> Result<()> {
     let [mut order_only, mut eager] = <[Hazards; 2]>::default();
     for (used, tracker) in locked.iter() {
+        let used = used.borrow();
         let into = if used.ignores_failure { &mut order_only } else { &mut *hazards };
         let found = tracker.find_hazards(&used.range, used.access, Some(producer.timeline()), into);
-        found.map_err(|error| error.context(used.name))?;
+        found.map_err(|error| error.context(used.buffer))?;
         if used.is_eager {
             tracker.find_hazards(&used.range, used.access, None, &mut eager)?;
         }
@@ -171,46 +187,6 @@ fn describe(uses: &[Use]) -> String {
         Access::Write => "writes",
         Access::ReadWrite => "updates",
     };
-    let parts = uses.iter().map(|used| format!("{} {}", verb(used.access), used.name));
+    let parts = uses.iter().map(|used| format!("{} {}", verb(used.access), used.buffer));
     parts.collect::<Vec<_>>().join("; ")
-}
-
-/// A step's uses, each with its allocation's tracker locked.
-#[derive(Default)]
-struct LockedUses<'a, 'u> {
-    /// In order of their trackers' addresses, each with the place of its guard.
-    uses: SmallVec<[(&'u Use<'a>, usize); 8]>,
-    guards: SmallVec<[SpinGuard<'a, HazardTracker>; 8]>,
-}
-
-impl<'a, 'u> LockedUses<'a, 'u> {
-    #[inline(always)]
-    fn lock(&mut self, uses: &'u [Use<'a>]) {
-        for used in uses {
-            self.uses.push((used, std::ptr::from_ref(used.tracker).addr()));
-        }
-        self.uses.sort_unstable_by_key(|&(_, address)| address);
-        let mut last_address = 0;
-        for (used, place) in self.uses.iter_mut() {
-            if std::mem::replace(&mut last_address, *place) != *place {
-                self.guards.push(used.tracker.lock());
-            }
-            *place = self.guards.len() - 1;
-        }
-    }
-
-    #[inline(always)]
-    fn iter(&self) -> impl Iterator<Item = (&Use<'a>, &HazardTracker)> {
-        let guards = self.guards.as_slice();
-        self.uses.iter().map(move |&(used, place)| (used, &*guards[place]))
-    }
-
-    /// Notes every use as one by step `count` of `timeline`.
-    #[inline(always)]
-    fn note(&mut self, timeline: &Arc<Timeline>, count: u64) {
-        let guards = self.guards.as_mut_slice();
-        for &(used, place) in self.uses.iter() {
-            guards[place].note(&used.range, used.access, timeline, count);
-        }
-    }
 }

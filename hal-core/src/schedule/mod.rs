@@ -8,13 +8,14 @@ mod deadline;
 pub(crate) mod enqueue;
 mod errand;
 mod hazards;
+mod locked_uses;
 mod timeline;
 
-pub(crate) use deadline::Deadline;
-pub(crate) use enqueue::Use;
+pub(crate) use deadline::{Deadline, Stall};
 pub(crate) use hazards::{HazardTracker, Hazards};
+pub(crate) use locked_uses::Use;
 pub use timeline::StreamId;
 pub(crate) use timeline::{
-    BlockedWait, DeviceId, DeviceState, PendingJob, Step, TimedEvent, Timeline, Timepoint,
-    Timepoints, is_in_callback,
+    BlockedWait, DeviceId, DeviceState, GraphNames, IndirectStep, Origin, PendingJob, Step,
+    TimedEvent, Timeline, Timepoint, Timepoints, is_in_callback,
 };

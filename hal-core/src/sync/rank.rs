@@ -41,6 +41,8 @@ ranks! {
     ModuleBuild,
     /// The small state behind a handle, such as an event's latest recording or a storage's buffer.
     Handle,
+    /// The commands that a graph's recorder has so far.
+    GraphRecorder,
     /// Held while a pool reserves its range of addresses.
     ArenaSetup,
     /// A pool's free lists and totals.

@@ -6,6 +6,7 @@ use std::io::{self, Seek, SeekFrom, Write as _};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use super::slice::{KernelGrid, Slice};
 use crate::sync::{Process, StaticMutex, log, rank};
 
 const VARIABLE: &str = "HAL_TRACE";
@@ -74,12 +75,19 @@ impl Trace {
     }
 
     pub(crate) fn slice(&self, track: TrackId, slice: &Slice, start: Duration, end: Duration) {
-        let Slice { name, category, detail } = slice;
+        let Slice { name, category, detail, grid } = slice;
+        let grid = match grid {
+            Some(KernelGrid { groups: Some(groups), group_size }) => {
+                format!(r#","groups":{groups:?},"group_size":{group_size:?}"#)
+            }
+            Some(KernelGrid { group_size, .. }) => format!(r#","group_size":{group_size:?}"#),
+            None => String::new(),
+        };
         // Whole nanoseconds, so that rounding never makes neighbours overlap.
         let (start, length, detail) =
             (Micros(start), Micros(end.saturating_sub(start)), Quoted(detail));
         self.add(name, track, format_args!(
-            r#""ph":"X","cat":"{category}","ts":{start},"dur":{length},"args":{{"detail":{detail}}}"#
+            r#""ph":"X","cat":"{category}","ts":{start},"dur":{length},"args":{{"detail":{detail}{grid}}}"#
         ));
     }
 
@@ -137,36 +145,6 @@ impl Output {
             log(|| tracing::error!(%error, "the trace ends here"));
             self.file = None;
         }
-    }
-}
-
-/// What a step is called in the trace.
-pub(crate) struct Slice {
-    pub(crate) name: String,
-    pub(crate) category: Category,
-    pub(crate) detail: String,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Category {
-    Command,
-    /// A wait that the layer added.
-    InsertedWait,
-    /// A wait that the user asked for.
-    Wait,
-    Event,
-    Host,
-}
-
-impl Display for Category {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Command => "command",
-            Self::InsertedWait => "inserted wait",
-            Self::Wait => "wait",
-            Self::Event => "event",
-            Self::Host => "host",
-        })
     }
 }
 

@@ -67,6 +67,7 @@ pub(crate) struct HazardTracker {
     until_compaction: usize,
     /// Absent until the first guard is taken, since most allocations never have one.
     guards: Option<Box<Guards>>,
+    has_been_written: bool,
 }
 
 impl HazardTracker {
@@ -74,7 +75,13 @@ impl HazardTracker {
     pub(crate) fn new(size: usize, granule: usize, inherited: Timepoints) -> Self {
         let (whole, pieces, guards) = Default::default();
         let until_compaction = COMPACTION_INTERVAL;
-        Self { size, granule, inherited, whole, pieces, until_compaction, guards }
+        let has_been_written = false;
+        Self { size, granule, inherited, whole, pieces, until_compaction, guards, has_been_written }
+    }
+
+    /// Whether a step has ever written the allocation, however long ago.
+    pub(crate) fn has_been_written(&self) -> bool {
+        self.has_been_written
     }
 
     /// A quick way to know that a use by `own` has no hazards, in the commonest cases.
@@ -125,6 +132,7 @@ impl HazardTracker {
         count: u64,
     ) {
         self.inherited.note_follower(timeline.id);
+        self.has_been_written |= access.writes();
         match (range.len() == self.size, access.writes()) {
             (true, true) => self.overwrite_whole(Writer::Step(timeline, count)),
             (false, true) => self.overwrite_part(range, Writer::Step(timeline, count)),

@@ -8,10 +8,10 @@ use super::Timeline;
 use super::timepoint::{StreamId, Timepoint};
 use super::timepoints::Timepoints;
 use crate::error::{Error, ErrorKind, Result};
-use crate::properties::{FaultScope, Properties};
+use crate::properties::{FaultScope, Feature, Properties};
 use crate::schedule::deadline::{Deadline, Stall};
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, Process, log, rank};
-use crate::trace::Trace;
+use crate::trace::{OpenProfiles, Trace};
 
 /// Tells one opening of a device from every other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,11 +20,11 @@ pub(crate) struct DeviceId(pub(crate) u64);
 pub(crate) struct DeviceState {
     pub(crate) id: DeviceId,
     pub(crate) trace: Option<&'static Trace>,
+    pub(crate) profiles: Arc<OpenProfiles>,
     /// How many steps of a stream may be unended before its producer is slowed.
     pub(super) queue_depth: u64,
-    /// How many of those the backend may have. The others wait in the backlog.
-    pub(super) backend_depth: u64,
     pub(super) needs_flush: bool,
+    pub(super) takes_graphs: bool,
     fault_scope: FaultScope,
     lost: OnceLock<Error>,
     /// In nanoseconds, or 0 for none.
@@ -37,20 +37,19 @@ pub(crate) struct DeviceState {
 }
 
 impl DeviceState {
-    pub(crate) fn new(properties: &Properties) -> Arc<Self> {
+    pub(crate) fn new(properties: &Properties, profiles: Arc<OpenProfiles>) -> Arc<Self> {
         static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
         let (id, trace) = (DeviceId(NEXT.fetch_add(1, Ordering::Relaxed)), Trace::global());
         let queue_depth = properties.limits.queue_depth.max(2) as u64;
-        // Each traced step puts an event in the native queue too.
-        let backend_depth = if trace.is_some() { (queue_depth / 2).max(2) } else { queue_depth };
         if let Some(trace) = trace {
             trace.name_device(id.0, &format!("{} {}", properties.info.id(), properties.info.name));
         }
         Arc::new(Self {
             id,
             trace,
+            profiles,
             queue_depth,
-            backend_depth,
+            takes_graphs: properties.capabilities.is_native(Feature::Graphs),
             needs_flush: properties.constraints.needs_flush,
             fault_scope: properties.capabilities.fault_scope,
             lost: OnceLock::new(),
@@ -59,6 +58,19 @@ impl DeviceState {
             active: Mutex::default(),
             opened_in: Process::current(),
         })
+    }
+
+    /// Whether new steps are timed, for the trace or for a profile.
+    #[inline]
+    pub(crate) fn is_timed(&self) -> bool {
+        self.trace.is_some() || self.profiles.has_any()
+    }
+
+    /// How many of a stream's unended steps the backend may have. The others wait in the backlog.
+    #[inline]
+    pub(super) fn backend_depth(&self) -> u64 {
+        // A timed launch puts two events in the native queue too.
+        if self.is_timed() { (self.queue_depth / 3).max(2) } else { self.queue_depth }
     }
 
     /// Fails once the device is lost.

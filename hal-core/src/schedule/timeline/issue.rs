@@ -8,19 +8,19 @@ use std::time::Duration;
 
 use super::Timeline;
 use super::host_block::as_callback;
-use super::native::call_backend;
+use super::native::{call_backend, wait_until_idle};
 use super::queue::{Fence, Locked, Native, Queue};
 use super::step::Step;
 use super::timepoint::Timepoint;
 use super::wait::Until;
 use crate::error::{Error, ErrorKind, Result};
-use crate::native::{Command, Stream, Ticket, Timing};
+use crate::native::{Command, Ticket, Timing};
 use crate::schedule::deadline::{Deadline, Stall};
 use crate::sync::{Ordering, ProcessLocal, Worker, catch_panic};
 
 /// What became of the backlog's first step.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Progress {
+pub(super) enum Progress {
     /// The backend has work for it.
     Queued,
     /// It is over, or was skipped.
@@ -98,8 +98,8 @@ impl Timeline {
     }
 
     #[inline]
-    fn is_backend_full(&self) -> bool {
-        self.issued() - self.ended() >= self.device.backend_depth
+    pub(super) fn is_backend_full(&self) -> bool {
+        self.issued() - self.ended() >= self.device.backend_depth()
     }
 
     /// The limit that this layer has to enforce on `command`.
@@ -120,8 +120,12 @@ impl Timeline {
         count: u64,
         command: &Command,
     ) -> Result<()> {
+        if self.has_timed_steps() {
+            self.time_start(queue, count, command);
+        }
+        let ticket = Ticket::new(count);
         // SAFETY: the caller's promise.
-        match self.lend_native(queue, |native| unsafe { native.submit(Ticket(count), command) }) {
+        match self.lend_native(queue, |native| unsafe { native.submit(ticket, command) }) {
             Ok(answer) => answer.map_err(|refusal| self.device.observe(refusal)),
             Err(panic) => {
                 // A part of the command may be running, so it counts as queued, and as failed.
@@ -137,14 +141,24 @@ impl Timeline {
         match &queue.backlog[0] {
             _ if queue.is_submitting => Progress::Blocked,
             // A failed stream skips its work but keeps its waits: others follow it for order.
-            Step::Command(_) | Step::BlockingCopy(_) if self.has_failed_by(count) => Progress::Done,
+            Step::Command(_) | Step::Indirect(_) | Step::BlockingCopy(_)
+                if self.has_failed_by(count) =>
+            {
+                Progress::Done
+            }
+            Step::Graph(_) if self.has_failed_by(count) => self.skip_graph(queue),
             Step::Wait(point) | Step::WaitOnHost(point, _) if point.has_ended() => Progress::Done,
             Step::Empty => Progress::Done,
             Step::Event if queue.unfenced == 0 => Progress::Done,
-            Step::Untracked if matches!(queue.native, Native::Closed) => Progress::Done,
+            Step::Untracked | Step::Mark if matches!(queue.native, Native::Closed) => {
+                Progress::Done
+            }
             Step::Untracked => Progress::Queued,
             _ if queue.is_lent() => Progress::Blocked,
             Step::Command(command) if self.can_issue(command) => self.issue_command(queue),
+            Step::Graph(_) => self.try_issue_graph(queue),
+            Step::Indirect(_) => self.try_issue_indirect(queue),
+            Step::Mark => Progress::Queued,
             Step::Wait(point) if !self.is_backend_full() => {
                 let point = point.clone();
                 self.issue_wait(queue, &point)
@@ -213,16 +227,28 @@ impl Timeline {
             return Progress::Blocked;
         }
         let result = match &queue.backlog[0] {
-            Step::Command(_) | Step::Wait(_) if self.is_backend_full() => {
+            Step::Command(_) | Step::Graph(_) | Step::Indirect(_) | Step::Wait(_)
+                if self.is_backend_full() =>
+            {
                 let oldest = self.ended() + 1;
                 let _ = queue.unlocked(|| wait_for(oldest));
                 return Progress::Blocked;
             }
+            Step::Graph(list) => {
+                let commands = list.commands().len();
+                if let Some(oldest) = self.graph_in_the_way(queue, commands) {
+                    let _ = queue.unlocked(|| wait_for(oldest));
+                }
+                return Progress::Blocked;
+            }
+            Step::Indirect(indirect) if self.can_offer(indirect) => return Progress::Blocked,
             // A supervised launch runs alone, so that its time is its own.
             Step::Command(command) if self.time_limit(command).is_none() => {
                 return Progress::Blocked;
             }
-            Step::Command(_) | Step::BlockingCopy(_) if self.ended() < count - 1 => {
+            Step::Command(_) | Step::Indirect(_) | Step::BlockingCopy(_)
+                if self.ended() < count - 1 =>
+            {
                 let _ = queue.unlocked(|| wait_for(count - 1));
                 return Progress::Blocked;
             }
@@ -230,6 +256,7 @@ impl Timeline {
                 let Some(limit) = self.time_limit(command) else { return Progress::Blocked };
                 return self.issue_supervised(queue, limit);
             }
+            Step::Indirect(_) => return self.resolve_indirect(queue),
             Step::Wait(point) => {
                 let point = point.clone();
                 self.share_overdue_failure(queue, &point);
@@ -260,13 +287,15 @@ impl Timeline {
                 }
             }
             Step::Host(..) => {
-                let Step::Host(_, task) = take_front(queue) else { return Progress::Done };
+                let Step::Host(name, task) = take_front(queue) else { return Progress::Done };
                 queue.unlocked(|| {
                     // Its own dependencies count too, since a host copy reads other streams' results.
                     let before = wait_for(count - 1)
                         .and_then(|()| self.resolve_dependencies(count, Deadline::Never))
                         .unwrap_or_else(|stall| Err(stall.into()));
-                    catch_panic("a callback", || as_callback(self.at(count), || task(before)))?
+                    catch_panic(format_args!("a {name}"), || {
+                        as_callback(self.at(count), || task(before))
+                    })?
                 })
             }
             _ => return Progress::Blocked,
@@ -293,10 +322,7 @@ impl Timeline {
         let progress = self.issue_command(queue);
         if progress == Progress::Queued {
             // Any fault of its own is reported by the stream's next event.
-            let _ = self.lend_native(queue, |native| match native.record(Timing::Off) {
-                Ok(event) => event.wait(),
-                Err(_) => native.finish(),
-            });
+            let _ = self.lend_native(queue, wait_until_idle);
         }
         progress
     }
@@ -315,8 +341,8 @@ impl Timeline {
     #[inline(always)]
     pub(super) fn finish_step(self: &Arc<Self>, queue: &mut Locked<'_>, is_queued: bool) {
         let count = self.issued() + 1;
-        if self.track.is_some() {
-            self.trace_issue(queue, count, is_queued);
+        if self.has_timed_steps() {
+            self.time_end(queue, count, is_queued);
         }
         if !std::mem::take(&mut queue.is_submitting) {
             queue.backlog.pop_front();
@@ -337,15 +363,6 @@ impl Timeline {
         self.changed.notify_all();
         self.keep_backend_moving(queue);
     }
-
-    #[cold]
-    fn trace_issue(&self, queue: &mut Locked<'_>, count: u64, is_queued: bool) {
-        let record = |native: &mut dyn Stream| native.record(Timing::On).ok();
-        let end = is_queued.then(|| self.lend_native(queue, record).ok().flatten()).flatten();
-        if let Some(track) = &self.track {
-            track.issue(count, end);
-        }
-    }
 }
 
 /// A turn is issued by the thread whose turn it is.
@@ -354,7 +371,7 @@ fn has_issuable_front(queue: &Locked<'_>) -> bool {
 }
 
 /// Takes the first step out to work on it with the queue unlocked, and keeps its place.
-fn take_front(queue: &mut Locked<'_>) -> Step {
+pub(super) fn take_front(queue: &mut Locked<'_>) -> Step {
     std::mem::replace(&mut queue.backlog[0], Step::Empty)
 }
 

@@ -228,7 +228,7 @@ impl Timeline {
         let _ = queue.unlocked(|| {
             call_backend(|| {
                 drop(dependencies);
-                self.track.iter().for_each(|track| track.close());
+                self.track.get().inspect(|track| track.close());
                 drop(native);
             })
         });

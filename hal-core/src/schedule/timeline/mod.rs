@@ -25,24 +25,32 @@
 //! |---|---|
 //! | [`producer`] | Accepting steps |
 //! | [`issue`] | Giving them to the backend |
+//! | [`graph`] | Giving it a graph's commands as one step |
+//! | [`indirect`] | Giving it an indirect launch, or reading the counts for it |
 //! | [`turn`] | Letting foreign work use the native stream |
 //! | [`native`] | Lending the native stream, recording fences and flushing |
 //! | [`wait`] | Learning that steps have ended |
 //! | [`status`] | Learning whether they succeeded |
+//! | [`origin`] | Naming a graph's command in a failure |
+//! | [`timing`] | Timing steps and ranges for the trace and for profiles |
 //! | [`jobs`] | Running releases and wake-ups when steps end, and closing |
 //! | [`host_block`] | Refusing a wait that a callback would never let end |
 
 mod device;
+mod graph;
 mod host_block;
+mod indirect;
 mod issue;
 mod jobs;
 mod native;
+mod origin;
 mod producer;
 mod queue;
 mod status;
 mod step;
 mod timepoint;
 mod timepoints;
+mod timing;
 mod turn;
 mod wait;
 
@@ -51,16 +59,17 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use self::device::{DeviceId, DeviceState};
 pub(crate) use self::host_block::{BlockedWait, is_in_callback};
 pub(crate) use self::jobs::PendingJob;
+pub(crate) use self::origin::{GraphNames, Origin};
 pub(super) use self::producer::Producer;
 #[cfg(doc)]
 use self::queue::Fence;
 use self::queue::{Locked, Native, Queue};
-pub(crate) use self::step::{Step, TimedEvent};
+pub(crate) use self::step::{IndirectStep, Step, TimedEvent};
 pub use self::timepoint::StreamId;
 pub(crate) use self::timepoint::Timepoint;
 pub(crate) use self::timepoints::Timepoints;
 use crate::error::{Error, Result};
-use crate::native::Stream;
+use crate::native::{Stream, Ticket};
 use crate::sync::{AtomicBool, AtomicU64, Condvar, Ordering, ProcessLocal, SpinMutex, log, rank};
 use crate::trace::{TraceTrack, TrackId};
 
@@ -81,8 +90,8 @@ pub(crate) struct Timeline {
     queue: ProcessLocal<SpinMutex<Queue, rank::Queue>>,
     /// Notified whenever a counter rises, the native stream comes back, or a job comes or goes.
     changed: Condvar,
-    /// Present while a trace is being written.
-    track: Option<ProcessLocal<Box<TraceTrack>>>,
+    /// Present once a step has been timed.
+    track: OnceLock<ProcessLocal<Box<TraceTrack>>>,
 }
 
 impl Timeline {
@@ -93,7 +102,8 @@ impl Timeline {
     ) -> Arc<Self> {
         let id = StreamId::next();
         let track_id = TrackId { device: device.id.0, stream: id.0 };
-        let track = device.trace.map(|trace| TraceTrack::new(trace, track_id, label, &mut *native));
+        let track =
+            device.trace.map(|trace| TraceTrack::in_trace(trace, track_id, label, &mut *native));
         Self::with_queue(id, device, Queue::new(Native::Idle(native)), track)
     }
 
@@ -124,7 +134,8 @@ impl Timeline {
             is_hidden: AtomicBool::new(false),
             queue: ProcessLocal::new(SpinMutex::new(queue)),
             changed: Condvar::default(),
-            track: track.map(|track| ProcessLocal::new(Box::new(track))),
+            track: track
+                .map_or_else(OnceLock::new, |track| ProcessLocal::new(Box::new(track)).into()),
         })
     }
 
@@ -169,8 +180,17 @@ impl Timeline {
     }
 
     /// Fails step `count` and all after it. The error that was reported first stays.
-    /// The lock is asked for so that no waiter misses it.
-    fn fail(&self, _locked: &mut Locked<'_>, count: u64, error: Error) {
+    fn fail(&self, queue: &mut Locked<'_>, count: u64, error: Error) {
+        self.fail_command(queue, Ticket::new(count), error);
+    }
+
+    fn fail_command(&self, queue: &mut Locked<'_>, command: Ticket, error: Error) {
+        let error = queue.origins.name_in(command, error);
+        self.set_failure(queue, command.step, error);
+    }
+
+    /// The lock is asked for so that no waiter misses the failure.
+    fn set_failure(&self, _locked: &mut Locked<'_>, count: u64, error: Error) {
         let is_first = self.failure.set(error.clone()).is_ok();
         self.failed_from.fetch_min(count, Ordering::AcqRel);
         self.changed.notify_all();

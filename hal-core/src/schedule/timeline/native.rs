@@ -21,6 +21,14 @@ pub(super) fn call_backend<R>(call: impl FnOnce() -> R) -> Result<R> {
     catch_panic("the backend", call).map_err(|panic| panic.with_kind(ErrorKind::Driver))
 }
 
+/// Waits for all that the native stream has, outside of the timeline's own fences.
+pub(super) fn wait_until_idle(native: &mut dyn Stream) -> Result<(), Fault> {
+    match native.record(Timing::Off) {
+        Ok(event) => event.wait(),
+        Err(_) => native.finish(),
+    }
+}
+
 impl Timeline {
     /// Lets `work` have the native stream with the queue unlocked. Fails if `work` panics, or if
     /// the stream is not there to lend.
@@ -151,7 +159,7 @@ impl Timeline {
     /// will flush. Work must run even if nobody calls the stream again.
     #[inline(always)]
     pub(super) fn keep_backend_moving(self: &Arc<Self>, queue: &mut Locked<'_>) {
-        let is_fence_due = queue.wants_fence || queue.unfenced >= self.device.backend_depth / 2;
+        let is_fence_due = queue.wants_fence || queue.unfenced >= self.device.backend_depth() / 2;
         if is_fence_due || queue.wants_flush || (queue.is_unflushed && !queue.has_flusher) {
             self.fence_or_flush(queue, is_fence_due);
         }
@@ -170,6 +178,13 @@ impl Timeline {
         if queue.wants_flush {
             self.flush(queue);
         }
+    }
+
+    /// Starts the work that the backend has, without waiting for the timer.
+    pub(crate) fn flush_now(&self) -> Result<()> {
+        self.check()?;
+        self.flush(&mut self.queue.lock());
+        Ok(())
     }
 
     fn flush(&self, queue: &mut Locked<'_>) {

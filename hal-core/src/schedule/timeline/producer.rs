@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use super::Timeline;
 use super::host_block::is_in_callback;
+use super::origin::Origin;
 use super::queue::{Locked, Native, Queue};
 use super::step::{Step, wait_slice};
 use super::timepoint::Timepoint;
 use super::timepoints::Timepoints;
 use super::wait::Until;
 use crate::error::Result;
-use crate::native::{Command, Operation};
+use crate::native::Command;
 use crate::schedule::deadline::Deadline;
 use crate::sync::Ordering;
-use crate::trace::{Category, Slice};
+use crate::trace::{Category, Entry, Slice};
 
 /// How long a producer waits for another thread's call into the backend. After that the driver
 /// counts as stalled, and the producer leaves its step in the backlog.
@@ -91,17 +92,29 @@ impl<'a> Producer<'a> {
         count
     }
 
+    /// Notes that the next step holds those commands of a graph.
+    pub(in crate::schedule) fn set_origin_of_next(&mut self, origin: &Arc<Origin>) {
+        let (count, succeeded) = (self.next_count(), self.timeline.succeeded());
+        self.queue.origins.add(count..=count, origin, succeeded);
+    }
+
     #[inline(always)]
     fn accept(&mut self, slice: impl FnOnce() -> Slice) -> u64 {
+        let count = self.accept_untimed();
+        if self.timeline.device.is_timed() {
+            self.timeline.time(count, Entry::Step(slice()));
+        }
+        count
+    }
+
+    #[inline(always)]
+    fn accept_untimed(&mut self) -> u64 {
         let (timeline, count) = (self.timeline, self.next_count());
         if !self.queue.is_listed {
             self.queue.is_listed = true;
             timeline.device.list(timeline);
         }
         timeline.accepted.store(count, Ordering::Release);
-        if let Some(track) = &timeline.track {
-            track.accept(count, slice());
-        }
         count
     }
 
@@ -142,16 +155,16 @@ impl<'a> Producer<'a> {
         uses: impl FnOnce() -> String,
         dependencies: Option<(&Timepoints, &Timepoints)>,
     ) -> Result<u64> {
-        let (timeline, category) = (self.timeline, Category::Command);
-        let count = self.accept(|| Slice { name: command.name().into(), category, detail: uses() });
+        let timeline = self.timeline;
+        let count = self.accept(|| Slice::of_command(command, uses()));
         self.queue.is_submitting = true;
         // SAFETY: the caller's promise, and all steps before this one are issued.
         let answer = unsafe { timeline.submit_native(&mut self.queue, count, command) };
         if let Some((sources, overwritten)) = dependencies {
             self.depend_on(count, if answer.is_ok() { sources } else { overwritten });
         }
-        if let (Err(_), Some(track)) = (&answer, &timeline.track) {
-            track.discard(count);
+        if answer.is_err() {
+            timeline.discard_timing(&mut self.queue, count);
         }
         timeline.finish_step(&mut self.queue, answer.is_ok());
         answer.map(|()| count)
@@ -170,6 +183,28 @@ impl Timeline {
         let count = producer.push(step, String::new);
         producer.finish();
         Ok(self.at(count))
+    }
+
+    /// Queues the start or the end of a range, and returns its count.
+    pub(crate) fn enqueue_mark(self: &Arc<Self>, mark: Entry) -> Result<u64> {
+        let mut producer = Producer::new(self)?;
+        let count = producer.accept_untimed();
+        self.time(count, mark);
+        producer.queue.backlog.push_back(Step::Mark);
+        producer.finish();
+        Ok(count)
+    }
+
+    /// Makes later steps follow `point`, whatever its outcome.
+    pub(crate) fn order_behind(self: &Arc<Self>, point: &Timepoint) -> Result<()> {
+        let mut producer = Producer::new(self)?;
+        if !point.has_ended() {
+            producer.ensure_worker()?;
+            // The native stream of `point` has failed, so no driver is asked to wait for it.
+            producer.push(Step::WaitOnHost(point.clone(), None), String::new);
+        }
+        producer.finish();
+        Ok(())
     }
 
     /// Makes later steps follow `point`, and share its failure.
@@ -237,7 +272,7 @@ impl Timeline {
         }
     }
 
-    fn make_room(self: &Arc<Self>, queue: &mut Locked<'_>, step: u64) -> bool {
+    pub(super) fn make_room(self: &Arc<Self>, queue: &mut Locked<'_>, step: u64) -> bool {
         // A callback may be what the queue is waiting for. A failed stream takes next to nothing.
         if is_in_callback() || self.failure.get().is_some() {
             return false;

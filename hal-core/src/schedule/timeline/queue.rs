@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::Timeline;
+use super::graph::IssuedGraphs;
 use super::host_block::CallbackWait;
 use super::jobs::Jobs;
+use super::origin::Origins;
 use super::step::Step;
 use super::timepoint::{StreamId, Timepoint};
 use super::wait::Probe;
@@ -56,10 +58,12 @@ pub(super) struct Queue {
     pub(super) is_draining: bool,
     /// A worker has been started for the backlog, and stays until that is empty.
     pub(super) has_worker: bool,
+    pub(super) graphs: IssuedGraphs,
+    pub(super) origins: Origins,
 
     /// Oldest first, and all beyond `ended`.
     pub(super) fences: VecDeque<Fence>,
-    /// The steps that gave the backend work after the last fence.
+    /// The commands and waits that the backend got after the last fence.
     pub(super) unfenced: u64,
     /// Somebody needed a fence while the native stream was lent.
     pub(super) wants_fence: bool,
@@ -92,6 +96,8 @@ impl Queue {
             backlog: VecDeque::new(),
             is_draining: false,
             has_worker: false,
+            graphs: IssuedGraphs::default(),
+            origins: Origins::default(),
             fences: VecDeque::new(),
             unfenced: 0,
             wants_fence: false,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::timepoint::Timepoint;
 use crate::error::Result;
-use crate::native::{Command, Event, Operation, Transfer};
+use crate::native::{Command, CommandList, Event, Transfer};
 use crate::sync::ProcessLocal;
 use crate::trace::{Category, Slice};
 
@@ -15,12 +15,16 @@ pub(crate) type TimedEvent = OnceLock<ProcessLocal<Arc<dyn Event>>>;
 #[expect(clippy::large_enum_variant, reason = "most steps are commands")]
 pub(crate) enum Step {
     Command(Command),
+    Graph(CommandList),
+    Indirect(Box<IndirectStep>),
     /// A copy that the backend can only make on an idle stream.
     BlockingCopy(Transfer),
     /// An event that the user asked for.
     Event,
     /// An event that notes the time.
     TimedEvent(Arc<TimedEvent>),
+    /// The start or the end of a range.
+    Mark,
     /// A wait that the backend does.
     Wait(Timepoint),
     /// A wait that keeps later steps from the backend, and fails the stream after the timeout.
@@ -36,25 +40,49 @@ pub(crate) enum Step {
     Empty,
 }
 
+pub(crate) struct IndirectStep {
+    /// A [`Command::IndirectLaunch`].
+    pub(crate) command: Command,
+    /// Whether the backend should be offered it.
+    pub(crate) is_native: bool,
+    /// A copy of the counts to host memory, for when the backend refuses and the host cannot reach
+    /// them where they are.
+    pub(crate) read_back: Option<Transfer>,
+}
+
 impl Step {
+    /// Whether it is sure to be left to a worker.
+    pub(in crate::schedule) fn needs_worker(&self) -> bool {
+        match self {
+            Self::Indirect(indirect) => !indirect.is_native,
+            other => matches!(other, Self::BlockingCopy(_) | Self::Host(..)),
+        }
+    }
+
     /// The step in a trace. `uses` says what it does to which buffers.
     pub(super) fn slice(&self, uses: String) -> Slice {
         let (name, category) = match self {
             Self::Wait(point) | Self::WaitOnHost(point, _) => {
                 return wait_slice(point, Category::InsertedWait);
             }
-            Self::Command(command) => (command.name(), Category::Command),
-            Self::BlockingCopy(_) => ("unaligned copy", Category::Command),
+            Self::Command(command) => return Slice::of_command(command, uses),
+            Self::Indirect(indirect) => return Slice::of_command(&indirect.command, uses),
+            Self::BlockingCopy(_) => {
+                return Slice::of_copy("unaligned copy", Category::Command, uses);
+            }
+            Self::Host(name, _) => return Slice::of_copy(name, Category::Host, uses),
+            Self::Graph(_) => ("graph", Category::Command),
             Self::Turn => ("foreign work", Category::Command),
             Self::Untracked => ("return of lent memory", Category::Event),
-            Self::Event | Self::TimedEvent(_) | Self::Empty => ("event", Category::Event),
-            Self::Host(name, _) => (*name, Category::Host),
+            Self::Event | Self::TimedEvent(_) | Self::Mark | Self::Empty => {
+                ("event", Category::Event)
+            }
         };
-        Slice { name: name.to_owned(), category, detail: uses }
+        Slice::new(name, category, uses)
     }
 }
 
 pub(super) fn wait_slice(point: &Timepoint, category: Category) -> Slice {
     let name = format!("wait for stream {}", point.stream().0);
-    Slice { name, category, detail: format!("its step {}", point.count) }
+    Slice::new(name, category, format!("its step {}", point.count))
 }

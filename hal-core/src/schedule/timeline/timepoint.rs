@@ -121,6 +121,11 @@ impl Timepoint {
         Ok(BlockedWait::on(self, Until::Decided, Deadline::Never)?)
     }
 
+    /// Whether the step cannot end before this thread's callback has returned.
+    pub(crate) fn is_held_by_caller(&self) -> bool {
+        BlockedWait::on(self, Until::Decided, Deadline::Now).is_err()
+    }
+
     /// Whether the stream is dropped, or the layer's own.
     pub(crate) fn is_hidden(&self) -> bool {
         self.timeline.is_hidden.load(Ordering::Relaxed)

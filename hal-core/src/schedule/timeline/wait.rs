@@ -190,7 +190,14 @@ impl Timeline {
         if count > self.ended() {
             if let Err(Fault { error, command }) = outcome {
                 self.device.observe_fault(&error);
-                self.fail(queue, command.map_or(self.ended() + 1, |ticket| ticket.0), error);
+                match command {
+                    Some(command) => self.fail_command(queue, command, error),
+                    None => {
+                        let first = self.ended() + 1;
+                        let error = queue.origins.name_suspect_in(first..=count, error);
+                        self.set_failure(queue, first, error);
+                    }
+                }
             }
             self.set_ended(queue, count);
             self.changed.notify_all();
@@ -216,13 +223,6 @@ impl Timeline {
         }
         self.ended.store(count, Ordering::Release);
         self.advance_succeeded(queue);
-    }
-
-    /// Writes the steps up to `count` to the trace, before anybody can see that they have ended.
-    pub(super) fn draw(&self, count: u64) {
-        if let Some(track) = &self.track {
-            track.draw(count);
-        }
     }
 }
 

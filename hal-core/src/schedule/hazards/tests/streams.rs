@@ -47,7 +47,7 @@ unsafe impl Event for Idle {
 
 fn timeline(fails: bool) -> Arc<Timeline> {
     let properties = Properties::new(DeviceInfo::new("test", 0, "test", DeviceKind::Host));
-    Timeline::new(&DeviceState::new(&properties), Box::new(Idle { fails }), None)
+    Timeline::new(&DeviceState::new(&properties, Arc::default()), Box::new(Idle { fails }), None)
 }
 
 pub(super) fn stream() -> Arc<Timeline> {
@@ -65,8 +65,14 @@ pub(super) fn end(timeline: &Arc<Timeline>, count: u64) {
     let tracker = SpinMutex::new(HazardTracker::new(1, 1, Timepoints::default()));
     for _ in timeline.tail().count..count {
         let (range, access, name) = (0..1, Access::Read, &"nothing");
-        let used =
-            Use { tracker: &tracker, range, access, is_eager: false, ignores_failure: false, name };
+        let used = Use {
+            tracker: &tracker,
+            range,
+            access,
+            is_eager: false,
+            ignores_failure: false,
+            buffer: name,
+        };
         enqueue::untracked(timeline, used).unwrap();
     }
     timeline.at(count).wait_ended(Deadline::Never).unwrap();

@@ -1,0 +1,54 @@
+//! Giving a failed stream a new native stream.
+//!
+//! A timeline's first failure fails all its later steps, and buffers and events refer to those. So
+//! the stream gets a new timeline, and the old one stays as it is for whoever still asks it.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use super::lender::set_lender;
+use crate::error::{Error, Result};
+use crate::resource::{StreamHandle, StreamKind};
+use crate::schedule::{Timeline, Timepoint};
+
+pub(crate) fn renew(stream: &StreamHandle) -> Result<()> {
+    let (device, failed) = (stream.device(), stream.timeline().into_owned());
+    // Takes in a failure that only the driver knows of yet.
+    let _ = failed.tail().poll();
+    device.state().check()?;
+    if failed.check().is_ok() {
+        return Ok(());
+    }
+    if matches!(stream.0.kind, StreamKind::Adopted) {
+        return Err(Error::unsupported("an adopted stream is the application's to replace"));
+    }
+    let new = device.new_timeline(stream.options())?;
+    if let Err(error) = set_up(stream, &new, &failed.tail()) {
+        new.close();
+        return Err(error);
+    }
+
+    let mut peers = stream.0.peers.lock();
+    // Another thread may have renewed the stream meanwhile.
+    if !Arc::ptr_eq(&stream.timeline(), &failed) {
+        drop(peers);
+        new.close();
+        return Ok(());
+    }
+    stream.0.timeline.replace(Arc::clone(&new));
+    // The helpers may have failed with the stream.
+    let old_peers = take(&mut *peers);
+    drop(peers);
+    drop(old_peers);
+    stream.0.reuse_cache.renew(new.id);
+    failed.close();
+    Ok(())
+}
+
+fn set_up(stream: &StreamHandle, new: &Arc<Timeline>, last: &Timepoint) -> Result<()> {
+    if let Some(own) = stream.0.reuse_cache.own_source() {
+        set_lender(stream, new, Some(&own))?;
+    }
+    // A launch that has expired may never end. Only work on its buffers has to wait for it.
+    if stream.device().state().may_have_overdue_work() { Ok(()) } else { new.order_behind(last) }
+}
