@@ -113,6 +113,8 @@ impl Rebinding<'_> {
         }
         for &SlotUse { command, operand, element, part } in &slot.uses {
             let (offset, size) = part.unwrap_or((0, buffer.size()));
+            // A type vouches for whole elements, and a slot of bytes can be given any number.
+            let element = element.filter(|element| size.is_multiple_of(element.size()));
             match buffer.bytes().slice(offset..offset + size) {
                 Ok(part) => self.set(command, operand, Operand::Buffer(part.view, element)),
                 Err(misfit) => drop(self.misfits.insert((command, operand), misfit)),

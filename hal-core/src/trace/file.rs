@@ -77,7 +77,7 @@ impl Trace {
     pub(crate) fn slice(&self, track: TrackId, slice: &Slice, start: Duration, end: Duration) {
         let Slice { name, category, detail, grid } = slice;
         let grid = match grid {
-            Some(KernelGrid { groups: Some(groups), group_size }) => {
+            Some(KernelGrid { groups: Some(groups), group_size, .. }) => {
                 format!(r#","groups":{groups:?},"group_size":{group_size:?}"#)
             }
             Some(KernelGrid { group_size, .. }) => format!(r#","group_size":{group_size:?}"#),

@@ -9,10 +9,10 @@ use std::time::Duration;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Profile {
-    /// The launches by their kernel's name, the greatest total first. A grid that is split counts
-    /// once for each part.
+    /// The launches by their kernel's name, the greatest total first.
     pub kernels: Vec<Timings>,
-    /// The [ranges](crate::StreamHandle::range) by their name, the greatest total first.
+    /// The [ranges](crate::StreamHandle::range) by their name, the greatest total first. Each replay
+    /// of a graph is a range with the graph's label.
     pub ranges: Vec<Timings>,
 }
 

@@ -32,6 +32,9 @@ pub(super) struct KernelGrid {
     /// `None` for an indirect launch.
     pub(super) groups: Option<[u64; 3]>,
     pub(super) group_size: [u32; 3],
+    /// Whether the step has the first of the groups, and the last. A split grid takes several steps.
+    pub(super) has_first: bool,
+    pub(super) has_last: bool,
 }
 
 impl Slice {
@@ -43,15 +46,18 @@ impl Slice {
         match command {
             Command::Launch(launch) => Self::of_launch(launch, detail),
             Command::IndirectLaunch(indirect) => {
-                let grid = KernelGrid { groups: None, group_size: indirect.launch.group_size };
-                Self { grid: Some(grid), ..Self::of_launch(&indirect.launch, detail) }
+                let slice = Self::of_launch(&indirect.launch, detail);
+                Self { grid: slice.grid.map(|grid| KernelGrid { groups: None, ..grid }), ..slice }
             }
             _ => Self::of_copy(command.name(), Category::Command, detail),
         }
     }
 
     pub(crate) fn of_launch(launch: &Launch, detail: String) -> Self {
-        let grid = KernelGrid { groups: Some(launch.groups), group_size: launch.group_size };
+        let &Launch { items, groups: [x, y, z], group_size, first_group, .. } = launch;
+        let whole = items[0].div_ceil(group_size[0].into());
+        let (has_first, has_last) = (first_group == 0, first_group + x == whole);
+        let grid = KernelGrid { groups: Some([whole, y, z]), group_size, has_first, has_last };
         Self { grid: Some(grid), ..Self::new(launch.name(), Category::Command, detail) }
     }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::file::{Trace, TrackId};
 use super::samples::Samples;
-use super::slice::Slice;
+use super::slice::{KernelGrid, Slice};
 use crate::native::{Event, Stream, Timing};
 use crate::sync::{Mutex, catch_panic, rank, unranked};
 
@@ -53,6 +53,8 @@ struct Clock {
     /// The latest event that has been placed, if the device times events.
     anchor: Option<(Arc<dyn Event>, Duration)>,
     drawn_until: Duration,
+    /// When the first part of the latest split grid started.
+    split_start: Duration,
     /// Outermost first.
     ranges: Vec<OpenRange>,
 }
@@ -153,7 +155,22 @@ impl TraceTrack {
         };
         clock.drawn_until = end;
         match entry {
-            Entry::Step(slice) => self.emit(&slice, &profiles, start, end),
+            // The parts of a split grid are drawn as the one launch that they are.
+            Entry::Step(Slice {
+                grid: Some(KernelGrid { has_first, has_last: false, .. }),
+                ..
+            }) => {
+                clock.split_start = if has_first { start } else { clock.split_start };
+            }
+            Entry::Step(slice) => {
+                let is_continued = slice.grid.as_ref().is_some_and(|grid| !grid.has_first);
+                self.emit(
+                    &slice,
+                    &profiles,
+                    if is_continued { clock.split_start } else { start },
+                    end,
+                );
+            }
             Entry::RangeStart(slice) => {
                 clock.ranges.push(OpenRange { count, slice, profiles, start: end });
             }
