@@ -15,6 +15,7 @@ pub(crate) const PARAM_INVALID: i32 = 107000;
 pub(crate) const INVALID_DEVICEID: i32 = 107001;
 pub(crate) const CONTEXT_NULL: i32 = 107002;
 pub(crate) const STREAM_CONTEXT: i32 = 107003;
+pub(crate) const MODEL_CONTEXT: i32 = 107004;
 pub(crate) const EVENT_TIMESTAMP_INVALID: i32 = 107006;
 pub(crate) const STREAM_SUBSCRIBE: i32 = 107011;
 pub(crate) const THREAD_SUBSCRIBE: i32 = 107012;
@@ -22,6 +23,18 @@ pub(crate) const STREAM_NO_CB_REG: i32 = 107015;
 pub(crate) const INVALID_HANDLE: i32 = 107017;
 pub(crate) const WAIT_TIMEOUT: i32 = 107019;
 pub(crate) const STREAM_ABORT: i32 = 107023;
+pub(crate) const CAPTURE_DEPENDENCY: i32 = 107024;
+pub(crate) const STREAM_UNJOINED: i32 = 107025;
+pub(crate) const MODEL_CAPTURED: i32 = 107026;
+pub(crate) const STREAM_CAPTURED: i32 = 107027;
+pub(crate) const EVENT_CAPTURED: i32 = 107028;
+pub(crate) const STREAM_NOT_CAPTURED: i32 = 107029;
+pub(crate) const CAPTURE_MODE_NOT_SUPPORT: i32 = 107030;
+pub(crate) const STREAM_CAPTURE_IMPLICIT: i32 = 107031;
+pub(crate) const STREAM_CAPTURE_UNMATCHED: i32 = 107036;
+pub(crate) const MODEL_RUNNING: i32 = 107037;
+pub(crate) const STREAM_CAPTURE_WRONG_THREAD: i32 = 107038;
+pub(crate) const CAPTURE_MODE_BLOCK_ASYNC: i32 = 107041;
 pub(crate) const SYMBOL_NOT_FOUND: i32 = 107042;
 pub(crate) const FEATURE_NOT_SUPPORT: i32 = 207000;
 pub(crate) const MEMORY_ALLOCATION: i32 = 207001;
@@ -31,6 +44,7 @@ pub(crate) const NO_EVENT_RESOURCE: i32 = 207007;
 pub(crate) const NO_STREAM_RESOURCE: i32 = 207008;
 pub(crate) const INTERNAL_ERROR: i32 = 507000;
 pub(crate) const LOST_HEARTBEAT: i32 = 507010;
+pub(crate) const MODEL_EXECUTE: i32 = 507011;
 pub(crate) const REPORT_TIMEOUT: i32 = 507012;
 pub(crate) const SYS_DMA: i32 = 507013;
 pub(crate) const AICORE_TIMEOUT: i32 = 507014;
@@ -41,6 +55,7 @@ pub(crate) const STREAM_SYNC_TIMEOUT: i32 = 507046;
 pub(crate) const EVENT_SYNC_TIMEOUT: i32 = 507047;
 pub(crate) const DEVICE_MEM_ERROR: i32 = 507053;
 pub(crate) const HBM_MULTI_BIT_ECC_ERROR: i32 = 507054;
+pub(crate) const STREAM_CAPTURE_INVALIDATED: i32 = 507903;
 pub(crate) const HOST_MEMORY_ALREADY_REGISTERED: i32 = 507910;
 pub(crate) const HOST_MEMORY_NOT_REGISTERED: i32 = 507911;
 pub(crate) const ACLNN_ERR_PARAM_NULLPTR: i32 = 161001;
@@ -74,6 +89,13 @@ pub(crate) const EVENT_SYNC: u32 = 1;
 pub(crate) const EVENT_CAPTURE_STREAM_PROGRESS: u32 = 2;
 pub(crate) const EVENT_TIME_LINE: u32 = 8;
 pub(crate) const CALLBACK_BLOCK: u32 = 1;
+
+// Captures
+pub(crate) const MODEL_RI_CAPTURE_MODE_GLOBAL: u32 = 0;
+pub(crate) const MODEL_RI_CAPTURE_MODE_RELAXED: u32 = 2;
+pub(crate) const MODEL_RI_CAPTURE_STATUS_NONE: u32 = 0;
+pub(crate) const MODEL_RI_CAPTURE_STATUS_ACTIVE: u32 = 1;
+pub(crate) const MODEL_RI_CAPTURE_STATUS_INVALIDATED: u32 = 2;
 
 // Failure modes
 pub(crate) const CONTINUE_ON_FAILURE: u64 = 0;
@@ -133,6 +155,7 @@ pub(crate) const RT_LAUNCH_KERNEL_ATTR_TIMEOUT: u32 = 7;
 pub(crate) const RT_LAUNCH_KERNEL_ATTR_TIMEOUT_US: u32 = 8;
 pub(crate) const RT_LAUNCH_KERNEL_ATTR_ENABLE_PROFILING: u32 = 9;
 pub(crate) const FLOAT: u32 = 0;
+pub(crate) const INT32: u32 = 3;
 pub(crate) const FORMAT_ND: u32 = 2;
 
 // Versions

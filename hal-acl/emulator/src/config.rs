@@ -8,6 +8,8 @@ use std::time::Duration;
 pub(crate) enum Profile {
     A2,
     Ascend310P,
+    /// A 310P that also lacks what only the 310B does, such as capture.
+    Ascend310B,
     /// An A2 under CANN 8.1.
     Cann81,
     /// An A2 under CANN 8.5.
@@ -27,10 +29,11 @@ impl Profile {
         match variable("PROFILE").map(|name| name.to_lowercase()).as_deref() {
             None | Some("a2") => Ok(Self::A2),
             Some("310p") => Ok(Self::Ascend310P),
+            Some("310b") => Ok(Self::Ascend310B),
             Some("8.1") => Ok(Self::Cann81),
             Some("8.5") => Ok(Self::Cann85),
             Some(other) => {
-                Err(format!("ACL_EMULATOR_PROFILE is {other:?}, not a2, 310p, 8.1 or 8.5"))
+                Err(format!("ACL_EMULATOR_PROFILE is {other:?}, not a2, 310p, 310b, 8.1 or 8.5"))
             }
         }
     }
@@ -39,7 +42,7 @@ impl Profile {
         match self {
             Self::Cann81 => Release::V8_1,
             Self::Cann85 => Release::V8_5,
-            Self::A2 | Self::Ascend310P => Release::V9_1,
+            Self::A2 | Self::Ascend310P | Self::Ascend310B => Release::V9_1,
         }
     }
 }
@@ -64,8 +67,9 @@ pub(crate) struct Config {
 
 pub(crate) static CONFIG: LazyLock<Config> = LazyLock::new(read);
 
+/// Whether the 310P's limits apply, as they do to the 310B.
 pub(crate) fn is_310p() -> bool {
-    CONFIG.profile == Profile::Ascend310P
+    matches!(CONFIG.profile, Profile::Ascend310P | Profile::Ascend310B)
 }
 
 pub(crate) fn release() -> Release {
@@ -112,6 +116,7 @@ fn read() -> Config {
     };
     let (soc_name, streams, events, tick) = match profile {
         Profile::Ascend310P => (c"Ascend310P3-emulator", 1024, 1023, 2_153_543),
+        Profile::Ascend310B => (c"Ascend310B1-emulator", 1024, 1023, 2_153_543),
         _ => (c"Ascend910B4-emulator", 1984, 65536, 4_295_275),
     };
     Config {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard};
 
 use crate::abi::*;
-use crate::config::{Release, is_310p, release};
+use crate::config::{CONFIG, Profile, Release, is_310p, release};
 use crate::failure::{Failure, Result, Violation};
 use crate::locks::hold;
 use crate::stall;
@@ -24,6 +24,7 @@ pub(crate) enum Rule {
     /// Neither allocates, frees, submits nor synchronises, so callbacks may call it.
     Harmless,
     Not310P,
+    Not310B,
     /// Newer than CANN 8.1.
     New,
     /// Newer than CANN 8.5.
@@ -126,7 +127,8 @@ fn admit(name: &'static str, rules: &[Rule]) -> Result {
     }
     let absent = (rules.contains(&Rule::New) && release() < Release::V8_5)
         || (rules.contains(&Rule::Newest) && release() < Release::V9_1)
-        || (rules.contains(&Rule::Not310P) && is_310p());
+        || (rules.contains(&Rule::Not310P) && is_310p())
+        || (rules.contains(&Rule::Not310B) && CONFIG.profile == Profile::Ascend310B);
     ensure!(!absent, FEATURE_NOT_SUPPORT, "this product does not support it");
     let ready = INITIALISATIONS.load(SeqCst) > 0 || rules.contains(&Rule::Early);
     ensure!(ready, UNINITIALIZE, "ACL is not initialised");

@@ -57,6 +57,7 @@ pub(crate) enum Violation {
     CrossDeviceWait,
     EventMisuse,
     StreamMisuse,
+    GraphMisuse,
     AllocatorMisuse,
     Panic,
 }

@@ -16,6 +16,7 @@ mod api;
 mod config;
 mod entry;
 mod exports;
+mod graph;
 mod kernel;
 mod locks;
 mod machine;

@@ -11,9 +11,13 @@ use std::time::{Duration, Instant};
 use crate::abi::*;
 use crate::config::CONFIG;
 use crate::failure::{Failure, Result, Violation};
+use crate::graph::{CapturedRecord, Graph};
 use crate::locks::{FairMutex, Signal};
 use crate::memory::{Space, Span};
 use crate::task::{Outcome, Record, Report, Task, Use, Work};
+
+/// Of a queue's 2048 slots, the runtime keeps a few for itself.
+pub(crate) const USABLE_SLOTS: usize = 2040;
 
 thread_local! {
     pub(crate) static CURRENT_CONTEXT: Cell<Handle> = const { Cell::new(0) };
@@ -62,6 +66,10 @@ pub(crate) struct Stream {
     /// The failure that the next synchronisation reports, in continue mode.
     pub(crate) failure: Option<Failure>,
     pub(crate) callbacks: Option<Callbacks>,
+    /// The graph that takes its tasks for now.
+    pub(crate) captured_into: Option<Handle>,
+    /// It runs a graph's tasks, and the program does not know it.
+    pub(crate) is_inner: bool,
     pub(crate) worker: Option<JoinHandle<()>>,
     pub(crate) wake: Arc<Signal>,
 }
@@ -81,6 +89,8 @@ pub(crate) struct Event {
     pub(crate) flags: u32,
     pub(crate) device: usize,
     pub(crate) latest: Option<Arc<Record>>,
+    /// Set if its latest recording was captured.
+    pub(crate) captured: Option<CapturedRecord>,
 }
 
 #[derive(Default)]
@@ -92,6 +102,7 @@ pub(crate) struct Machine {
     /// The streams that have unfinished tasks, so that idle ones cost a free nothing.
     pub(crate) busy_streams: BTreeSet<Handle>,
     pub(crate) events: BTreeMap<Handle, Event>,
+    pub(crate) graphs: BTreeMap<Handle, Graph>,
     pub(crate) space: Space,
     pub(crate) pinned_bytes: usize,
     pub(crate) reports: VecDeque<Report>,
@@ -227,6 +238,14 @@ impl Machine {
         Ok(handle)
     }
 
+    /// Takes one from the device's stock of streams.
+    pub(crate) fn take_stream(&mut self, device: usize) -> Result {
+        let count = &mut self.devices[device].streams;
+        ensure!(*count < CONFIG.streams, NO_STREAM_RESOURCE, "device {device} has {count} streams");
+        *count += 1;
+        Ok(())
+    }
+
     pub(crate) fn streams_of(&self, context: Handle) -> Vec<Handle> {
         let own = self.streams.iter().filter(|(_, stream)| stream.context == context);
         own.map(|(handle, _)| *handle).collect()
@@ -304,6 +323,9 @@ impl Machine {
         let (context, device) = (stream.context, stream.device);
         if matches!(failure.code, LOST_HEARTBEAT | DEVICE_MEM_ERROR | HBM_MULTI_BIT_ECC_ERROR) {
             self.lose_device(device, failure);
+        } else if stream.is_inner {
+            // The replay passes it on.
+            stream.failure = Some(failure);
         } else if self.contexts.get(&context).is_some_and(|context| context.stops_on_failure) {
             self.fail_context(context, &failure);
         } else {
@@ -327,7 +349,8 @@ impl Machine {
         self.pending().find(|task| task.request.uses.iter().any(hit)).map(|task| task.request.label)
     }
 
-    pub(crate) fn check_released(&self, verb: &str, span: Span) {
+    pub(crate) fn check_released(&mut self, verb: &str, span: Span) {
+        self.graphs.values_mut().for_each(|graph| graph.note_release(verb, span));
         if let Some(label) = self.user_of(span, |_| true) {
             violation!(ReleaseUnderPendingWork, "{span} were {verb} under a pending {label}");
         }

@@ -50,6 +50,17 @@ impl Out<u8> {
     }
 }
 
+/// A value that the call reads and then replaces.
+#[repr(transparent)]
+pub(crate) struct InOut<T>(*mut T);
+
+impl<T: Copy> InOut<T> {
+    pub(crate) fn update(self, change: impl FnOnce(T) -> Result<T>) -> Result {
+        let old = *In(self.0.cast_const()).get()?;
+        Out(self.0).set(change(old)?)
+    }
+}
+
 /// A value or an array to read.
 #[repr(transparent)]
 pub(crate) struct In<T>(*const T);

@@ -40,7 +40,7 @@ pub(crate) struct HostCall {
 pub(crate) type Job = Box<dyn Fn(&Ticket) -> Result + Send + Sync>;
 
 pub(crate) enum Work {
-    /// A copy, a fill or a kernel.
+    /// A copy, a fill, a kernel or a replay.
     Run(Job),
     Record {
         record: Arc<Record>,
@@ -74,6 +74,8 @@ pub(crate) struct Request {
     pub(crate) work: Work,
     pub(crate) uses: Vec<(Span, Use)>,
     pub(crate) binary: Option<Handle>,
+    /// The graph that it replays.
+    pub(crate) graph: Option<Handle>,
     /// Whether it needs the one callback thread of its context.
     pub(crate) on_callback_thread: bool,
     /// The host memory that CANN holds for the task until it has run.
@@ -83,7 +85,8 @@ pub(crate) struct Request {
 impl Request {
     pub(crate) fn new(label: &'static str, work: Work) -> Self {
         let on_callback_thread = matches!(work, Work::HostFunction(_));
-        Self { label, work, uses: Vec::new(), binary: None, on_callback_thread, staged_bytes: 0 }
+        let uses = Vec::new();
+        Self { label, work, uses, binary: None, graph: None, on_callback_thread, staged_bytes: 0 }
     }
 
     pub(crate) fn run(
@@ -117,7 +120,8 @@ impl Ticket {
 }
 
 pub(crate) struct Task {
-    pub(crate) request: Request,
+    /// Shared, since every replay of a graph runs the same requests.
+    pub(crate) request: Arc<Request>,
     pub(crate) ticket: Ticket,
     pub(crate) position: u64,
     pub(crate) due: Instant,

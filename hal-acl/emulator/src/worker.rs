@@ -8,19 +8,21 @@ use std::time::Instant;
 use crate::abi::*;
 use crate::config::CONFIG;
 use crate::failure::{Result, Violation, say};
-use crate::machine::{Locked, Machine, lock};
+use crate::machine::{Locked, Machine, USABLE_SLOTS, lock};
 use crate::task::{HostCall, Outcome, Report, Request, Task, Ticket, Work};
-
-/// Of the queue's 2048 slots, the runtime keeps a few for itself.
-const USABLE_SLOTS: usize = 2040;
 
 thread_local! {
     pub(crate) static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Queues a task on a resolved stream, blocking while the queue is full. Returns its position.
+/// Queues a task on a resolved stream, blocking while the queue is full. Returns its position,
+/// or 0 if the task was captured.
 pub(crate) fn submit(machine: &mut Locked, handle: Handle, mut request: Request) -> Result<u64> {
     let context = machine.stream(handle)?.context;
+    if let Some(graph) = machine.graph_of(handle) {
+        machine.check_context(context)?;
+        return machine.store(graph, handle, request).map(|()| 0);
+    }
     machine.wait_until(None, |machine| {
         if machine.has_failed(context) {
             return true;
@@ -37,8 +39,14 @@ pub(crate) fn submit(machine: &mut Locked, handle: Handle, mut request: Request)
     {
         *job = Box::new(move |_| Err(failure!(code, "a fault was injected")));
     }
+    enqueue(machine, handle, Arc::new(request))
+}
+
+/// Appends a task to a stream's queue, however long that is. Returns its position.
+pub(crate) fn enqueue(machine: &mut Machine, handle: Handle, request: Arc<Request>) -> Result<u64> {
     let stream = machine.stream(handle)?;
     if stream.worker.is_none() {
+        let context = stream.context;
         let thread = std::thread::Builder::new().name("acl-emulator".into());
         let worker = thread.spawn(move || serve(handle, context));
         stream.worker = Some(worker.map_err(|error| failure!(RESOURCE_ALLOC_FAIL, "{error}"))?);

@@ -128,6 +128,10 @@ pub(crate) fn unload(handle: Handle) -> Result {
     if machine.pending().any(|task| task.request.binary == Some(handle)) {
         violation!(ReleaseUnderPendingWork, "binary {handle:#x} was unloaded under its kernel");
     }
+    let mut captured = machine.graphs.values().flat_map(|graph| &graph.tasks);
+    if captured.any(|task| task.binary == Some(handle)) {
+        violation!(GraphMisuse, "binary {handle:#x} was unloaded before a graph that names it");
+    }
     for &span in module.globals.values() {
         machine.check_released("unloaded", span);
         machine.space.regions.remove(&span.start);

@@ -1,6 +1,6 @@
 //! Contexts, the current device and peer access.
 
-use super::stream;
+use super::{graph, stream};
 use crate::abi::*;
 use crate::failure::Result;
 use crate::machine::{CURRENT_CONTEXT, Context, Locked, Machine, lock, new_handle, stale};
@@ -15,13 +15,19 @@ fn open(machine: &mut Machine, device: usize, is_default: bool) -> Result<Handle
     Ok(handle)
 }
 
-/// Drains and destroys a context with its streams.
+/// Drains and destroys a context with its streams and graphs.
 fn tear_down(machine: &mut Locked, handle: Handle) {
     if let Some(&Context { device, is_default: true, .. }) = machine.contexts.get(&handle) {
         machine.devices[device].default_context = None;
     }
-    for stream in machine.streams_of(handle) {
+    let mut streams = machine.streams_of(handle);
+    streams.retain(|stream| !machine.streams[stream].is_inner);
+    for stream in streams {
         stream::drain_and_close(machine, stream);
+    }
+    let graphs = machine.graphs.iter().filter(|(_, graph)| graph.context == handle);
+    for own in graphs.map(|(key, _)| *key).collect::<Vec<_>>() {
+        graph::remove(machine, own);
     }
     machine.contexts.remove(&handle);
     if CURRENT_CONTEXT.get() == handle {

@@ -18,7 +18,7 @@ const FAILED_RUN: i32 = 70;
 /// The process whose run is judged.
 static JUDGED_PROCESS: OnceLock<u32> = OnceLock::new();
 
-fn live_resources() -> [(&'static str, usize); 12] {
+fn live_resources() -> [(&'static str, usize); 13] {
     let descriptors = allocator::DESCRIPTORS.table().len()
         + binary::IMAGES.table().len()
         + aclnn::tensor::TENSORS.table().len()
@@ -29,6 +29,7 @@ fn live_resources() -> [(&'static str, usize); 12] {
     let machine = lock();
     let space = &machine.space;
     let regions = |kind: fn(&&Region) -> bool| space.regions.values().filter(kind).count();
+    let visible_streams = machine.streams.values().filter(|stream| !stream.is_inner).count();
     [
         ("device", regions(|region| matches!(region, Region::Device { .. }))),
         ("pinned", regions(|region| matches!(region, Region::Pinned(_)))),
@@ -38,8 +39,9 @@ fn live_resources() -> [(&'static str, usize); 12] {
         ("registrations", space.registrations.len()),
         ("contexts", machine.contexts.values().filter(|context| !context.is_default).count()),
         // Each context has one default stream, which is not the user's to destroy.
-        ("streams", machine.streams.len().saturating_sub(machine.contexts.len())),
+        ("streams", visible_streams.saturating_sub(machine.contexts.len())),
         ("events", machine.events.len()),
+        ("graphs", machine.graphs.len()),
         ("binaries", binaries),
         ("allocators", allocators),
         ("descriptors", descriptors),
@@ -51,7 +53,11 @@ pub(crate) fn live_count(kind: &str) -> Option<u64> {
         "stalled_calls" => return Some(stall::count() as u64),
         "tasks" => return Some(lock().pending().count() as u64),
         "staged_bytes" => {
-            return Some(lock().pending().map(|task| task.request.staged_bytes as u64).sum());
+            let machine = lock();
+            let outer = machine.streams.values().filter(|stream| !stream.is_inner);
+            let queued = outer.flat_map(|stream| &stream.queue).map(|task| &task.request);
+            let captured = machine.graphs.values().flat_map(|graph| &graph.tasks);
+            return Some(queued.chain(captured).map(|task| task.staged_bytes as u64).sum());
         }
         _ => {}
     }

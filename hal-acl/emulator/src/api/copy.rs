@@ -113,6 +113,18 @@ fn check_kind(kind: u32, to: Place, from: Place) {
     }
 }
 
+/// A captured copy takes no host memory but ACL's own.
+fn check_capturable(machine: &mut Machine, graph: Handle, span: Span, place: Place) -> Result {
+    if place == Place::Pageable {
+        let failure = failure!(PARAM_INVALID, "a copy of pageable memory cannot be captured");
+        return Err(machine.spoil(graph, failure));
+    }
+    if place == Place::Pinned && machine.space.region_at(span.start).is_none() {
+        violation!(GraphMisuse, "a copy of registered memory, {span}, was captured");
+    }
+    Ok(())
+}
+
 fn transfer(copy: Transfer, kind: u32, when: When, pitched: bool) -> Result {
     let known = kind <= MEMCPY_DEFAULT || kind == MEMCPY_HOST_TO_BUF_TO_DEVICE;
     ensure!(known, INVALID_PARAM, "{kind} is no copy kind here");
@@ -154,6 +166,7 @@ fn transfer(copy: Transfer, kind: u32, when: When, pitched: bool) -> Result {
         violation!(OverlappingCopy, "the destination, {target}, overlaps the source, {source}");
     }
     let Some(stream) = stream else {
+        machine.check_may_block(CAPTURE_MODE_NOT_SUPPORT)?;
         check_races(&machine, &copy.uses());
         drop(machine);
         return copy.run(Engine::Caller);
@@ -161,7 +174,12 @@ fn transfer(copy: Transfer, kind: u32, when: When, pitched: bool) -> Result {
     for owner in [to, from].into_iter().filter_map(Place::device) {
         machine.check_peer(device, owner, PARAM_INVALID)?;
     }
+    if let Some(graph) = machine.graph_of(stream) {
+        check_capturable(&mut machine, graph, target, to)?;
+        check_capturable(&mut machine, graph, source, from)?;
+    }
     if to == Place::Pageable || from == Place::Pageable {
+        machine.check_may_block(CAPTURE_MODE_BLOCK_ASYNC)?;
         violation!(PageableAsyncCopy, "a copy from {source} to {target} names pageable memory");
         drop(machine);
         stream::synchronize(stream, -1)?;
@@ -235,6 +253,11 @@ fn fill(span: Span, room: usize, pattern: [u8; 4], when: When) -> Result {
             }
             return submit(&mut machine, stream, request).map(drop);
         }
+        if machine.graph_of(stream).is_some() {
+            violation!(GraphMisuse, "a fill of host memory, {span}, ran during its capture");
+        }
+    } else {
+        machine.check_may_block(CAPTURE_MODE_NOT_SUPPORT)?;
     }
     check_races(&machine, &uses);
     drop(machine);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::capture;
 use super::stream::host_timeout;
 use crate::abi::*;
 use crate::config::{CONFIG, is_310p};
@@ -14,6 +15,12 @@ use crate::worker::submit;
 
 fn find(machine: &mut Machine, handle: Handle) -> Result<&mut Event> {
     machine.events.get_mut(&handle).ok_or_else(|| stale("event", handle))
+}
+
+/// An event that the host may ask about.
+fn find_for_host(machine: &mut Machine, handle: Handle) -> Result<Event> {
+    let event = find(machine, handle)?.clone();
+    capture::check_not_captured(machine, &event).map(|()| event)
 }
 
 /// The latest record that has been queued.
@@ -57,7 +64,7 @@ pub(crate) fn create(out: Out<Handle>, kind: EventKind, flags: u32) -> Result {
         take_slot(&mut machine, device)?;
     }
     let (handle, kind) = (new_handle(), if resettable { EventKind::Resettable } else { kind });
-    machine.events.insert(handle, Event { kind, flags, device, latest: None });
+    machine.events.insert(handle, Event { kind, flags, device, latest: None, captured: None });
     out.set(handle)
 }
 
@@ -79,6 +86,11 @@ pub(crate) fn record(handle: Handle, stream: Handle) -> Result {
     if event.device != device {
         let text = format!("an event of device {} was recorded on device {device}", event.device);
         return Err(Violation::WrongDevice.refuse(PARAM_INVALID, text));
+    }
+    let captured = capture::record(&mut machine, stream, &event)?;
+    find(&mut machine, handle)?.captured = captured;
+    if captured.is_some() {
+        return Ok(());
     }
     let holds_slot = event.kind != EventKind::Resettable;
     if event.kind == EventKind::Ex {
@@ -106,6 +118,8 @@ pub(crate) fn reset(handle: Handle, stream: Handle) -> Result {
     let mut machine = lock();
     let stream = machine.own_stream(stream)?;
     let kind = find(&mut machine, handle)?.kind;
+    let is_captured = machine.graph_of(stream).is_some();
+    ensure!(!is_captured, FEATURE_NOT_SUPPORT, "a reset cannot be captured");
     if kind == EventKind::Plain {
         violation!(EventMisuse, "resetting an event from aclrtCreateEvent is undefined");
     }
@@ -123,8 +137,12 @@ pub(crate) fn stream_wait(stream: Handle, handle: Handle, seconds: i32) -> Resul
     machine.check_context(context)?;
     let own_timeout = (seconds > 0).then(|| Duration::from_secs(seconds as u64));
     let timeout = own_timeout.or(machine.wait_timeout).filter(|_| !is_310p());
-    let event = find(&mut machine, handle)?;
+    let event = find(&mut machine, handle)?.clone();
     ensure!(event.flags & EVENT_SYNC != 0, FEATURE_NOT_SUPPORT, "the event lacks ACL_EVENT_SYNC");
+    if capture::wait(&mut machine, stream, &event)? {
+        return Ok(());
+    }
+    let event = find(&mut machine, handle)?;
     if event.device != device && is_310p() {
         violation!(CrossDeviceWait, "a 310P does not wait for another device's event");
         return Ok(());
@@ -140,8 +158,8 @@ pub(crate) fn stream_wait(stream: Handle, handle: Handle, seconds: i32) -> Resul
 
 pub(crate) fn query(handle: Handle, out: Out<u32>) -> Result {
     let mut machine = lock();
-    let event = find(&mut machine, handle)?;
-    let complete = match recorded(event) {
+    let event = find_for_host(&mut machine, handle)?;
+    let complete = match recorded(&event) {
         None => event.kind == EventKind::Ex,
         Some((record, source)) => {
             machine.check_context(source.context)?;
@@ -154,7 +172,9 @@ pub(crate) fn query(handle: Handle, out: Out<u32>) -> Result {
 pub(crate) fn synchronize(handle: Handle, milliseconds: i32) -> Result {
     let timeout = host_timeout(milliseconds)?;
     let mut machine = lock();
-    let Some((record, source)) = recorded(find(&mut machine, handle)?) else { return Ok(()) };
+    let Some((record, source)) = recorded(&find_for_host(&mut machine, handle)?) else {
+        return Ok(());
+    };
     let in_time = machine.wait_until(timeout, |machine| {
         machine.has_failed(source.context) || machine.demand_record(&record)
     });
@@ -175,7 +195,7 @@ fn timestamp(event: &Event) -> Result<Instant> {
 
 pub(crate) fn elapsed(out: Out<f32>, start: Handle, end: Handle) -> Result {
     let mut machine = lock();
-    let (start, end) = (find(&mut machine, start)?.clone(), find(&mut machine, end)?.clone());
+    let (start, end) = (find_for_host(&mut machine, start)?, find_for_host(&mut machine, end)?);
     if start.device != end.device {
         violation!(WrongDevice, "the clocks of two devices cannot be compared");
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::allocator;
 use crate::abi::*;
-use crate::config::{CONFIG, Release, release};
+use crate::config::{Release, release};
 use crate::failure::Result;
 use crate::machine::{Callbacks, Locked, Machine, Stream, lock, new_handle};
 use crate::pointers::Out;
@@ -27,9 +27,7 @@ pub(super) fn open(
     device: usize,
     flags: u32,
 ) -> Result<Handle> {
-    let count = &mut machine.devices[device].streams;
-    ensure!(*count < CONFIG.streams, NO_STREAM_RESOURCE, "device {device} has {count} streams");
-    *count += 1;
+    machine.take_stream(device)?;
     let handle = new_handle();
     machine.streams.insert(handle, Stream { context, device, flags, ..Stream::default() });
     Ok(handle)
@@ -87,6 +85,7 @@ pub(crate) fn destroy(handle: Handle, force: bool) -> Result {
     ensure!(handle != 0, INVALID_PARAM, "the stream is NULL");
     let mut machine = lock();
     machine.own_stream(handle)?;
+    machine.check_not_captured(handle)?;
     if force {
         machine.discard(handle, Outcome::Aborted);
         close(&mut machine, handle);
@@ -103,6 +102,7 @@ pub(crate) fn destroy(handle: Handle, force: bool) -> Result {
 pub(crate) fn query(handle: Handle, out: Out<u32>) -> Result {
     let mut machine = lock();
     let handle = machine.any_stream(handle)?;
+    machine.check_not_captured(handle)?;
     let &mut Stream { context, submitted, .. } = machine.stream(handle)?;
     machine.check_context(context)?;
     let complete = machine.demand(handle, submitted);
@@ -120,6 +120,7 @@ fn wait_for(
     let timeout = host_timeout(milliseconds)?;
     let mut goals = Vec::new();
     for &handle in streams {
+        machine.check_not_captured(handle)?;
         let stream = machine.stream(handle)?;
         if stream.flags & NEVER_WAITED_FOR == 0 {
             goals.push((handle, stream.submitted, stream.aborts));

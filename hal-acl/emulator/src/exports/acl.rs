@@ -3,19 +3,20 @@
 use std::ffi::c_char;
 
 use crate::abi::*;
-use crate::api::aclnn::{self, Plan, add, product, tensor};
+use crate::api::aclnn::{self, Plan, add, embedding, product, tensor};
 use crate::api::alloc::{self, Call};
 use crate::api::allocator::{self, AddressOf, Advise, Alloc, Free};
 use crate::api::batch::{self, Batch, Runs};
 use crate::api::copy::When::{Now, On};
 use crate::api::copy::{self, Side};
 use crate::api::launch::{self, Target};
-use crate::api::{binary, callback, context, event, registration, runtime, stream, virtual_memory};
+use crate::api::{binary, callback, capture, context, event, graph};
+use crate::api::{registration, runtime, stream, virtual_memory};
 use crate::config::CONFIG;
 use crate::entry;
 use crate::machine::EventKind;
 use crate::memory::Span;
-use crate::pointers::{In, Options, Out, Text};
+use crate::pointers::{In, InOut, Options, Out, Text};
 
 exports! {
     // Initialisation, errors and versions
@@ -50,11 +51,11 @@ exports! {
     [] aclrtDestroyContext(handle: Handle) = context::destroy(handle);
     [Harmless] aclrtSetCurrentContext(handle: Handle) = context::set_current(handle);
     [Harmless] aclrtGetCurrentContext(out: Out<Handle>) = context::get_current(out);
-    [Harmless] aclrtDeviceCanAccessPeer(out: Out<i32>, device: i32, peer: i32)
+    [Not310B, Harmless] aclrtDeviceCanAccessPeer(out: Out<i32>, device: i32, peer: i32)
         = context::can_access_peer(out, device, peer);
-    [] aclrtDeviceEnablePeerAccess(peer: i32, flags: u32)
+    [Not310B] aclrtDeviceEnablePeerAccess(peer: i32, flags: u32)
         = context::set_peer_access(peer, flags, true);
-    [] aclrtDeviceDisablePeerAccess(peer: i32) = context::set_peer_access(peer, 0, false);
+    [Not310B] aclrtDeviceDisablePeerAccess(peer: i32) = context::set_peer_access(peer, 0, false);
 
     // Streams
     [] aclrtCreateStream(out: Out<Handle>) = stream::create(out, 0, 0);
@@ -99,6 +100,16 @@ exports! {
     [New] aclrtSetOpExecuteTimeOutV2(microseconds: u64, granted: Out<u64>)
         = runtime::set_kernel_timeout_v2(microseconds, granted);
     [New, Harmless] aclrtGetOpTimeOutInterval(out: Out<u64>) = out.set(CONFIG.tick);
+
+    // Graphs
+    [Not310B] aclmdlRICaptureBegin(stream: Handle, mode: u32) = capture::begin(stream, mode);
+    [Not310B] aclmdlRICaptureEnd(stream: Handle, out: Out<Handle>) = capture::end(stream, out);
+    [Not310B, Harmless] aclmdlRICaptureGetInfo(stream: Handle, status: Out<u32>, out: Out<Handle>)
+        = capture::info(stream, status, out);
+    [Not310B, Harmless] aclmdlRICaptureThreadExchangeMode(mode: InOut<u32>)
+        = capture::exchange_mode(mode);
+    [Not310B] aclmdlRIExecuteAsync(handle: Handle, stream: Handle) = graph::replay(handle, stream);
+    [] aclmdlRIDestroy(handle: Handle) = graph::destroy(handle);
 
     // Host callbacks
     [New] aclrtLaunchHostFunc(stream: Handle, function: Option<Callback>, data: Address)
@@ -280,9 +291,10 @@ exports! {
         = allocator::set(handle, function, |fields| &mut fields.advise);
     [] aclrtAllocatorSetGetAddrFromBlockFuncToDesc(handle: Handle, function: Option<AddressOf>)
         = allocator::set(handle, function, |fields| &mut fields.address_of);
-    [] aclrtAllocatorRegister(stream: Handle, handle: Handle) = allocator::register(stream, handle);
-    [] aclrtAllocatorUnregister(stream: Handle) = allocator::unregister(stream);
-    [New] aclrtAllocatorGetByStream(
+    [Not310B] aclrtAllocatorRegister(stream: Handle, handle: Handle)
+        = allocator::register(stream, handle);
+    [Not310B] aclrtAllocatorUnregister(stream: Handle) = allocator::unregister(stream);
+    [New, Not310B] aclrtAllocatorGetByStream(
         stream: Handle, descriptor: Out<Handle>, object: Out<Address>, alloc: Out<Alloc>,
         free: Out<Free>, advise: Out<Option<Advise>>, address_of: Out<AddressOf>
     ) = allocator::get(stream, descriptor, object, alloc, free, advise, address_of);
@@ -306,6 +318,11 @@ exports! {
     ) = add::plan([left, right, alpha, out], Plan { size, executor });
     [] aclnnAdd(workspace: Address, size: usize, executor: Handle, stream: Handle)
         = aclnn::run("aclnnAdd", Span::new(workspace, size), executor, stream);
+    [] aclnnEmbeddingGetWorkspaceSize(
+        weight: Handle, indices: Handle, out: Handle, size: Out<u64>, executor: Out<Handle>
+    ) = embedding::plan([weight, indices, out], Plan { size, executor });
+    [] aclnnEmbedding(workspace: Address, size: usize, executor: Handle, stream: Handle)
+        = aclnn::run("aclnnEmbedding", Span::new(workspace, size), executor, stream);
     [] aclnnMatmulGetWorkspaceSize(
         left: Handle, right: Handle, out: Handle, cube_math_type: i8,
         size: Out<u64>, executor: Out<Handle>

@@ -12,12 +12,21 @@ pub(super) type Builtin = fn(&Block<'_>) -> Result;
 pub(super) const KERNELS: &[(&str, Builtin)] = &[
     ("nothing", |_| Ok(())),
     ("fault", |block| Err(block.fault("it was asked to"))),
+    ("fault_if", fault_if),
     ("iota", iota),
     ("saxpy", saxpy),
     ("count_blocks", count_blocks),
     ("spin", spin),
     ("sleep", sleep),
 ];
+
+/// `u32* word`: faults if the word is not zero.
+fn fault_if(block: &Block<'_>) -> Result {
+    match block.load::<u32>(block.argument(0)?, 0..1)?[0] {
+        0 => Ok(()),
+        _ => Err(block.fault("it was asked to")),
+    }
+}
 
 /// `u32* out, u64 n`: sets `out[i] = i`.
 fn iota(block: &Block<'_>) -> Result {

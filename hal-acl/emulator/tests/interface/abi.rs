@@ -9,8 +9,9 @@ fn rows(kind: &str) -> impl Iterator<Item = Vec<&'static str>> {
 
 fn is_left_out(row: &[&str]) -> bool {
     let is_operator = !row[4].contains("libacl_rt");
-    let kept = ["Tensor", "eScalar", "yScalar", "aclnnAdd", "aclnnMatmul", "DestroyAclOp"];
-    ["aclmdlRI", "Symbol", "HardwareSyncAddr"].iter().any(|part| row[1].contains(part))
+    let kept =
+        ["Tensor", "eScalar", "yScalar", "aclnnAdd", "Embedding", "aclnnMatmul", "DestroyAclOp"];
+    ["Symbol", "HardwareSyncAddr"].iter().any(|part| row[1].contains(part))
         || (is_operator && !kept.iter().any(|part| row[1].contains(part)))
 }
 
@@ -40,6 +41,8 @@ fn signatures_and_rules_match_the_table() {
         assert_eq!(rules.starts_with("New"), row[5] == "no", "{}", row[1]);
         assert_eq!(rules.starts_with("Newest"), row[7] == "no", "{}", row[1]);
         assert_eq!(rules.contains("Not310P"), row[6].contains("310P"), "{}", row[1]);
+        let lacks_on_310b = row[6].contains("310B") && !row[6].contains("310P");
+        assert_eq!(rules.contains("Not310B"), lacks_on_310b, "{}", row[1]);
         let ours = after.split(')').next().unwrap().split(',').filter_map(|p| p.split_once(": "));
         let ours = ours.map(|(_, kind)| rust_width(kind.trim()));
         let theirs = row[2].split(['(', ')']).nth(1).unwrap().split(", ");
@@ -88,6 +91,11 @@ scenario!(a_310p_resolves_what_it_does_not_support, [("PROFILE", "310p")], || {
         assert_eq!(unsafe { invoke(row[1], &[]) } as i32, 207000, "{}", row[1]);
     }
     assert_eq!(text(word!(aclrtGetSocName())), "Ascend310P3-emulator");
+});
+
+scenario!(a_310b_cannot_capture, [("PROFILE", "310b")], || {
+    check!(aclmdlRICaptureBegin(stream(), 2) => 207000);
+    assert_eq!(text(word!(aclrtGetSocName())), "Ascend310B1-emulator");
 });
 
 scenario!(no_function_panics_on_zeros, [], || {

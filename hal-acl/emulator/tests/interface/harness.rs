@@ -200,3 +200,17 @@ pub(crate) fn gate(stream: usize) -> usize {
 pub(crate) fn open(gate: usize) {
     check!(aclrtMemset(gate, 4, 1, 4));
 }
+
+/// The graph of what `queue` puts on a stream.
+pub(crate) fn capture(queue: impl FnOnce(usize)) -> usize {
+    let stream = stream();
+    check!(aclmdlRICaptureBegin(stream, 2));
+    queue(stream);
+    let graph = output!(aclmdlRICaptureEnd(stream;));
+    check!(aclrtDestroyStream(stream));
+    graph
+}
+
+pub(crate) fn live(kind: &CStr) -> usize {
+    word!(aclemuLiveCount(kind.as_ptr()))
+}

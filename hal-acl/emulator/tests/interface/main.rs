@@ -7,7 +7,9 @@ mod harness;
 
 mod abi;
 mod caches;
+mod captures;
 mod copies;
+mod graphs;
 mod kernels;
 mod memory;
 mod operators;

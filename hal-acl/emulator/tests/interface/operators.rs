@@ -1,15 +1,19 @@
-//! `aclnnAdd`, and the graph engine's use of a registered allocator.
+//! `aclnnAdd`, `aclnnEmbedding`, and the graph engine's use of a registered allocator.
 
 use std::sync::Mutex;
 
 use crate::harness::*;
 
 fn tensor(shape: &[i64], strides: &[i64], data: usize) -> usize {
+    typed_tensor(0, shape, strides, data)
+}
+
+fn typed_tensor(data_type: u32, shape: &[i64], strides: &[i64], data: usize) -> usize {
     let (rank, stored) = (shape.len(), [shape.iter().product::<i64>()]);
     word!(aclCreateTensor(
         shape.as_ptr(),
         rank,
-        0,
+        data_type,
         strides.as_ptr(),
         0,
         2,
@@ -39,6 +43,23 @@ scenario!(add_broadcasts_and_writes_its_workspace, [], || {
     [transposed, row, out].into_iter().for_each(|tensor| check!(aclDestroyTensor(tensor)));
     check!(aclDestroyScalar(alpha));
     assert_eq!(word!(aclemuLiveCount(c"descriptors".as_ptr())), 0);
+});
+
+scenario!(embedding_gathers_rows_and_faults_outside_them, [], || {
+    let weight = tensor(&[3, 2], &[1, 3], upload(&[1_f32, 2.0, 3.0, 4.0, 5.0, 6.0]));
+    let (data, workspace, mut size) = (device(16), device(16), 0_usize);
+    let (out, size_at, mut refused) = (tensor(&[2, 2], &[2, 1], data), &raw mut size, NULL);
+    for (values, code) in [([2_i32, 0], 0), ([0, 3], 507035), ([-1, 0], 507035)] {
+        let indices = typed_tensor(3, &[2], &[1], upload(&values));
+        for [indices, out] in [[tensor(&[2], &[1], data), out], [indices, weight]] {
+            let executor = &raw mut refused;
+            check!(aclnnEmbeddingGetWorkspaceSize(weight, indices, out, size_at, executor) => 161002);
+        }
+        let executor = output!(aclnnEmbeddingGetWorkspaceSize(weight, indices, out, size_at;));
+        check!(aclnnEmbedding(workspace, size, executor, NULL));
+        check!(aclrtSynchronizeDevice() => code);
+        assert!(code != 0 || read::<f32>(data, 4) == [3.0, 6.0, 1.0, 4.0]);
+    }
 });
 
 static LOG: Mutex<Vec<&str>> = Mutex::new(Vec::new());

@@ -9,7 +9,7 @@ fn an_unknown_profile_fails_initialisation() {
         assert!(message().contains("ACL_EMULATOR_MEMORY"));
         check!(aclrtSetDevice(0) => 100001);
     });
-    expect_exit(&child, 0, "not a2, 310p, 8.1 or 8.5");
+    expect_exit(&child, 0, "not a2, 310p, 310b, 8.1 or 8.5");
 }
 
 #[test]

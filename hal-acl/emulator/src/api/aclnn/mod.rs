@@ -5,6 +5,7 @@
 //! the other makes the output from it. So a workspace that is reused too early gives wrong data.
 
 pub(crate) mod add;
+pub(crate) mod embedding;
 pub(crate) mod product;
 pub(crate) mod tensor;
 

@@ -14,10 +14,10 @@ pub(super) const ELEMENT: usize = size_of::<f32>();
 
 #[derive(Clone)]
 pub(in crate::api) struct Tensor {
-    is_f32: bool,
+    data_type: u32,
     /// The length and stride of each axis, in elements.
     axes: Vec<(usize, usize)>,
-    /// The bytes from the first element to the last, if they are `f32`.
+    /// The bytes from the first element to the last, if each has four.
     pub(super) span: Span,
 }
 
@@ -52,7 +52,7 @@ impl Description<'_> {
         let start = self.data.checked_add(offset.checked_mul(ELEMENT)?)?;
         let span = Span::new(start, reach.checked_mul(ELEMENT)?);
         let fits = offset.checked_add(reach)? <= stored && elements < 1 << 40;
-        fits.then_some(Tensor { is_f32: self.data_type == FLOAT, axes, span })
+        fits.then_some(Tensor { data_type: self.data_type, axes, span })
     }
 }
 
@@ -86,8 +86,13 @@ pub(super) fn scalar(handle: Handle) -> Result<f32> {
 
 impl Tensor {
     pub(super) fn get(handle: Handle) -> Result<Self> {
+        Self::of_type(handle, FLOAT)
+    }
+
+    pub(super) fn of_type(handle: Handle, data_type: u32) -> Result<Self> {
         let tensor = TENSORS.get(handle)?;
-        ensure!(tensor.is_f32, ACLNN_ERR_PARAM_INVALID, "only f32 is emulated");
+        let fits = tensor.data_type == data_type;
+        ensure!(fits, ACLNN_ERR_PARAM_INVALID, "only f32, with i32 for indices, is emulated");
         Ok(tensor)
     }
 
