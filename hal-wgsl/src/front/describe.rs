@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use hal_core::{Error, Result};
+use hal_core::{Error, Feature, Result};
 use naga::common::wgsl::TypeContext;
-use naga::valid::FunctionInfo;
-use naga::{AddressSpace, EntryPoint, GlobalVariable, Handle, Module, ShaderStage};
+use naga::valid::{FunctionInfo, ModuleInfo};
+use naga::{AddressSpace, EntryPoint, GlobalVariable, Handle, Module, ShaderStage, StorageAccess};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::excerpt::check_available;
+use super::features::Needs;
 use super::form::Form;
 use super::layout::{Layout, Scalar};
 use super::outline::Kind;
@@ -33,9 +34,16 @@ pub struct EntryInfo {
     /// Why it has no signature, if it uses a texture or the like.
     pub refusal: Option<Error>,
     declared: Arc<[BindingInfo]>,
+    features: Arc<[Feature]>,
 }
 
 impl EntryInfo {
+    /// The optional features that the module uses anywhere. A device asks only for those that the
+    /// kernel itself uses, but wgpu asks for all of these.
+    pub fn module_features(&self) -> &[Feature] {
+        &self.features
+    }
+
     /// The module's other bindings, which are not in this entry point's signature.
     pub fn unused_bindings(&self) -> impl Iterator<Item = &BindingInfo> {
         let used: FxHashSet<_> = self.bindings.iter().map(|binding| &binding.name).collect();
@@ -79,6 +87,8 @@ pub struct BindingInfo {
     pub place: Option<(u32, u32)>,
     /// The address space.
     pub space: Space,
+    /// Whether it is declared `read_write`.
+    pub is_writable: bool,
     /// Whether the entry point has any statement that writes it.
     pub is_written: bool,
     /// The type, as WGSL spells it.
@@ -96,7 +106,7 @@ pub struct BindingInfo {
 pub fn describe(name: &str, text: &str) -> Result<Vec<EntryInfo>> {
     compiling(text.len(), || {
         let (source, module, info) = Source::new(name, Form::Standard, text, "")?;
-        let describer = Describer::new(&source, &module);
+        let describer = Describer::new(&source, &module, &info);
         let mut entries: Vec<_> = (module.entry_points.iter().enumerate())
             .filter(|(_, entry)| entry.stage == ShaderStage::Compute)
             .map(|(index, entry)| describer.entry(entry, info.get_entry_point(index)))
@@ -115,10 +125,11 @@ struct Describer<'a> {
     variables: Vec<Handle<GlobalVariable>>,
     /// The variables that no kernel can use.
     refused: Vec<(Handle<GlobalVariable>, Error)>,
+    features: Arc<[Feature]>,
 }
 
 impl<'a> Describer<'a> {
-    fn new(source: &'a Source, module: &'a Module) -> Self {
+    fn new(source: &'a Source, module: &'a Module, info: &ModuleInfo) -> Self {
         let (mut bindings, mut refused) = (Vec::new(), Vec::new());
         for (handle, global) in module.global_variables.iter() {
             match check_available(module, global) {
@@ -131,7 +142,8 @@ impl<'a> Describer<'a> {
         let overrides =
             module.overrides.iter().filter_map(|(_, it)| Some((it.name.as_deref()?, it)));
         let (overrides, declared) = (overrides.collect(), declared.into());
-        Self { source, module, overrides, declared, variables, refused }
+        let features = Needs::of(module, info).features().collect();
+        Self { source, module, overrides, declared, variables, refused, features }
     }
 
     fn entry(&self, entry: &EntryPoint, info: &FunctionInfo) -> EntryInfo {
@@ -162,6 +174,7 @@ impl<'a> Describer<'a> {
                 source.file.show(problem).context(format_args!("kernel `{}`", entry.name))
             }),
             declared: Arc::clone(&self.declared),
+            features: Arc::clone(&self.features),
         }
     }
 }
@@ -178,6 +191,7 @@ fn binding(module: &Module, global: &GlobalVariable) -> Option<BindingInfo> {
         name: global.name.clone()?,
         place: global.binding.map(|place| (place.group, place.binding)),
         space,
+        is_writable: global.space.access().contains(StorageAccess::STORE),
         is_written: false,
         wgsl_type: module.to_ctx().type_to_string(global.ty),
         fixed_size: layout.fixed_size(),

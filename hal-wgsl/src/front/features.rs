@@ -13,7 +13,7 @@ use super::problem::{Checked, Problem};
 pub(super) struct Needs(Vec<(Feature, Span)>);
 
 impl Needs {
-    /// For a module that holds only what its one entry point uses.
+    /// What any part of the module needs, so a kernel's module must hold only what it uses.
     pub(super) fn of(module: &Module, info: &ModuleInfo) -> Self {
         // naga lists each type after those that it is made of.
         let mut survey = Survey { module, types: Vec::new(), needs: Self::default() };
@@ -26,8 +26,14 @@ impl Needs {
         for (handle, function) in module.functions.iter() {
             survey.function(function, &info[handle]);
         }
-        survey.function(&module.entry_points[0].function, info.get_entry_point(0));
+        for (index, entry) in module.entry_points.iter().enumerate() {
+            survey.function(&entry.function, info.get_entry_point(index));
+        }
         survey.needs
+    }
+
+    pub(super) fn features(&self) -> impl Iterator<Item = Feature> {
+        self.0.iter().map(|&(feature, _)| feature)
     }
 
     /// Refuses the kernel if it needs a feature for which `has` is false.

@@ -27,7 +27,7 @@ use super::problem::{Problem, not_available};
 pub fn module(name: &str, text: &str) -> Result<ModuleSource> {
     let entries = describe(name, text)?;
     let usable = entries.iter().filter(|entry| entry.refusal.is_none());
-    let signatures: Vec<_> = usable.map(signature).collect();
+    let signatures: Vec<_> = usable.map(|entry| signature(entry, false)).collect();
     if signatures.is_empty() {
         let none =
             || Problem::from(not_available("there is no compute entry point")).show(name, "");
@@ -36,12 +36,21 @@ pub fn module(name: &str, text: &str) -> Result<ModuleSource> {
     Ok(ModuleSource::new(name, signatures).standard_wgsl(text))
 }
 
-fn signature(entry: &EntryInfo) -> Signature {
-    let signature = entry.bindings.iter().fold(Signature::new(&entry.name), with_binding);
+impl EntryInfo {
+    /// The signature that [`module`] derives, but with a buffer for every uniform. A caller whose
+    /// uniforms are always in buffers then needs no second build of the kernel.
+    pub fn signature_with_uniform_buffers(&self) -> Signature {
+        signature(self, true)
+    }
+}
+
+fn signature(entry: &EntryInfo, has_uniform_buffers: bool) -> Signature {
+    let add = |signature, binding| with_binding(signature, binding, has_uniform_buffers);
+    let signature = entry.bindings.iter().fold(Signature::new(&entry.name), add);
     entry.group_size.into_iter().fold(signature, Signature::group_size_3d)
 }
 
-fn with_binding(signature: Signature, binding: &BindingInfo) -> Signature {
+fn with_binding(signature: Signature, binding: &BindingInfo, is_buffer: bool) -> Signature {
     let BindingInfo { name, layout, fixed_size, .. } = binding;
     let access = if binding.is_written { Access::ReadWrite } else { Access::Read };
     let of_size = |size: u32| Element::made_of(size as usize, layout.scalars().map(core_scalar));
@@ -50,6 +59,7 @@ fn with_binding(signature: Signature, binding: &BindingInfo) -> Signature {
             signature.buffer(name, of_size(*stride), access)
         }
         (Space::Storage, _) => signature.block(name, of_size(*fixed_size), access),
+        (Space::Uniform, _) if is_buffer => signature.block(name, of_size(*fixed_size), access),
         _ => signature.uniform(name, of_size(*fixed_size).padded_from(layout.data_end() as usize)),
     }
 }

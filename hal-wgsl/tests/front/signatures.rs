@@ -1,7 +1,7 @@
 //! Signatures come from the text, and those written by hand are checked against it.
 
 use hal_core::backend::{ParamKind, ViewShape};
-use hal_core::{Access, ModuleSource, Result, Signature};
+use hal_core::{Access, Feature, ModuleSource, Result, Signature};
 use hal_wgsl::{Layout, Scalar, Space, describe};
 
 use crate::{entry, module, refusal, text};
@@ -46,6 +46,26 @@ fn a_signature_has_the_used_bindings_in_their_order() -> Result<()> {
     assert_eq!(summary(tally), "other Read 0, cloud ReadWrite 16");
     assert_eq!((k.fixed_group_size(), tally.fixed_group_size()), (None, Some([4, 2, 1])));
     assert_eq!(entry(&source.constant("WIDTH", 32u32))?.fixed_group_size(), Some([32, 1, 1]));
+    Ok(())
+}
+
+#[test]
+fn a_description_has_what_wgpu_validates() -> Result<()> {
+    let entries = describe("particles.wgsl", PARTICLES)?;
+    let access = entries[0].bindings.iter().map(|it| (it.is_writable, it.is_written));
+    let (read, written) = ((false, false), (true, true));
+    assert_eq!(Vec::from_iter(access), [(true, false), read, read, written, read]);
+    let signature = entries[0].signature_with_uniform_buffers();
+    let buffers = signature.buffers().map(|(_, param, buffer)| (&*param.name, buffer.min_size));
+    assert_eq!(
+        Vec::from_iter(buffers),
+        [("masses", 400), ("kept", 0), ("turn", 48), ("cloud", 16)]
+    );
+    assert_eq!(signature.value_bytes(), 4);
+
+    assert_eq!(entries[0].module_features(), []);
+    let wider = format!("{PARTICLES} @compute @workgroup_size(1) fn wide() {{ var x: u64; }}");
+    assert_eq!(describe("wider.wgsl", &wider)?[0].module_features(), [Feature::I64]);
     Ok(())
 }
 
