@@ -30,6 +30,7 @@ contract! {
         Capabilities = "1.3" "A claimed feature works. One that is not claimed answers `Unsupported`.";
         AnyThread = "1.4" "Any thread can make any call, with no set-up and in any order.";
         CleanExit = "1.5" "Handles can be dropped in any order with work in flight, and the process then exits cleanly.";
+        Wrappers = "1.6" "Where a device claims graphs or indirect launches and then answers `Unsupported`, as an older wrapper does, they are emulated with the same results.";
     }
     "Memory" {
         Disjoint = "2.1" "Live allocations never overlap, and keep their contents whatever is allocated, freed or trimmed beside them.";
@@ -61,6 +62,7 @@ contract! {
         BackPressure = "4.6" "Any amount of work can be queued. The producer is slowed, and memory stays bounded.";
         Callbacks = "4.7" "A callback runs after the work before it and before the work after it, and holds no other stream.";
         StreamOptions = "4.8" "Priorities and other stream options change no result.";
+        Flush = "4.9" "A flush starts the work queued so far. It waits for none of it, and changes no result.";
     }
     "Events and time" {
         Completion = "5.1" "A query, a wait or a future reports work as done only when its writes are visible.";
@@ -68,6 +70,9 @@ contract! {
         Elapsed = "5.3" "The time between two events covers the work between them, in the right unit.";
         Timeout = "5.4" "A host wait that times out says so, and the work can be waited for again.";
         Expiry = "5.5" "An expired stream wait or operation limit fails the stream. One that is met changes nothing.";
+        Downloads = "5.6" "A download that returns a future never blocks its caller. It gives what the buffer held at its place in the stream, or that work's failure.";
+        TryAccess = "5.7" "`try_read` and `try_write` never wait. They give a guard once all conflicting work has ended, and not before.";
+        WaitAny = "5.8" "A wait for several events returns once any of them has ended, with the index of one that has.";
     }
     "Kernels" {
         Grid = "6.1" "Each item of a grid runs exactly once, with its own coordinates, also when the grid is split.";
@@ -85,6 +90,7 @@ contract! {
         Spread = "7.2" "A failure reaches whatever reads the failed result or waits for it, and nothing else within the fault scope.";
         Refusal = "7.3" "A call that the driver refuses gives a typed error, and never a hang, a leak or wrong data.";
         DeviceLoss = "7.4" "After the loss of a device every call says so, drops are safe, and it can be opened again.";
+        Renewal = "7.5" "A failed stream that is renewed takes work again, with its options and its allocator. Its earlier events and results stay failed.";
     }
     "Between devices" {
         PeerCopy = "8.1" "Copies between any two devices are exact and in stream order, and do not block the caller.";
@@ -111,6 +117,28 @@ contract! {
     "The choice of code" {
         Choice = "11.1" "Each kernel gets the first way that it has: a library, the backend's own code, WGSL, or the host. It says which, and a launch on the host is counted.";
         Forcing = "11.2" "A module can force a way or refuse one, and gets the host only if it asks. A kernel that is left with no way is `Unsupported`.";
+    }
+    "Graphs" {
+        Recording = "12.1" "Recording runs nothing. A call that is refused or cannot be recorded gives a typed error, and leaves the recording usable.";
+        Replay = "12.2" "Each replay has the result that the recorded calls would have at that time, in whatever way their kernels run.";
+        ReplayOrder = "12.3" "A replay is ordered against other work as its calls would be, on any stream of its device and from any thread.";
+        GraphLifetime = "12.4" "A graph keeps its buffers and kernels. A replay keeps them until it ends, even if the graph is dropped, and then they are released.";
+        Rebinding = "12.5" "A new buffer, value or grid holds for every later replay, and for no earlier one. A use of a slot's whole view takes the new view's length.";
+        RebindingChecks = "12.6" "A rebinding has the checks of the recorded calls. One that is refused changes nothing.";
+        Temporaries = "12.7" "A graph's temporaries share one block. Each keeps its contents while it lives, whatever other replays run.";
+        GraphFailure = "12.8" "A failure in a replay names its command and fails the replay's results. The graph stays usable.";
+    }
+    "Indirect launches" {
+        Indirect = "13.1" "An indirect launch runs the groups that its buffer holds at its place in the stream, and never blocks its caller.";
+        IndirectLimits = "13.2" "A count past its limit runs nothing, and fails the stream with `TooLarge`. Otherwise a count of 0 runs nothing and succeeds.";
+    }
+    "Host tasks" {
+        HostTasks = "14.1" "A host task gets exactly its buffers, in any kind of memory, and is ordered like a command with the uses that it declares.";
+        TaskFailure = "14.2" "A host task's error or panic fails its stream and its outputs. It does not run if earlier work or an input has failed.";
+    }
+    "Ranges and profiles" {
+        Ranges = "15.1" "Ranges and profiles change no result.";
+        Profiles = "15.2" "A profile counts each launch and each range, also in a replay, with the time that its work took on the device. A replay is a range with its graph's label.";
     }
 }
 

@@ -11,7 +11,7 @@ use hal_core::{
 
 use crate::case::cases;
 use crate::support::{
-    Arena, Brake, Context, Gate, Tap, expect_error, expect_same, rust_kernel, skip,
+    Arena, Brake, Context, Gate, Tap, expect_error, expect_same, planted, record, rust_kernel, skip,
 };
 
 cases! { "driver";
@@ -47,11 +47,15 @@ fn batched_work_is_flushed_unasked(cx: &Context) -> Result<()> {
     let (from, to) = (src.all::<u8>()?, dst.all::<u8>()?);
     // The commands that filled the arenas have ended, and so were started.
     starts.try_iter().for_each(drop);
+    let graph = record(&device, |stream| Ok(stream.copy(&from, &to)?))?;
     // A timer is started, kept going, left to lapse, and started again for work that was held.
-    for (pause, is_held) in [(0, false), (0, false), (30, false), (30, true)] {
+    let rounds = [(0, false), (0, false), (30, false), (30, true)];
+    for (replays, (pause, is_held)) in
+        [false, true].into_iter().flat_map(|it| rounds.map(|round| (it, round)))
+    {
         std::thread::sleep(Duration::from_millis(pause));
         let gate = is_held.then(|| Gate::hold(&stream)).transpose()?;
-        stream.copy(&from, &to)?;
+        if replays { stream.replay(&graph) } else { stream.copy(&from, &to) }?;
         drop(gate);
         cx.progress_in("waiting for a flush of one copy");
         while starts.recv()? == 0 {}
@@ -128,7 +132,7 @@ fn check_timeout<Wait: Fn(Duration) -> Result<bool>>(
 /// One event covers the failing command and a later one.
 fn fault_is_blamed_on_its_command(cx: &Context) -> Result<()> {
     let device = cx.fresh()?;
-    let faulty = rust_kernel(cx, &device, || Err(Error::invalid("planted by the suite")))?;
+    let faulty = rust_kernel(cx, &device, || Err(planted()))?;
     let (stream, earlier) = (device.stream()?, device.alloc::<u32>(4)?);
     let (spoilt, later) = (device.alloc::<u32>(4)?, device.alloc::<u32>(4)?);
     device.write(&[1; 4], &earlier)?;
@@ -166,7 +170,7 @@ fn every_native_call_reports_a_fault(cx: &Context) -> Result<()> {
         let device = Tap::open(cx.open_native()?)?;
         let faulty = rust_kernel(cx, &device, || {
             std::thread::sleep(Duration::from_millis(2));
-            Err(Error::invalid("planted by the suite"))
+            Err(planted())
         })?;
         let (stream, brake) = (device.stream()?, Brake::new(cx, &device)?);
         brake.try_apply(&stream)?;

@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use hal_core::fault::{Injection, Injector};
 use hal_core::{
-    Buffer, DeviceHandle, Error, ErrorKind, FaultScope, Feature, Format, Grid, ModuleSource,
-    Signature, StreamHandle,
+    Buffer, DeviceHandle, Error, ErrorKind, EventHandle, FaultScope, Feature, Grid, StreamHandle,
 };
-use hal_host::Kernels;
 
 use crate::case::cases;
 use crate::support::{
-    Arena, Context, Gate, block_on, expect_error, expect_same, expect_usable, poll_until, skip,
+    Arena, CAUSE, Context, Gate, block_on, expect_cause, expect_error, expect_same, expect_usable,
+    fail, launch_faulty, poll_until, skip,
 };
 
 cases! { "failure";
@@ -28,29 +27,7 @@ cases! { "failure";
     launch_outlasts_the_limit: Expiry;
 }
 
-const CAUSE: &str = "planted by the suite";
 const LONG: Duration = Duration::from_secs(600);
-
-/// Queues a launch that panics, where kernels are Rust. No other format has a fault that is both
-/// certain and harmless.
-fn launch_faulty(stream: &StreamHandle, out: &Buffer<u32>) -> Result<()> {
-    if !stream.device().formats().contains(&Format::RUST) {
-        return skip("only Rust kernels can be made to fault safely");
-    }
-    // Not `panic!`, whose hook would print.
-    let kernels = Kernels::new().with("faulty", |_| std::panic::resume_unwind(Box::new(CAUSE)));
-    let source = ModuleSource::new("faulty", [Signature::new("faulty").write::<u32>("out")]);
-    let kernel = stream.device().load(&source.code(kernels))?.kernel("faulty")?;
-    Ok(stream.launch(&kernel, Grid::items(1), out)?)
-}
-
-fn expect_cause<T>(what: &str, cause: &str, result: hal_core::Result<T>) -> Result<()> {
-    match result {
-        Err(error) if error.to_string().contains(cause) => Ok(()),
-        Err(error) => bail!("{what}: expected the failure {cause:?}, found `{error}`"),
-        Ok(_) => bail!("{what}: expected the failure {cause:?}, found success"),
-    }
-}
 
 fn kernel_fault_sticks(cx: &Context) -> Result<()> {
     for polls in [false, true] {
@@ -118,6 +95,12 @@ const QUESTIONS: &[(&str, Question)] = &[
         after(Ok(stream.device()), gate)?.synchronize_timeout(LONG)
     }),
     ("a download", |stream, out, gate| after(Ok(stream.device()), gate)?.download(out).map(drop)),
+    ("a download's future", |stream, out, gate| {
+        block_on(after(stream.download_async(out), gate)?).map(drop)
+    }),
+    ("a wait for any event", |stream, _, gate| {
+        EventHandle::wait_any(&[after(stream.record(), gate)?]).map(drop)
+    }),
     ("a callback", |stream, _, gate| {
         let (sender, receiver) = mpsc::channel();
         after(stream.callback(move |before| sender.send(before).or(Ok(()))), gate)?;
@@ -158,7 +141,7 @@ fn every_way_of_asking(cx: &Context) -> Result<()> {
 }
 
 /// `fail` queues work that should write its buffer and fails instead.
-fn spreads(
+pub(super) fn spreads(
     device: &DeviceHandle,
     fail: impl FnOnce(&StreamHandle, &Buffer<u32>) -> Result<()>,
 ) -> Result<()> {
@@ -203,7 +186,7 @@ fn kernel_fault_spreads(cx: &Context) -> Result<()> {
 
 fn failed_callback_spreads(cx: &Context) -> Result<()> {
     spreads(&cx.fresh()?, |stream, out| {
-        stream.callback(|_| Err(Error::new(ErrorKind::Execution, CAUSE)))?;
+        fail(stream)?;
         Ok(stream.fill(out, 1)?)
     })
 }

@@ -9,21 +9,28 @@ mod device;
 mod driver;
 mod event;
 mod failure;
+mod graph;
+mod indirect;
 mod launch;
 mod limit;
 mod memory;
 mod module;
+mod nonblocking;
 mod number;
 mod order;
 mod peer;
 mod pool;
+mod profile;
 mod random;
+mod renewal;
 mod shape;
 mod size;
 mod storage;
 mod strain;
 mod sweep;
+mod task;
 mod wgsl;
+mod wrapper;
 
 use crate::case::Case;
 
@@ -33,13 +40,28 @@ const AREAS: &[&[Case]] = &[
     shape::CASES,
     order::CASES,
     event::CASES,
+    nonblocking::CASES,
     callback::CASES,
+    task::CASES,
     memory::CASES,
     pool::CASES,
     storage::CASES,
     launch::CASES,
     module::CASES,
+    indirect::CASES,
+    graph::recording::CASES,
+    graph::replay::CASES,
+    graph::ways::CASES,
+    graph::order::CASES,
+    graph::memory::CASES,
+    graph::rebinding::CASES,
+    graph::steady::CASES,
+    graph::refusals::CASES,
+    graph::failure::CASES,
     failure::CASES,
+    renewal::CASES,
+    profile::CASES,
+    wrapper::CASES,
     driver::CASES,
     number::CASES,
     wgsl::bindings::CASES,

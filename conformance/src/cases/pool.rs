@@ -1,17 +1,14 @@
 //! The pool, users' allocators and the accounts, over the backend's memory.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
-use hal_core::{
-    AllocOptions, Allocator, Block, DeviceHandle, ErrorKind, Feature, Grid, MemoryKind, Pool,
-    Request,
-};
+use hal_core::{AllocOptions, DeviceHandle, ErrorKind, Feature, Grid, MemoryKind, Pool};
 
 use crate::case::cases;
 use crate::support::{
-    Arena, Context, Gate, expect_eq, expect_error, expect_same, expect_usable, noise, skip,
+    Arena, Context, Counting, Gate, expect_eq, expect_error, expect_same, expect_usable, noise,
+    skip,
 };
 
 cases! { "pool";
@@ -311,42 +308,6 @@ fn workspace(cx: &Context) -> Result<()> {
     }
     expect_eq("the scratch memory of each call", vec![addresses[0]; 4], addresses)?;
     out.check("results that went through scratch memory")
-}
-
-/// Counts the blocks that are out.
-struct Counting {
-    below: Pool,
-    out: AtomicUsize,
-}
-
-impl Counting {
-    fn over(device: &DeviceHandle) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self {
-            below: Pool::new(device.driver_allocator(DEVICE)?),
-            out: AtomicUsize::new(0),
-        }))
-    }
-
-    fn expect_out(&self, when: &str, count: usize) -> Result<()> {
-        expect_eq(
-            format_args!("the allocator's blocks {when}"),
-            count,
-            self.out.load(Ordering::SeqCst),
-        )
-    }
-}
-
-impl Allocator for Counting {
-    fn allocate(&self, request: &Request) -> hal_core::Result<Block> {
-        let block = self.below.allocate(request)?;
-        self.out.fetch_add(1, Ordering::SeqCst);
-        Ok(block)
-    }
-
-    fn free(&self, block: Block) {
-        self.out.fetch_sub(1, Ordering::SeqCst);
-        self.below.free(block);
-    }
 }
 
 fn allocator_on_a_device(cx: &Context) -> Result<()> {

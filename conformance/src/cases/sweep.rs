@@ -1,9 +1,8 @@
 //! A fault at each call of a workload in turn: always a typed error, and never a hang, a leak or
 //! wrong data.
 
-use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use hal_core::fault::{Injection, Injector, LiveHandles, Plan};
@@ -12,14 +11,14 @@ use hal_core::{
 };
 
 use crate::case::cases;
-use crate::random::{KERNELS, Machine, Model, Program, Scale, generate};
-use crate::support::{Context, Gate, expect_eq, expect_error, expect_same};
+use crate::random::{KERNELS, Machine, Model, Program, Scale, generate, tour};
+use crate::support::{Context, Gate, eventually, expect_eq, expect_error, expect_same};
 
 cases! { "sweep";
     memory_runs_out: OutOfMemory, Refusal;
     handles_run_out: Refusal;
     command_is_refused: Refusal;
-    command_fails: Sticky, Spread;
+    command_fails: Sticky, Spread, Renewal;
     command_is_late: Hazards, Completion;
     device_is_lost: DeviceLoss;
     device_loss_with_work_queued: DeviceLoss;
@@ -112,9 +111,9 @@ fn sweep(cx: &Context, plan: fn(u64) -> Plan, errors: &[ErrorKind]) -> Result<()
     let mut errors_seen = 0;
     for pass @ Pass { source, stride, .. } in passes {
         let mut rig = Rig::open(&native, pass)?;
-        for (seed, program) in workloads(cx, source.is_some()) {
+        for (name, program) in workloads(cx, source.is_some()) {
             for plan in (1..).step_by(stride).map(plan) {
-                let run = format!("{plan:?} in the program of seed {seed}");
+                let run = format!("{plan:?} in {name}");
                 cx.progress_in(&run);
                 let strikes = rig.injector.strikes();
                 errors_seen += rig.suffer(plan, &program, errors).context(run.clone())?;
@@ -133,16 +132,19 @@ fn sweep(cx: &Context, plan: fn(u64) -> Plan, errors: &[ErrorKind]) -> Result<()
     expect_eq("whether any fault was reported", !errors.is_empty(), errors_seen > 0)
 }
 
-/// Long programs on several streams: one, and one more for every 2,000 random programs.
-fn workloads(cx: &Context, has_kernels: bool) -> impl Iterator<Item = (u64, Program)> {
+/// The tour, and long programs on several streams: one, and one more for every 2,000 random programs.
+fn workloads(cx: &Context, has_kernels: bool) -> impl Iterator<Item = (String, Program)> {
     let first = cx.options.seed;
     let seeds = (0..).map(move |index| first.wrapping_add(index));
-    seeds
-        .map(move |seed| (seed, generate(seed, Scale::Small, has_kernels)))
+    let random = seeds
+        .map(move |seed| {
+            (format!("the program of seed {seed}"), generate(seed, Scale::Small, has_kernels))
+        })
         .filter(|(_, Program(steps))| {
             steps.len() >= 48 && steps.iter().any(|step| step.stream >= Some(2))
         })
-        .take(1 + cx.options.programs / 2000)
+        .take(1 + cx.options.programs / 2000);
+    std::iter::once(("the tour".to_owned(), tour(has_kernels))).chain(random)
 }
 
 const KINDS: [MemoryKind; 3] = [MemoryKind::Device, MemoryKind::Pinned, MemoryKind::Managed];
@@ -194,16 +196,15 @@ impl Rig {
     /// A call that is accepted counts as done, so a read must fail if that work failed.
     fn run_despite_errors(&self, program: &Program) -> Result<Vec<hal_core::Error>> {
         let machine = Machine::new(&self.device, self.kernels.as_ref());
-        let (mut model, mut defined, mut errors) = (Model::default(), HashSet::new(), Vec::new());
+        let (mut model, mut errors) = (Model::default(), Vec::new());
         for (index, step) in program.0.iter().enumerate() {
-            if !step.op.needs().iter().all(|name| defined.contains(name)) {
+            if !model.names.admit(&step.op) {
                 continue;
             }
             match machine.run(step) {
                 Ok(found) => {
                     let outcome = model.apply(&step.op).compare(&found);
                     outcome.with_context(|| format!("step {index}, {:?}", step.op))?;
-                    defined.extend(step.op.changes());
                 }
                 Err(error) => {
                     model.abandon(&step.op);
@@ -240,18 +241,4 @@ fn expect_lost(device: &DeviceHandle) -> Result<()> {
     expect_error("a new stream", ErrorKind::DeviceLost, device.stream())?;
     expect_error("an allocation", ErrorKind::DeviceLost, device.alloc::<u8>(1))?;
     expect_error("a wait", ErrorKind::DeviceLost, device.synchronize()).map(drop)
-}
-
-/// A failed stream is known to have failed before its work has ended, so releases come later.
-fn eventually<T: PartialEq + std::fmt::Debug>(
-    what: &str,
-    expected: &T,
-    look: impl Fn() -> T,
-) -> Result<()> {
-    const PATIENCE: Duration = Duration::from_secs(20);
-    let start = Instant::now();
-    while look() != *expected && start.elapsed() < PATIENCE {
-        std::thread::sleep(Duration::from_micros(200));
-    }
-    expect_eq(what, expected, &look())
 }

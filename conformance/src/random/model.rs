@@ -5,8 +5,10 @@ use std::iter::repeat;
 use std::ops::Range;
 
 use anyhow::{Result, bail};
+use hal_core::bytemuck;
 
-use super::program::{Name, Op, Part};
+use super::names::{Names, Place};
+use super::op::{Name, Op, Part};
 use crate::support::seeded_noise;
 
 /// Bytes of which some may be unspecified. The two vectors are kept apart so that large ranges
@@ -71,31 +73,28 @@ impl Contents {
 
 #[derive(Default)]
 pub(crate) struct Model {
-    allocations: Vec<Contents>,
-    /// Each name's allocation, and its offset there.
-    views: HashMap<Name, (usize, usize)>,
+    pub(crate) names: Names,
+    allocations: HashMap<Name, Contents>,
+    /// What each download that is still to be collected has read.
+    downloads: HashMap<Name, Contents>,
 }
 
 impl Model {
-    /// The allocation that `part` lies in, and where.
-    pub(crate) fn locate(&self, part: Part) -> (usize, Range<usize>) {
-        let (allocation, offset) = self.views[&part.of];
-        (allocation, offset + part.start..offset + part.start + part.size)
+    fn load(&self, part: Part) -> Contents {
+        let Place { allocation, range } = self.names.locate(part);
+        self.allocations[&allocation].get(range)
     }
 
-    fn load(&self, part: Part) -> Contents {
-        let (allocation, range) = self.locate(part);
-        self.allocations[allocation].get(range)
+    /// Writes that range of `source` to `dst`, from its byte `at` on.
+    fn set(&mut self, dst: Part, at: usize, source: &Contents, range: Range<usize>) {
+        let place = self.names.locate(dst);
+        let set = |contents: &mut Contents| contents.set(place.range.start + at, source, range);
+        self.allocations.entry(place.allocation).and_modify(set);
     }
 
     /// Writes as much of `contents` as fits in `dst`.
     fn store(&mut self, dst: Part, contents: &Contents) {
-        let (allocation, range) = self.locate(dst);
-        self.allocations[allocation].set(
-            range.start,
-            contents,
-            0..dst.size.min(contents.bytes.len()),
-        );
+        self.set(dst, 0, contents, 0..dst.size.min(contents.bytes.len()));
     }
 
     fn copy(&mut self, src: Part, dst: Part) {
@@ -110,18 +109,33 @@ impl Model {
         self.store(data, &Contents::of_words(new));
     }
 
+    fn churn(&mut self, data: Part, count: usize, rounds: u32) {
+        let all_rounds = (0..rounds).fold((1u32, 0u32), |(factor, addend), _| {
+            let addend = addend.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            (factor.wrapping_mul(1_664_525), addend)
+        });
+        self.transform(data, count, all_rounds);
+    }
+
+    fn combine(&mut self, out: Part, a: Part, b: Option<Part>, k: u32) {
+        let (a, b) = (self.load(a), b.map(|b| self.load(b)).unwrap_or_default());
+        let pairs = a.words().zip(b.words().chain(repeat(Some(0))));
+        let sums = pairs.map(|(a, b)| Some(a?.wrapping_mul(k).wrapping_add(b?)));
+        self.store(out, &Contents::of_words(sums));
+    }
+
     /// Carries out `op`, and gives what it reads back to the host.
     pub(crate) fn apply(&mut self, op: &Op) -> Contents {
+        self.names.apply(op);
         match *op {
             Op::Alloc { name, size, .. } => {
-                self.views.insert(name, (self.allocations.len(), 0));
-                self.allocations.push(Contents::unknown(size));
-            }
-            Op::View { name, part } => {
-                let (allocation, range) = self.locate(part);
-                self.views.insert(name, (allocation, range.start));
+                self.allocations.insert(name, Contents::unknown(size));
             }
             Op::Read { src, .. } => return self.load(src),
+            Op::Download { name, src } => {
+                self.downloads.insert(name, self.load(src));
+            }
+            Op::Collect { name, .. } => return self.downloads.remove(&name).unwrap_or_default(),
             Op::Write { dst, noise, .. } => {
                 self.store(dst, &Contents::known(seeded_noise(noise.into(), dst.size)));
             }
@@ -130,36 +144,41 @@ impl Model {
             }
             Op::Copy { src, dst } => self.copy(src, dst),
             Op::CopyRows { src, dst, width, height, pitches: [src_pitch, dst_pitch] } => {
-                let (old, (allocation, hull)) = (self.load(src), self.locate(dst));
+                let old = self.load(src);
                 for row in 0..height {
-                    let (from, to) = (row * src_pitch, hull.start + row * dst_pitch);
-                    self.allocations[allocation].set(to, &old, from..from + width);
+                    self.set(dst, row * dst_pitch, &old, row * src_pitch..row * src_pitch + width);
                 }
             }
             Op::CopyBatch(ref entries) => {
                 entries.iter().for_each(|&(src, dst)| self.copy(src, dst))
             }
             Op::AddOne { data, items } => self.transform(data, items, (1, 1)),
-            Op::Churn { data, rounds } => {
-                let all_rounds = (0..rounds).fold((1u32, 0u32), |(factor, addend), _| {
-                    let addend = addend.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-                    (factor.wrapping_mul(1_664_525), addend)
-                });
-                self.transform(data, usize::MAX, all_rounds);
+            Op::Churn { data, rounds } => self.churn(data, usize::MAX, rounds),
+            Op::Combine { out, a, b, k } => self.combine(out, a, b, k),
+            Op::Indirect { counts, groups, size, data } => {
+                self.store(counts, &Contents::known(bytemuck::bytes_of(&[groups, 1, 1]).to_vec()));
+                self.churn(data, (groups * size) as usize, 1);
             }
-            Op::Combine { out, a, b, k } => {
-                let (a, b) = (self.load(a), b.map(|b| self.load(b)).unwrap_or_default());
-                let pairs = a.words().zip(b.words().chain(repeat(Some(0))));
-                let sums = pairs.map(|(a, b)| Some(a?.wrapping_mul(k).wrapping_add(b?)));
-                self.store(out, &Contents::of_words(sums));
+            Op::HostTask { src, dst, adds } => self.combine(dst, src, adds.then_some(dst), 3),
+            Op::Replay(graph) => {
+                let calls = self.names.calls(graph).to_vec();
+                calls.iter().for_each(|call| drop(self.apply(call)));
             }
+            Op::InRange(ref op) => return self.apply(op),
             Op::Repeat { ref op, times, .. } => (0..times).for_each(|_| drop(self.apply(op))),
-            Op::Drop(_)
+            Op::View { .. }
+            | Op::Drop(_)
+            | Op::Graph { .. }
+            | Op::Rebind { .. }
+            | Op::Profile
             | Op::Record { .. }
             | Op::StreamWait(_)
             | Op::HostWait(_)
+            | Op::WaitAny(_)
             | Op::Callback { .. }
+            | Op::Flush
             | Op::Synchronize
+            | Op::Renew
             | Op::ReplaceStream
             | Op::Trim => {}
         }
@@ -168,7 +187,8 @@ impl Model {
 
     /// Notes that `op` ended in an error, and so may have done any part of its work.
     pub(crate) fn abandon(&mut self, op: &Op) {
-        for (part, _) in op.accesses().into_iter().filter(|(_, access)| access.writes()) {
+        let accesses = self.names.accesses(op).into_iter();
+        for (part, _) in accesses.filter(|(_, access)| access.writes()) {
             self.store(part, &Contents::unknown(part.size));
         }
     }

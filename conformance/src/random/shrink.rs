@@ -1,5 +1,6 @@
 //! Cutting a failing program down to the steps that matter.
 
+use super::op::Op;
 use super::program::{Program, Step};
 
 /// A program and how it fails.
@@ -30,9 +31,38 @@ impl<E> Failing<E> {
                     });
                 }
             }
+            for index in (0..self.program.0.len()).rev() {
+                // Each success leaves a simpler step, whose own simplifications come next.
+                while let Some(step) = self.program.0.get(index)
+                    && (simpler(&step.op).iter())
+                        .any(|op| attempt(&mut self, &|steps| steps[index].op = op.clone()))
+                {
+                }
+            }
             if self.program == before {
                 return self;
             }
         }
+    }
+}
+
+/// What is left of `op` without its range or its repetition, or without one of its calls.
+fn simpler(op: &Op) -> Vec<Op> {
+    match op {
+        Op::InRange(op) | Op::Repeat { op, .. } => vec![(**op).clone()],
+        Op::Graph { name, calls } => {
+            let without = |index: usize| {
+                let mut calls = calls.clone();
+                // A temporary goes as a whole, with every call that uses it.
+                if let Some(gone) = calls.remove(index).changes() {
+                    calls.retain(|call| {
+                        call.changes() != Some(gone) && !call.needs().contains(&gone)
+                    });
+                }
+                Op::Graph { name: *name, calls }
+            };
+            (0..calls.len()).rev().map(without).collect()
+        }
+        _ => Vec::new(),
     }
 }

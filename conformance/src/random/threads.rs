@@ -3,7 +3,6 @@
 //! A thread holds a call back only until the earlier calls that it conflicts with have returned.
 //! Their work is then merely queued, and all other calls race freely.
 
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Context, Result};
@@ -12,7 +11,9 @@ use parking_lot::{Condvar, Mutex};
 
 use super::machine::Machine;
 use super::model::{Contents, Model};
-use super::program::{Name, Program, Step};
+use super::names::Place;
+use super::op::Name;
+use super::program::{Program, Step};
 
 /// Runs `program`, and fails at the first error or wrong byte.
 pub(crate) fn check(
@@ -57,16 +58,14 @@ struct Claim {
 
 enum Claimed {
     Name(Name),
-    Bytes((usize, Range<usize>)),
+    Bytes(Place),
 }
 
 impl Claim {
     fn conflicts_with(&self, other: &Self) -> bool {
         let is_shared = match (&self.what, &other.what) {
             (Claimed::Name(this), Claimed::Name(that)) => this == that,
-            (Claimed::Bytes((this, here)), Claimed::Bytes((that, there))) => {
-                this == that && here.start < there.end && there.start < here.end
-            }
+            (Claimed::Bytes(here), Claimed::Bytes(there)) => here.overlaps(there),
             _ => false,
         };
         is_shared && (self.is_exclusive || other.is_exclusive)
@@ -80,8 +79,8 @@ fn plan(program: &Program) -> Vec<Task<'_>> {
         let Step { thread, op, .. } = step;
         let needed = op.needs().into_iter().map(|name| (Claimed::Name(name), false));
         let changed = op.changes().map(|name| (Claimed::Name(name), true));
-        let touched = (op.accesses().into_iter())
-            .map(|(part, access)| (Claimed::Bytes(model.locate(part)), access.writes()));
+        let touched = (model.names.accesses(op).into_iter())
+            .map(|(part, access)| (Claimed::Bytes(model.names.locate(part)), access.writes()));
         let claims = needed.chain(changed).chain(touched);
         let claims: Vec<_> =
             claims.map(|(what, is_exclusive)| Claim { what, is_exclusive }).collect();

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Result, bail};
-use hal_core::{AllocOptions, Buffer, DeviceHandle, MemoryKind, Pod, bytemuck};
+use hal_core::{AllocOptions, Buffer, DeviceHandle, MemoryKind, Pod, StreamHandle, bytemuck};
 
 /// The guard bytes on each side.
 const GUARD: usize = 256;
@@ -118,6 +118,23 @@ impl Arena {
     ) {
         let words = self.model::<u32>(offset, len).into_iter().enumerate();
         self.expect(offset, &words.map(|(index, word)| change(index, word)).collect::<Vec<_>>());
+    }
+
+    /// Expects `len` words to grow by `amount`.
+    pub(crate) fn expect_added(&mut self, offset: usize, len: usize, amount: usize) {
+        self.expect_words(offset, len, |_, word| word.wrapping_add(amount as u32));
+    }
+
+    /// Expects a copy of `size` bytes within the arena.
+    pub(crate) fn expect_copy(&mut self, from: usize, to: usize, size: usize) {
+        self.model.copy_within(GUARD + from..GUARD + from + size, GUARD + to);
+    }
+
+    /// Queues a write of fresh noise to everything between the guards.
+    pub(crate) fn refresh(&mut self, stream: &StreamHandle) -> Result<()> {
+        let data = noise::<u8>(self.size());
+        self.expect(0, &data);
+        Ok(stream.write(&data, &self.all()?)?)
     }
 
     /// Waits for the work that writes the arena, and compares all of it with the model.

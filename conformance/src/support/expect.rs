@@ -1,6 +1,7 @@
 //! Checks that say what was expected and what was found.
 
 use std::fmt::{self, Debug, Display};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use hal_core::{Error, ErrorKind, Pod, bytemuck};
@@ -64,4 +65,18 @@ pub(crate) fn expect_error<T>(
 /// Whether the error says that the driver has no room for another object.
 pub(crate) fn is_shortage(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Exhausted | ErrorKind::OutOfMemory)
+}
+
+/// Checks what a worker brings about in its own time, such as a release.
+pub(crate) fn eventually<T: PartialEq + Debug>(
+    what: &str,
+    expected: &T,
+    look: impl Fn() -> T,
+) -> Result<()> {
+    const PATIENCE: Duration = Duration::from_secs(20);
+    let start = Instant::now();
+    while look() != *expected && start.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    expect_eq(what, expected, &look())
 }

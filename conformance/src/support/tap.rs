@@ -4,21 +4,47 @@ use std::sync::{Arc, mpsc};
 
 use hal_core::backend::{Command, Fault, Lender, Module, Properties, Ticket, Transfer};
 use hal_core::{
-    Allocator, Code, Device, DeviceHandle, DeviceMemory, Event, MemoryKind, ModuleSource, Result,
-    Stream, StreamHandle, StreamOptions, Timing,
+    Allocator, Code, Device, DeviceHandle, DeviceMemory, Error, Event, Feature, MemoryKind,
+    ModuleSource, Result, Stream, StreamHandle, StreamOptions, Support, Timing,
 };
 
-/// The backend's device, unchanged but for what [`Tap::batching`] says.
+/// The backend's device, unchanged but for what the function that opens it says.
 pub(crate) struct Tap {
     inner: Arc<dyn Device>,
     properties: Properties,
     starts: Option<mpsc::Sender<usize>>,
+    new_streams: Option<mpsc::Sender<StreamOptions>>,
+    refusals: Option<mpsc::Sender<()>>,
 }
 
 impl Tap {
-    pub(crate) fn open(inner: Arc<dyn Device>) -> Result<DeviceHandle> {
+    fn around(inner: Arc<dyn Device>) -> Self {
         let properties = inner.properties().clone();
-        DeviceHandle::new(Arc::new(Self { inner, properties, starts: None }))
+        Self { inner, properties, starts: None, new_streams: None, refusals: None }
+    }
+
+    pub(crate) fn open(inner: Arc<dyn Device>) -> Result<DeviceHandle> {
+        DeviceHandle::new(Arc::new(Self::around(inner)))
+    }
+
+    /// The receiver gets the options of each native stream that is made.
+    pub(crate) fn watching_streams(
+        inner: Arc<dyn Device>,
+    ) -> Result<(DeviceHandle, mpsc::Receiver<StreamOptions>)> {
+        let (new_streams, made) = mpsc::channel();
+        let tap = Self { new_streams: Some(new_streams), ..Self::around(inner) };
+        Ok((DeviceHandle::new(Arc::new(tap))?, made))
+    }
+
+    /// A wrapper from before there were graphs and indirect launches, around a backend that claims
+    /// both. It passes the claims on and refuses the commands. The receiver hears of each refusal.
+    pub(crate) fn outdated(inner: Arc<dyn Device>) -> Result<(DeviceHandle, mpsc::Receiver<()>)> {
+        let (refusals, refused) = mpsc::channel();
+        let mut tap = Self { refusals: Some(refusals), ..Self::around(inner) };
+        for feature in [Feature::Graphs, Feature::IndirectLaunch] {
+            tap.properties.capabilities.set(feature, Support::Native);
+        }
+        Ok((DeviceHandle::new(Arc::new(tap))?, refused))
     }
 
     /// A device that asks to be flushed, as one that batches its commands does. At each flush or
@@ -26,9 +52,9 @@ impl Tap {
     pub(crate) fn batching(
         inner: Arc<dyn Device>,
     ) -> Result<(DeviceHandle, mpsc::Receiver<usize>)> {
-        let (mut properties, (starts, started)) = (inner.properties().clone(), mpsc::channel());
-        properties.constraints.needs_flush = true;
-        let tap = Self { inner, properties, starts: Some(starts) };
+        let (starts, started) = mpsc::channel();
+        let mut tap = Self { starts: Some(starts), ..Self::around(inner) };
+        tap.properties.constraints.needs_flush = true;
         Ok((DeviceHandle::new(Arc::new(tap))?, started))
     }
 
@@ -68,7 +94,9 @@ unsafe impl Device for Tap {
 
     fn create_stream(&self, options: &StreamOptions) -> Result<Box<dyn Stream>> {
         let inner = self.inner.create_stream(options)?;
-        Ok(Box::new(TapStream { inner, unstarted: 0, starts: self.starts.clone() }))
+        report(&self.new_streams, options.clone());
+        let (starts, refusals) = (self.starts.clone(), self.refusals.clone());
+        Ok(Box::new(TapStream { inner, unstarted: 0, starts, refusals }))
     }
 
     fn load(&self, source: &ModuleSource, code: &Code) -> Result<Box<dyn Module>> {
@@ -89,24 +117,36 @@ struct TapStream {
     /// The commands since the last flush or event.
     unstarted: usize,
     starts: Option<mpsc::Sender<usize>>,
+    refusals: Option<mpsc::Sender<()>>,
+}
+
+fn report<T>(listener: &Option<mpsc::Sender<T>>, news: T) {
+    if let Some(listener) = listener {
+        // The case may be over.
+        let _ = listener.send(news);
+    }
 }
 
 impl TapStream {
     fn report_start(&mut self) {
-        let count = std::mem::take(&mut self.unstarted);
-        if let Some(starts) = &self.starts {
-            // The case may be over.
-            let _ = starts.send(count);
-        }
+        report(&self.starts, std::mem::take(&mut self.unstarted));
     }
 }
 
-// SAFETY: each call goes to the inner stream unchanged.
+// SAFETY: each call goes to the inner stream unchanged, or is refused before it gets there.
 unsafe impl Stream for TapStream {
     unsafe fn submit(&mut self, ticket: Ticket, command: &Command) -> Result<()> {
+        let is_new = matches!(command, Command::Graph(_) | Command::IndirectLaunch(_));
+        if is_new && self.refusals.is_some() {
+            report(&self.refusals, ());
+            return Err(Error::unsupported("the wrapper does not know this command"));
+        }
         // SAFETY: the caller's promise.
         unsafe { self.inner.submit(ticket, command)? };
-        self.unstarted += 1;
+        self.unstarted += match command {
+            Command::Graph(list) => list.commands().count(),
+            _ => 1,
+        };
         Ok(())
     }
 

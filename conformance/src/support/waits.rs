@@ -8,10 +8,17 @@ use std::thread::{self, Thread};
 use hal_core::Result;
 
 pub(crate) fn poll_until(is_done: impl Fn() -> Result<bool>) -> Result<()> {
-    while !is_done()? {
-        thread::yield_now();
+    poll_for(|| Ok(is_done()?.then_some(())))
+}
+
+/// Calls `attempt` until it gives something.
+pub(crate) fn poll_for<T>(attempt: impl Fn() -> Result<Option<T>>) -> Result<T> {
+    loop {
+        match attempt()? {
+            Some(found) => return Ok(found),
+            None => thread::yield_now(),
+        }
     }
-    Ok(())
 }
 
 struct Unpark(Thread);

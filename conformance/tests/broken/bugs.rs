@@ -135,7 +135,58 @@ bugs! {
     IndicesWrapAround breaks Stray in "wgsl::stray_loads_give_zero";
     DivergentBarriersLoad breaks Located;
     ReportIsNotBound breaks Checked;
+
+    GraphLosesItsLastCommand breaks Replay;
+    GraphRunsOnlyOnce breaks Replay;
+    GraphHolds256Commands breaks Replay in "graph::longer_than_a_queue";
+    GraphHasNoPitchedCopies breaks Replay in "graph::every_transfer";
+    GraphUploadsOnlyOnce breaks Replay in "graph::transfers_between_kinds_of_memory";
+    GraphHasOneBlockOfValues breaks Replay in "graph::values_of_each_launch";
+    GraphMissesPartialOverlaps breaks Replay in "graph::each_command_sees_the_last";
+    RefusedGraphHasStarted breaks Replay in "graph::each_command_sees_the_last";
+    GraphsHaveTheirOwnQueue breaks ReplayOrder;
+    GraphStaysOnItsFirstStream breaks ReplayOrder in "graph::follows_its_stream";
+    GraphOvertakesWaits breaks ReplayOrder in "graph::follows_other_streams";
+    EventsMissGraphs breaks ReplayOrder in "graph::covered_by_an_event";
+    DroppedGraphCancelsReplays breaks GraphLifetime in "graph::dropped_with_replays_in_flight";
+    GraphKeyOmitsValues breaks Rebinding in "graph::new_values";
+    GraphKeyOmitsAddresses breaks Rebinding in "graph::buffers_change_places";
+    GraphKeyOmitsLengths breaks Rebinding in "graph::growing_cache";
+    GraphKeyOmitsItems breaks Rebinding in "graph::new_grids";
+    GraphKeyOmitsGroupSize breaks Rebinding in "graph::new_grids";
+    UpdateReachesQueuedReplays breaks Rebinding in "graph::queued_replays_keep_their_bindings";
+    FaultBlamesGraphsStart breaks GraphFailure in "graph::fault_names_its_command";
+
+    CountsAreReadByTheCall breaks Indirect in "indirect::counts_are_read_in_stream_order";
+    CountsOffsetIsRounded breaks Indirect in "indirect::counts_in_any_memory";
+    ThirdCountIsIgnored breaks Indirect;
+    CountOfZeroRunsOneGroup breaks IndirectLimits;
+    CountsHave16Bits breaks IndirectLimits in "indirect::many_groups";
+    LimitOnCountsIsOneTooLow breaks IndirectLimits in "indirect::many_groups";
+    ExcessIsSkippedSilently breaks IndirectLimits in "indirect::counts_past_the_limits";
+    ExcessIsClamped breaks IndirectLimits in "indirect::counts_past_the_limits";
+    OnlyFirstCountIsChecked breaks IndirectLimits in "indirect::counts_past_the_limits";
+    CheckOfCountsOverflows breaks IndirectLimits in "indirect::counts_past_the_limits";
+
+    DownloadOvertakes breaks Downloads;
+    FlushWaits breaks Flush;
+    FlushLosesTheBatch breaks Flush;
+    NewStreamsInheritAFault breaks Renewal in "renewal::after_a_kernel_fault";
+    TimestampLosesTheBatch breaks Ranges;
+    TimestampsAreTakenByTheCall breaks Profiles;
 }
+
+/// Bugs that also show through a feature which the layer builds on the broken call.
+pub(crate) const FURTHER_RULES: &[(Bug, Rule)] = &[
+    (Bug::QueryCompletesEarly, Rule::TryAccess),
+    (Bug::HostWaitReturnsEarly, Rule::WaitAny),
+    (Bug::HostWaitReturnsEarly, Rule::HostTasks),
+    (Bug::FaultIsSwallowed, Rule::TaskFailure),
+    (Bug::FaultIsSwallowed, Rule::GraphFailure),
+    (Bug::GraphMissesPartialOverlaps, Rule::Temporaries),
+    (Bug::ElapsedTimeIsTooShort, Rule::Profiles),
+    (Bug::ElapsedTimeIsTooLong, Rule::Profiles),
+];
 
 impl Bug {
     /// Whether it is in the virtual memory, which the other backends do without.
@@ -143,6 +194,31 @@ impl Bug {
         matches!(
             self,
             Self::TrimWipesNextPage | Self::TrimWipesPreviousPage | Self::GrowthWipesPreviousPage
+        )
+    }
+
+    /// Whether its device takes only 65,535 groups on an axis. No count is past the host's own limit.
+    pub(crate) fn needs_short_grids(self) -> bool {
+        matches!(
+            self,
+            Self::SplitGridRestarts
+                | Self::LimitOnCountsIsOneTooLow
+                | Self::ExcessIsSkippedSilently
+                | Self::ExcessIsClamped
+                | Self::OnlyFirstCountIsChecked
+                | Self::CheckOfCountsOverflows
+        )
+    }
+
+    /// Whether its streams keep commands until an event or a wait makes them send those.
+    pub(crate) fn batches(self) -> bool {
+        matches!(
+            self,
+            Self::BatchIsNeverFlushed
+                | Self::FlushLosesTheBatch
+                | Self::TimestampLosesTheBatch
+                | Self::DroppedGraphCancelsReplays
+                | Self::UpdateReachesQueuedReplays
         )
     }
 

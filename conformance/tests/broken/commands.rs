@@ -21,7 +21,7 @@ fn resize(copy: &mut Transfer, size: usize) {
     (copy.src, copy.dst) = (resized(copy.src, size), resized(copy.dst, size));
 }
 
-fn mask_offset(span: &mut Span, mask: usize) {
+pub(crate) fn mask_offset(span: &mut Span, mask: usize) {
     *span = moved(*span, span.offset() & mask, span.size());
 }
 

@@ -38,8 +38,11 @@ impl Backend for Broken {
             // Separate segments, as most drivers have.
             properties.capabilities.set(Feature::GrowInPlace, Support::Unsupported);
         }
+        // The streams take both apart, so that every bug in a command also shows within them.
+        properties.capabilities.set(Feature::Graphs, Support::Native);
+        properties.capabilities.set(Feature::IndirectLaunch, Support::Native);
         match bug {
-            Bug::SplitGridRestarts => {
+            _ if bug.needs_short_grids() => {
                 properties.limits.max_groups = [65_535; 3];
                 properties.capabilities.set(Feature::LargeGrids, Support::Unsupported);
             }

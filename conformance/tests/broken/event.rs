@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hal_core::backend::{Fault, Status, Ticket};
 use hal_core::{Error, Event, Result};
@@ -15,7 +15,7 @@ use crate::bugs::Bug;
 #[derive(Default)]
 pub(crate) struct Shared {
     /// The first fault on the whole device.
-    fault: OnceLock<Fault>,
+    pub(crate) fault: OnceLock<Fault>,
     /// The streams ever made.
     pub(crate) streams: AtomicUsize,
     /// The slots of the latest events of all streams, oldest first.
@@ -32,6 +32,9 @@ pub(crate) struct BrokenEvent {
     /// The number of its stream.
     pub(crate) stream: usize,
     pub(crate) last_ticket: Option<Ticket>,
+    /// A fault of its stream that the host's own stream knows nothing of.
+    pub(crate) fault: Option<Fault>,
+    pub(crate) recorded_at: Instant,
     pub(crate) was_waited_for: AtomicBool,
     /// Whether any event of its stream has reported a fault.
     pub(crate) has_reported: Arc<AtomicBool>,
@@ -57,6 +60,10 @@ impl BrokenEvent {
     }
 
     fn misreport(&self, status: Status) -> Status {
+        let status = match (&self.fault, status) {
+            (Some(fault), Status::Succeeded | Status::Failed(_)) => Status::Failed(fault.clone()),
+            (_, status) => status,
+        };
         match (self.bug, status) {
             (Bug::FaultIsSwallowed, Status::Failed(_)) => Status::Succeeded,
             // As with a driver whose call for the last error also clears it.
@@ -69,7 +76,7 @@ impl BrokenEvent {
                 fault.command = self.last_ticket;
                 Status::Failed(fault)
             }
-            (Bug::FaultTakesEveryStream, Status::Failed(fault)) => {
+            (Bug::FaultTakesEveryStream | Bug::NewStreamsInheritAFault, Status::Failed(fault)) => {
                 self.shared.fault.get_or_init(|| fault.error.clone().into());
                 Status::Failed(fault)
             }
@@ -121,6 +128,7 @@ unsafe impl Event for BrokenEvent {
             Bug::ElapsedTimeHas32Bits => {
                 Ok(Duration::from_nanos((elapsed.as_nanos() as u32).into()))
             }
+            Bug::TimestampsAreTakenByTheCall => Ok(self.recorded_at - Self::of(start)?.recorded_at),
             Bug::TimingIsOnlyClaimed => Err(Error::unsupported("no profiling")),
             _ => Ok(elapsed),
         }

@@ -6,6 +6,8 @@ mod commands;
 mod compiler;
 mod device;
 mod event;
+mod graph;
+mod indirect;
 mod memory;
 mod module;
 mod stream;
@@ -16,7 +18,7 @@ use std::time::Duration;
 use hal_conformance::{Case, Failure, FailureKind, Options, Outcome, Rule, Suite};
 use libtest_mimic::{Arguments, Failed, Trial};
 
-use bugs::{BUGS, Bug};
+use bugs::{BUGS, Bug, FURTHER_RULES};
 use device::Broken;
 
 /// A race can hide on a loaded machine, where the work ends before anybody looks.
@@ -69,9 +71,13 @@ fn is_caught(bug: Bug, rule: Rule, name: Option<&str>) -> Result<Failure, Failed
     Err(format!("no case noticed, under {rule}").into())
 }
 
+fn catches() -> impl Iterator<Item = (Bug, Rule, Option<&'static str>)> {
+    BUGS.iter().copied().chain(FURTHER_RULES.iter().map(|&(bug, rule)| (bug, rule, None)))
+}
+
 /// Without this, a fault in the wrapper itself would pass for every catch.
 fn the_wrapper_alone_passes() -> Result<(), Failed> {
-    let is_used = |case: &Case| BUGS.iter().any(|&(_, rule, name)| may_catch(rule, name, case));
+    let is_used = |case: &Case| catches().any(|(_, rule, name)| may_catch(rule, name, case));
     first_failure(Bug::None, is_used, |_| true)?.map_or(Ok(()), |failure| Err(failure.into()))
 }
 
@@ -88,7 +94,7 @@ fn main() -> ExitCode {
     let all = BUGS.iter().map(|(bug, ..)| *bug).chain([Bug::None]);
     all.for_each(|bug| suite(bug).serve_if_worker());
 
-    let caught = BUGS.iter().map(|&(bug, rule, name)| {
+    let caught = catches().map(|(bug, rule, name)| {
         Trial::test(format!("{bug:?}_breaks_{}", rule.number()), move || {
             is_caught(bug, rule, name).map(drop)
         })
@@ -99,6 +105,9 @@ fn main() -> ExitCode {
         Bug::PitchIsIgnored,
         Bug::PitchHas16Bits,
         Bug::BatchEntrySizeHas16Bits,
+        Bug::GraphLosesItsLastCommand,
+        Bug::GraphKeyOmitsAddresses,
+        Bug::CountOfZeroRunsOneGroup,
     ]
     .map(|bug| Trial::test(format!("{bug:?}_shrinks"), move || random_programs_shrink(bug, 8)));
     let control = Trial::test("the_wrapper_alone_passes", the_wrapper_alone_passes);

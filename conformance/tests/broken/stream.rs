@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Instant;
 
 use hal_core::backend::{Command, Direction, Fault, Status, Ticket};
 use hal_core::{Error, ErrorKind, Event, Result, Stream, Timing};
@@ -10,16 +11,30 @@ use hal_core::{Error, ErrorKind, Event, Result, Stream, Timing};
 use crate::bugs::Bug;
 use crate::commands::mistranslate;
 use crate::event::{BrokenEvent, Shared, Slot};
+use crate::graph::Instance;
+
+/// A command that the host has not been given yet.
+pub(crate) struct Batched {
+    pub(crate) ticket: Ticket,
+    pub(crate) command: Command,
+    /// The graph that it came from.
+    pub(crate) graph: Option<Weak<Instance>>,
+}
 
 pub(crate) struct BrokenStream {
-    bug: Bug,
-    inner: Box<dyn Stream>,
+    pub(crate) bug: Bug,
+    pub(crate) inner: Box<dyn Stream>,
     /// A second queue, as for a copy engine.
     side: Box<dyn Stream>,
     shared: Arc<Shared>,
-    number: usize,
-    batch: Vec<(Ticket, Command)>,
-    before_last_command: Option<Arc<dyn Event>>,
+    pub(crate) number: usize,
+    pub(crate) batch: Vec<Batched>,
+    /// Waits that the host has not been given yet.
+    waits: Vec<Arc<dyn Event>>,
+    pub(crate) last_graph: Vec<(usize, Command)>,
+    /// A fault that the host's stream knows nothing of.
+    pub(crate) fault: Option<Fault>,
+    pub(crate) before_last_command: Option<Arc<dyn Event>>,
     last_ticket: Option<Ticket>,
     last_values: Vec<u8>,
     has_reported: Arc<AtomicBool>,
@@ -38,8 +53,12 @@ impl BrokenStream {
             inner,
             side,
             number: shared.streams.fetch_add(1, Ordering::Relaxed),
+            // As with a pool of queues that takes a failed one back as it is.
+            fault: shared.fault.get().filter(|_| bug == Bug::NewStreamsInheritAFault).cloned(),
             shared,
             batch: Vec::new(),
+            waits: Vec::new(),
+            last_graph: Vec::new(),
             before_last_command: None,
             last_ticket: None,
             last_values: Vec::new(),
@@ -71,31 +90,50 @@ impl BrokenStream {
         slot
     }
 
-    fn send_batch(&mut self) -> Result<()> {
-        // SAFETY: each command was submitted, and has not been reported as ended.
-        (self.batch.drain(..))
-            .try_for_each(|(at, command)| unsafe { self.inner.submit(at, &command) })
+    fn send_waits(&mut self) -> Result<()> {
+        self.waits.drain(..).try_for_each(|event| self.inner.wait_event(&event))
     }
-}
 
-// SAFETY: with no bug, each call goes to the host's stream unchanged. A bug breaks the contract on
-// purpose, in a process that exists to show it.
-unsafe impl Stream for BrokenStream {
-    unsafe fn submit(&mut self, ticket: Ticket, command: &Command) -> Result<()> {
-        let mut command = command.clone();
+    fn send_batch(&mut self) -> Result<()> {
+        self.send_waits()?;
+        if self.bug == Bug::DroppedGraphCancelsReplays {
+            self.batch.retain(|it| it.graph.as_ref().is_none_or(|graph| graph.strong_count() > 0));
+        }
+        // SAFETY: each command was submitted, and has not been reported as ended.
+        self.batch.drain(..).try_for_each(|it| unsafe { self.inner.submit(it.ticket, &it.command) })
+    }
+
+    /// Runs a command at once, on the second queue.
+    ///
+    /// # Safety
+    /// As for [`Stream::submit`].
+    pub(crate) unsafe fn overtake(&mut self, ticket: Ticket, command: &Command) -> Result<()> {
+        // SAFETY: the caller's promise, and the command has ended on return.
+        unsafe { self.side.submit(ticket, command)? };
+        self.side.finish().map_err(|fault| fault.error)
+    }
+
+    /// Queues a command that is neither a graph nor an indirect launch.
+    ///
+    /// # Safety
+    /// As for [`Stream::submit`].
+    pub(crate) unsafe fn submit_one(&mut self, ticket: Ticket, mut command: Command) -> Result<()> {
         mistranslate(self.bug, &mut command);
         self.last_ticket = Some(ticket);
         self.position += 1;
         match (self.bug, &mut command) {
-            (Bug::UploadOvertakes, Command::Copy(copy))
-                if copy.direction == Direction::HostToDevice =>
+            (bug, Command::Copy(copy))
+                if matches!(
+                    (bug, copy.direction),
+                    (Bug::UploadOvertakes, Direction::HostToDevice)
+                        | (Bug::DownloadOvertakes, Direction::DeviceToHost)
+                ) =>
             {
-                // SAFETY: the caller's promise, and the copy has ended on return.
-                unsafe { self.side.submit(ticket, &command)? };
-                return self.side.finish().map_err(|fault| fault.error);
+                // SAFETY: the caller's promise.
+                return unsafe { self.overtake(ticket, &command) };
             }
-            (Bug::BatchIsNeverFlushed, _) => {
-                self.batch.push((ticket, command));
+            (bug, _) if bug.batches() => {
+                self.batch.push(Batched { ticket, command, graph: None });
                 return Ok(());
             }
             (Bug::EventMissesLastCommand, _) => {
@@ -136,8 +174,29 @@ unsafe impl Stream for BrokenStream {
         // SAFETY: the caller's promise.
         unsafe { self.inner.submit(ticket, &command) }
     }
+}
+
+// SAFETY: with no bug, each call goes to the host's stream unchanged. A bug breaks the contract on
+// purpose, in a process that exists to show it.
+unsafe impl Stream for BrokenStream {
+    unsafe fn submit(&mut self, ticket: Ticket, command: &Command) -> Result<()> {
+        if !matches!(command, Command::Graph(_)) {
+            self.send_waits()?;
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match command {
+                Command::Graph(list) => self.replay(ticket, list),
+                Command::IndirectLaunch(indirect) => self.launch_indirect(ticket, indirect),
+                _ => self.submit_one(ticket, command.clone()),
+            }
+        }
+    }
 
     fn record(&mut self, timing: Timing) -> Result<Arc<dyn Event>> {
+        if (self.bug, timing) == (Bug::TimestampLosesTheBatch, Timing::On) {
+            self.batch.clear();
+        }
         self.send_batch()?;
         let early = self.before_last_command.take().filter(|_| timing == Timing::Off);
         let mut event = early.map_or_else(|| self.inner.record(timing), Ok)?;
@@ -152,6 +211,8 @@ unsafe impl Stream for BrokenStream {
             shared: Arc::clone(&self.shared),
             stream: self.number,
             last_ticket: self.last_ticket,
+            fault: self.fault.clone(),
+            recorded_at: Instant::now(),
             was_waited_for: AtomicBool::new(false),
             has_reported: Arc::clone(&self.has_reported),
         }))
@@ -162,6 +223,11 @@ unsafe impl Stream for BrokenStream {
         let event = BrokenEvent::of(&**event)?;
         match self.bug {
             Bug::StreamWaitDoesNothing => Ok(()),
+            // A wait is passed on with the next command, which the path for graphs forgets.
+            Bug::GraphOvertakesWaits => {
+                self.waits.push(event.inner());
+                Ok(())
+            }
             // A stream need not wait for itself.
             Bug::StreamNumberHas8Bits if event.stream % 256 == self.number % 256 => Ok(()),
             _ => self.inner.wait_event(&event.inner()),
@@ -170,9 +236,19 @@ unsafe impl Stream for BrokenStream {
 
     fn finish(&mut self) -> Result<(), Fault> {
         self.send_batch()?;
-        self.inner.finish().or_else(|fault| match self.bug {
+        let outcome = self.inner.finish();
+        self.fault.clone().map_or(outcome, Err).or_else(|fault| match self.bug {
             Bug::FinishHidesFaults => Ok(()),
             _ => Err(fault),
         })
+    }
+
+    fn flush(&mut self) {
+        match self.bug {
+            // The next event reports a fault.
+            Bug::FlushWaits => drop(self.finish()),
+            Bug::FlushLosesTheBatch => self.batch.clear(),
+            _ => {}
+        }
     }
 }

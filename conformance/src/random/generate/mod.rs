@@ -1,20 +1,24 @@
 //! Making a valid program from a seed.
 
-use std::ops::Range;
+mod asynchronous;
+mod graphs;
 
 use fastrand::Rng;
 use hal_core::MemoryKind;
 
-use super::program::{Name, Op, Part, Program, STREAMS, Step};
+use super::names::Names;
+use super::op::{Name, Op, Part, Reader};
+use super::program::{Program, STREAMS, Step};
 
 /// Few buffers make for many conflicts, and for blocks that are reused at once.
 const MAX_VIEWS: usize = 7;
 const MAX_THREADS: usize = 4;
 
 /// How far a program's numbers go.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Scale {
     /// Buffers of a few thousand bytes, and a few rows or entries. Such programs are quick.
+    #[default]
     Small,
     /// Sizes, offsets, pitches and counts that often lie around a power of two, up to 2²⁴.
     Large,
@@ -25,24 +29,25 @@ pub(crate) fn generate(seed: u64, scale: Scale, has_kernels: bool) -> Program {
     let mut rng = Rng::with_seed(seed);
     let threads = if rng.bool() { 1 } else { rng.usize(2..=MAX_THREADS) };
     let (streams, length) = (rng.usize(1..=STREAMS), rng.usize(8..56));
-    let (views, events, steps) = Default::default();
     let mut generator =
-        Generator { rng, scale, threads, streams, has_kernels, views, events, steps };
+        Generator { rng, scale, threads, streams, has_kernels, ..Generator::default() };
     while generator.steps.len() < length {
         generator.add_any();
     }
     // Whatever is still alive is compared at the end.
+    while let Some(op) = generator.collect() {
+        generator.add(op);
+    }
     for view in std::mem::take(&mut generator.views) {
-        generator.add(Op::Read { src: view.part(0, view.size), by_host: false });
+        generator.add(Op::Read { src: view.part(0, view.size), by: Reader::Stream });
     }
     Program(generator.steps)
 }
 
-/// A live name, and where it lies in its allocation.
+/// A live name, and how far into its allocation it lies.
 #[derive(Clone, Copy)]
 struct View {
     name: Name,
-    allocation: Name,
     offset: usize,
     size: usize,
     kind: MemoryKind,
@@ -54,6 +59,7 @@ impl View {
     }
 }
 
+#[derive(Default)]
 struct Generator {
     rng: Rng,
     scale: Scale,
@@ -62,6 +68,10 @@ struct Generator {
     has_kernels: bool,
     views: Vec<View>,
     events: Vec<Name>,
+    downloads: Vec<Name>,
+    graphs: Vec<Name>,
+    names: Names,
+    names_given: usize,
     steps: Vec<Step>,
 }
 
@@ -84,11 +94,13 @@ impl Generator {
     fn add(&mut self, op: Op) {
         let thread = self.rng.usize(..self.threads);
         let stream = (!self.one_in(16)).then(|| self.rng.usize(..self.streams));
+        self.names.apply(&op);
         self.steps.push(Step { thread, stream, op });
     }
 
-    fn next_name(&self) -> Name {
-        Name(self.steps.len())
+    fn next_name(&mut self) -> Name {
+        self.names_given += 1;
+        Name(self.names_given)
     }
 
     fn add_any(&mut self) {
@@ -98,6 +110,8 @@ impl Generator {
         let op = match self.rng.u32(..100) {
             _ if self.goes_large(40) => self.repeat(),
             _ if self.goes_large(16) => self.copy_rows(),
+            _ if self.one_in(6) => return self.add_graph_work(),
+            _ if self.one_in(7) => self.asynchronous(),
             0..14 if self.views.len() >= MAX_VIEWS => Some(self.drop_view()),
             0..10 => return self.add_buffer(),
             10..14 => Some(self.new_view()),
@@ -145,7 +159,7 @@ impl Generator {
             _ => MemoryKind::Managed,
         };
         let name = self.next_name();
-        let view = View { name, allocation: name, offset: 0, size, kind };
+        let view = View { name, offset: 0, size, kind };
         self.views.push(view);
         self.add(Op::Alloc { name, size, kind });
         if !self.one_in(8) {
@@ -213,7 +227,8 @@ impl Generator {
 
     fn read(&mut self) -> Op {
         let (src, by_host) = self.host_access();
-        Op::Read { src, by_host }
+        let guard = if self.rng.bool() { Reader::Guard } else { Reader::Polling };
+        Op::Read { src, by: if by_host { guard } else { Reader::Stream } }
     }
 
     fn fill(&mut self) -> Op {
@@ -257,8 +272,8 @@ impl Generator {
         Op::CopyBatch((0..entries).filter_map(|_| self.pair(most)).collect())
     }
 
-    /// Aligned words in any view: so many, or else any number. Also their place in the allocation.
-    fn words(&mut self, count: Option<usize>) -> Option<(Part, Name, Range<usize>)> {
+    /// Aligned words in any view: so many, or else any number.
+    fn words(&mut self, count: Option<usize>) -> Option<Part> {
         let view = self.view();
         let skipped = view.offset.wrapping_neg() % 4;
         let available = view.size.checked_sub(skipped)? / 4;
@@ -267,24 +282,31 @@ impl Generator {
         let most = available.min(if is_short { 1100 } else { 66_000 });
         let count = count.unwrap_or_else(|| self.up_to(most));
         let start = skipped + 4 * self.up_to(available.checked_sub(count)?);
-        let place = view.offset + start;
-        Some((view.part(start, 4 * count), view.allocation, place..place + 4 * count))
+        Some(view.part(start, 4 * count))
+    }
+
+    /// As [`Self::words`], unless they happen to overlap `other`.
+    fn words_beside(&mut self, other: Part, count: Option<usize>) -> Option<Part> {
+        let part = self.words(count)?;
+        (!self.names.locate(part).overlaps(&self.names.locate(other))).then_some(part)
     }
 
     fn launch(&mut self) -> Option<Op> {
-        let (data, allocation, written) = self.words(None)?;
+        let data = self.words(None)?;
         let count = data.size / 4;
-        let input = |generator: &mut Self, count| {
-            let (part, other, read) = generator.words(count)?;
-            (other != allocation || read.end <= written.start || written.end <= read.start)
-                .then_some(part)
-        };
-        Some(match self.rng.u32(..5) {
+        Some(match self.rng.u32(..6) {
             0 => Op::AddOne { data, items: self.up_to(count + 70) },
             1 => Op::Churn { data, rounds: self.rng.u32(..=20_000 / (count as u32 + 8)) },
+            2 => {
+                let (counts, size) =
+                    (self.words_beside(data, Some(3))?, [2, 64][self.rng.usize(..2)]);
+                let groups = self.up_to(count / size as usize + 2) as u32;
+                Op::Indirect { counts, groups, size, data }
+            }
             _ => {
-                let a = input(self, Some(count)).unwrap_or(data);
-                Op::Combine { out: data, a, b: input(self, None), k: self.rng.u32(..100) | 1 }
+                let a = self.words_beside(data, Some(count)).unwrap_or(data);
+                let b = self.words_beside(data, None);
+                Op::Combine { out: data, a, b, k: self.rng.u32(..100) | 1 }
             }
         })
     }
@@ -292,7 +314,7 @@ impl Generator {
     /// More commands than a short queue or a small ring holds.
     fn repeat(&mut self) -> Option<Op> {
         let op = match self.has_kernels && self.rng.bool() {
-            true => Op::AddOne { data: self.words(Some(2))?.0, items: 2 },
+            true => Op::AddOne { data: self.words(Some(2))?, items: 2 },
             false => self.pair(64).map(|(src, dst)| Op::Copy { src, dst })?,
         };
         let bits = if self.one_in(4) { 10 } else { 8 };
