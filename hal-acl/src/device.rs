@@ -44,6 +44,12 @@ impl AclDevice {
     }
 }
 
+impl Drop for AclDevice {
+    fn drop(&mut self) {
+        self.context.close_graphs();
+    }
+}
+
 // SAFETY: the properties are read from ACL once, and everything is made in the one context.
 unsafe impl Device for AclDevice {
     fn properties(&self) -> &Properties {

@@ -13,6 +13,8 @@ use crate::owned::Queue;
 pub(crate) struct AclEvent {
     queue: Arc<Queue>,
     raw: Raw,
+    /// How many replays of graphs came before it.
+    replays: u64,
     /// Kept, since a later fault makes ACL fail every event of the context, even a past one.
     outcome: OnceLock<Result<()>>,
 }
@@ -21,7 +23,8 @@ impl AclEvent {
     pub(crate) fn record(queue: &Arc<Queue>, timing: Timing) -> Result<Self> {
         queue.run(|api, stream| {
             let raw = api.create_event(timing == Timing::On)?;
-            let event = Self { queue: Arc::clone(queue), raw, outcome: OnceLock::new() };
+            let replays = queue.replays().count();
+            let event = Self { queue: Arc::clone(queue), raw, replays, outcome: OnceLock::new() };
             // SAFETY: this value owns the event, and `run` holds the stream open.
             unsafe { api.record_event(raw, stream) }.map(|()| event)
         })
@@ -80,7 +83,10 @@ impl AclEvent {
             // An error of the event's own says nothing about the work, so the stream is asked.
             .or_else(|_| self.queue.drain(time_left(deadline)));
         let outcome = match reached {
-            Ok(true) => Ok(()),
+            Ok(true) => {
+                self.queue.replays().note_ended(self.replays);
+                Ok(())
+            }
             Err(fault) if self.queue.stop_context(deadline) => Err(fault),
             Ok(false) | Err(_) => return Status::Pending,
         };

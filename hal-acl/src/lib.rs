@@ -12,6 +12,7 @@ mod device;
 mod event;
 mod exit;
 mod fork;
+mod graph;
 mod interop;
 mod lending;
 mod memory;

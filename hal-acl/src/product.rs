@@ -31,6 +31,11 @@ impl Product {
     }
 }
 
+/// Whether a SoC has ACL's graphs. The 310B and the first 910 do not.
+pub(crate) fn can_capture(soc: &str) -> bool {
+    Product::of(soc).is_recent() || soc.starts_with("Ascend310P")
+}
+
 /// The emulator adds this to the name of the SoC that it imitates.
 pub(crate) fn is_emulated(soc: &str) -> bool {
     soc.ends_with("-emulator")
@@ -66,10 +71,11 @@ mod tests {
     fn products_are_told_apart_by_their_soc() {
         for soc in ["Ascend910B1", "Ascend910B2C", "Ascend910B4-1", "Ascend910_9391"] {
             assert_eq!(Product::of(soc), Product::A2, "{soc}");
-            assert!(!is_emulated(soc), "{soc}");
+            assert!(!is_emulated(soc) && can_capture(soc), "{soc}");
         }
         for soc in ["Ascend910B", "Ascend910ProB", "Ascend310P3", "Ascend310B1", ""] {
             assert_eq!(Product::of(soc), Product::Basic, "{soc}");
+            assert_eq!(can_capture(soc), soc == "Ascend310P3", "{soc}");
         }
         assert_eq!(Product::of("Ascend950PR_9599"), Product::Ascend950);
     }

@@ -9,7 +9,7 @@ use crate::call::{Api, MANAGED_PAGE};
 use crate::memory::COPY_ALIGNMENT;
 use crate::module::CUBE_BINARY;
 use crate::owned::{Allocation, Context, Peers, Reserved};
-use crate::product::{Product, host_can_register, is_emulated};
+use crate::product::{Product, can_capture, host_can_register, is_emulated};
 use crate::sys::{ACL_DEVICE_INFO_AI_CORE_NUM, ACL_DEVICE_INFO_VECTOR_CORE_NUM};
 
 pub(crate) const BACKEND: &str = "acl";
@@ -99,6 +99,9 @@ pub(crate) fn describe(context: &Arc<Context>, hardware: &Hardware) -> Result<Pr
     let registers = is_recent && api.has_registration() && host_can_register();
     let manages =
         hardware.product == Product::A2 && is_offered(Allocation::managed(context, MANAGED_PAGE));
+    // While a stream is captured, ACL refuses to synchronise its context. An application that
+    // shares the context would see its own calls fail.
+    let captures = context.is_private() && api.has_capture() && can_capture(&properties.info.name);
     let mut others = (0..api.device_count()?.cast_signed()).filter(|other| *other != device);
     let capabilities = &mut properties.capabilities;
     capabilities.fault_scope = FaultScope::Device;
@@ -120,6 +123,7 @@ pub(crate) fn describe(context: &Arc<Context>, hardware: &Hardware) -> Result<Pr
         (Feature::BatchCopy, is_recent && api.has_batch_copy()),
         (Feature::PeerCopy, is_recent && others.any(|other| api.can_access_peer(device, other))),
         (Feature::DeviceVariables, api.has_globals()),
+        (Feature::Graphs, captures),
         (Feature::LargeGrids, true),
         (Feature::F16, true),
         (Feature::Bf16, is_recent),

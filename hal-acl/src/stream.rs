@@ -7,10 +7,10 @@ use hal_core::backend::{Command, Fault, Lender, Ticket, Transfer};
 use hal_core::{Error, Event, Result, Stream, Timing};
 
 use crate::event::AclEvent;
-use crate::fork;
 use crate::lending::Lending;
 use crate::owned::Queue;
 use crate::submit::{Memo, Translator, as_copy, has_many_tasks};
+use crate::{fork, graph};
 
 pub(crate) struct AclStream {
     queue: Arc<Queue>,
@@ -32,6 +32,10 @@ impl AclStream {
 // and ACL copies what it needs of a command during the call. One that fails halfway is waited for.
 unsafe impl Stream for AclStream {
     unsafe fn submit(&mut self, _ticket: Ticket, command: &Command) -> Result<()> {
+        if let Command::Graph(list) = command {
+            // SAFETY: the caller makes the same promise.
+            return unsafe { graph::replay(&self.queue, list) };
+        }
         let device = self.queue.context().device();
         let queued = self.queue.run(|api, stream| {
             // SAFETY: `run` holds the stream open in its context. The caller vouches for the rest.

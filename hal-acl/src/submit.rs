@@ -15,7 +15,7 @@ const MAX_HEIGHT: usize = 5_242_880;
 
 /// The most that ACL is asked to fill. It queues a fill as an upload, from up to 64 MiB of host
 /// memory that it holds until the fill has run. So a longer fill is doubled on the device.
-const FILL_SEED: usize = 64 << 10;
+pub(crate) const FILL_SEED: usize = 64 << 10;
 
 /// A call that may answer "unsupported". It is then not made again, since failures are slow.
 #[derive(Default)]

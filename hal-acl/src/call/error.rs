@@ -70,7 +70,9 @@ fn classify(code: aclError) -> (ErrorKind, &'static str) {
         ACL_ERROR_COMPILING_STUB_MODE => (Unavailable, "the library is a link-time stub"),
         ACL_ERROR_RT_NO_STREAM_RESOURCE => (Exhausted, "no stream is left"),
         ACL_ERROR_RT_NO_EVENT_RESOURCE => (Exhausted, "no event is left"),
-        ACL_ERROR_RT_RESOURCE_ALLOC_FAIL => (Exhausted, "a resource of the driver ran out"),
+        ACL_ERROR_RT_RESOURCE_ALLOC_FAIL
+        | ACL_ERROR_RT_NO_NOTIFY_RESOURCE
+        | ACL_ERROR_RT_NO_MODEL_RESOURCE => (Exhausted, "a resource of the driver ran out"),
         ACL_ERROR_RT_STREAM_SYNC_TIMEOUT | ACL_ERROR_RT_EVENT_SYNC_TIMEOUT => {
             (Timeout, "the wait ran out")
         }
@@ -85,8 +87,8 @@ fn classify(code: aclError) -> (ErrorKind, &'static str) {
         | ACL_ERROR_RT_VECTOR_CORE_TRAP_READ_OVERFLOW
         | ACL_ERROR_RT_VECTOR_CORE_TRAP_WRITE_OVERFLOW
         | ACL_ERROR_RT_FFTS_PLUS_TRAP_EXCEPTION
-        | ACL_ERROR_RT_CCU_EXCEPTION
-        | ACL_ERROR_RT_MODEL_EXECUTE => (Execution, "a kernel faulted"),
+        | ACL_ERROR_RT_CCU_EXCEPTION => (Execution, "a kernel faulted"),
+        ACL_ERROR_RT_MODEL_EXECUTE => (Execution, "a task of a graph faulted"),
         ACL_ERROR_RT_SYS_DMA => (Execution, "the copy engine faulted"),
         ACL_ERROR_RT_TS_ERROR => (Execution, "the NPU's scheduler failed a task"),
         ACL_ERROR_RT_STREAM_ABORT | ACL_ERROR_RT_DEVICE_TASK_ABORT => {

@@ -24,6 +24,7 @@ mod allocator;
 mod copy;
 mod device;
 mod error;
+mod graph;
 mod kernel;
 mod library;
 mod memory;
@@ -38,6 +39,7 @@ pub(crate) use allocator::Callbacks;
 pub(crate) use copy::{Copy, Pitches};
 use error::absent;
 pub(crate) use error::{is_fault, is_unsupported};
+pub(crate) use graph::is_replay_refusal;
 pub(crate) use kernel::{Cores, KernelRun};
 pub(crate) use memory::MANAGED_PAGE;
 

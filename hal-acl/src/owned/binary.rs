@@ -31,6 +31,10 @@ impl Binary {
         Ok(Arc::new(Self { context: Arc::clone(context), raw }))
     }
 
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
     pub(crate) fn function(self: &Arc<Self>, name: &str) -> Result<Function> {
         let name = terminated(name)?;
         // SAFETY: the binary lives as long as `self`.
@@ -50,6 +54,10 @@ impl Function {
     /// Valid as long as `self`.
     pub(crate) fn raw(&self) -> Raw {
         self.raw
+    }
+
+    pub(crate) fn binary(&self) -> &Arc<Binary> {
+        &self.binary
     }
 
     pub(crate) fn parameter_bytes(&self) -> Option<usize> {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Once, OnceLock};
 use hal_core::{Error, Result};
 
 use super::current::{self, Restore};
+use super::graph_stock::GraphStock;
 use super::stopping::Running;
 use super::{Ownership, report};
 use crate::call::{Api, Raw, is_fault};
@@ -20,13 +21,14 @@ pub(crate) struct Context {
     owner: Ownership,
     fault: OnceLock<Error>,
     pub(super) running: Arc<Running>,
+    pub(super) graphs: Arc<GraphStock>,
     keeps_memory: AtomicBool,
 }
 
 impl Context {
     fn new(api: &'static Api, raw: Raw, device: i32, owner: Ownership) -> Arc<Self> {
-        let (fault, running, keeps_memory) = Default::default();
-        Arc::new(Self { api, raw, device, owner, fault, running, keeps_memory })
+        let (fault, running, graphs, keeps_memory) = Default::default();
+        Arc::new(Self { api, raw, device, owner, fault, running, graphs, keeps_memory })
     }
 
     /// A private context, whose failure mode and faults are nobody else's.
@@ -63,6 +65,24 @@ impl Context {
         self.device
     }
 
+    /// Whether the backend made the context, and so shares it with no application.
+    pub(crate) fn is_private(&self) -> bool {
+        self.owner == Ownership::Backend
+    }
+
+    /// Gives up every graph, and waits until ACL has the streams of the idle ones back.
+    pub(super) fn give_up_graphs(&self) {
+        self.running.queues().iter().for_each(|queue| queue.replays().give_up());
+        self.graphs.wait_for_destructions();
+    }
+
+    /// Leaves no thread that destroys a graph, so that the context goes with its last user.
+    pub(crate) fn close_graphs(&self) {
+        if !fork::is_child() {
+            self.graphs.close();
+        }
+    }
+
     /// Makes calls with this context current. A fault is returned once the streams have stopped.
     #[inline]
     pub(crate) fn run<T>(&self, calls: impl FnOnce(&'static Api) -> Result<T>) -> Result<T> {
@@ -94,6 +114,23 @@ impl Context {
     pub(super) fn release_memory(&self, calls: impl FnOnce(&'static Api) -> Result<()>) {
         if !self.keeps_memory.load(SeqCst) {
             self.release(calls);
+        }
+    }
+
+    /// As [`Self::release_memory`], for addresses that a graph may name.
+    ///
+    /// # Safety
+    /// All work on them has ended, and none will be queued.
+    pub(super) unsafe fn release_range(
+        &self,
+        (start, size): (Raw, usize),
+        calls: impl FnOnce(&'static Api) -> Result<()>,
+    ) {
+        if !fork::is_child() && !self.keeps_memory.load(SeqCst) {
+            let start = start.address();
+            // SAFETY: the caller makes the same promise.
+            unsafe { self.graphs.destroy_users_of(&(start..start + size as u64)) };
+            self.release_memory(calls);
         }
     }
 

@@ -11,6 +11,7 @@ use crate::sys::aclrtMemMallocPolicy;
 pub(crate) struct Allocation {
     context: Arc<Context>,
     start: Raw,
+    size: usize,
     free: unsafe fn(&Api, Raw) -> Result<()>,
 }
 
@@ -22,17 +23,21 @@ impl Allocation {
         bandwidth: Option<aclrtMemMallocPolicy>,
     ) -> Result<Self> {
         let start = context.run(|api| api.malloc(size, pages, bandwidth))?;
-        Ok(Self { context: Arc::clone(context), start, free: Api::free })
+        Ok(Self { context: Arc::clone(context), start, size, free: Api::free })
     }
 
     pub(crate) fn pinned(context: &Arc<Context>, size: usize) -> Result<Self> {
         let start = context.run(|api| api.malloc_host(size))?;
-        Ok(Self { context: Arc::clone(context), start, free: Api::free_host })
+        Ok(Self { context: Arc::clone(context), start, size, free: Api::free_host })
     }
 
     pub(crate) fn managed(context: &Arc<Context>, size: usize) -> Result<Self> {
         let start = context.run(|api| api.malloc_managed(size))?;
-        Ok(Self { context: Arc::clone(context), start, free: Api::free })
+        Ok(Self { context: Arc::clone(context), start, size, free: Api::free })
+    }
+
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.context
     }
 
     pub(crate) fn address(&self) -> u64 {
@@ -43,7 +48,9 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: the function matches the allocation, whose segment outlived all work on it.
-        self.context.release_memory(|api| unsafe { (self.free)(api, self.start) });
+        unsafe {
+            self.context.release_range((self.start, self.size), |api| (self.free)(api, self.start));
+        }
     }
 }
 

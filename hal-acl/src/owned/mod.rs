@@ -3,15 +3,20 @@
 mod binary;
 mod context;
 mod current;
+mod graph;
+mod graph_stock;
 mod memory;
 mod queue;
+mod replays;
 mod reservation;
 mod stopping;
 
 pub(crate) use binary::{Binary, Function};
 pub(crate) use context::Context;
+pub(crate) use graph::{Graph, Resources};
 pub(crate) use memory::{Allocation, Registration};
 pub(crate) use queue::Queue;
+pub(crate) use replays::{ListId, Plan};
 pub(crate) use reservation::{Peers, Reserved};
 
 /// Whether dropping a value destroys ACL's object.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use hal_core::{Error, ErrorKind, Result};
 use parking_lot::RwLock;
 
+use super::replays::Replays;
 use super::{Context, Ownership};
 use crate::call::{Api, Raw};
 use crate::fork;
@@ -24,12 +25,22 @@ pub(crate) struct Queue {
     /// Another stream has been made to wait for this one.
     is_awaited: AtomicBool,
     has_refused_abort: AtomicBool,
+    replays: Replays,
 }
 
 impl Queue {
     pub(crate) fn create(context: &Arc<Context>, priority: u32, flags: u32) -> Result<Arc<Self>> {
-        let raw =
-            context.run(|api| context.check().and_then(|()| api.create_stream(priority, flags)))?;
+        let create =
+            || context.run(|api| context.check().and_then(|()| api.create_stream(priority, flags)));
+        let has_graphs = !fork::is_child() && context.graphs.is_in_use();
+        let raw = create().or_else(|error| {
+            if error.kind() != ErrorKind::Exhausted || !has_graphs {
+                return Err(error);
+            }
+            // Graphs only save time, so the program's streams come first.
+            context.give_up_graphs();
+            create()
+        })?;
         Self::in_stop_mode(context, raw, Ownership::Backend)
     }
 
@@ -40,9 +51,10 @@ impl Queue {
     }
 
     fn in_stop_mode(context: &Arc<Context>, raw: Raw, owner: Ownership) -> Result<Arc<Self>> {
-        let (is_lent, is_awaited, has_refused_abort) = Default::default();
+        let (is_lent, is_awaited, has_refused_abort, replays) = Default::default();
         let (context, raw) = (Arc::clone(context), RwLock::new(Some(raw)));
-        let queue = Arc::new(Self { context, owner, raw, is_lent, is_awaited, has_refused_abort });
+        let queue =
+            Arc::new(Self { context, owner, raw, is_lent, is_awaited, has_refused_abort, replays });
         // SAFETY: `run` holds the stream open.
         queue.run(|api, stream| unsafe { api.stop_on_failure(stream) })?;
         queue.context.running.add(&queue);
@@ -51,6 +63,10 @@ impl Queue {
 
     pub(crate) fn context(&self) -> &Arc<Context> {
         &self.context
+    }
+
+    pub(crate) fn replays(&self) -> &Replays {
+        &self.replays
     }
 
     /// The stream, if it is the application's and so lives on after [`Self::close`].
@@ -115,6 +131,7 @@ impl Queue {
     /// and leaves the work running.
     pub(crate) fn drain(&self, timeout: Option<Duration>) -> Result<bool> {
         self.context.check()?;
+        let replays = self.replays.count();
         let synchronize = |raw: Option<Raw>| {
             let Some(raw) = raw else { return Ok(true) };
             // SAFETY: `try_holding` holds the stream open.
@@ -123,7 +140,11 @@ impl Queue {
         let drained = self.try_holding(synchronize).unwrap_or(Ok(false));
         let is_drained = drained.map_err(|error| self.context.latch(error))?;
         // A stream that was stopped meanwhile is empty too.
-        self.context.check().map(|()| is_drained)
+        self.context.check()?;
+        if is_drained {
+            self.replays.note_ended(replays);
+        }
+        Ok(is_drained)
     }
 
     /// Blocks until the stream's work can no longer touch memory, and says how it ended.
@@ -147,7 +168,7 @@ impl Queue {
 
     /// Ends the stream's work, and says whether it could. The context has failed.
     pub(super) fn stop(&self) -> bool {
-        if !self.has_refused_abort.load(SeqCst) && self.abort().is_ok() {
+        if !self.has_refused_abort.load(SeqCst) && self.replays.abort(|| self.abort()).is_ok() {
             return true;
         }
         self.has_refused_abort.store(true, SeqCst);
@@ -185,6 +206,7 @@ impl Queue {
         }
         // Locked throughout, so that nobody finds it closed before its work has ended.
         self.destroy(self.raw.write().take());
+        self.replays.clear();
         self.context.running.remove(self);
     }
 
@@ -206,8 +228,14 @@ impl Queue {
             let _ = api.unregister_allocator(raw);
             // SAFETY: the stream is ours and out of everyone's reach.
             let destroyed = unsafe { api.destroy_stream(raw) };
-            if destroyed.is_err() && self.context.check().is_err() {
-                self.context.keep_memory();
+            match (&destroyed, self.context.check()) {
+                (_, Ok(())) => {}
+                // SAFETY: the stream is gone.
+                (Ok(()), Err(_)) => unsafe { self.replays.stop() },
+                (Err(_), Err(_)) => {
+                    self.context.keep_memory();
+                    self.replays.abandon();
+                }
             }
             destroyed
         });

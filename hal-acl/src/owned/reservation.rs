@@ -85,6 +85,10 @@ impl Reserved {
         Ok(Self { peers: Arc::clone(peers), start, size })
     }
 
+    pub(crate) fn context(&self) -> &Arc<Context> {
+        &self.peers.context
+    }
+
     pub(crate) fn address(&self) -> u64 {
         self.start
     }
@@ -126,7 +130,9 @@ impl Reserved {
         let mappings: Vec<_> = state.lock().mappings.extract_if(range, |_, _| true).collect();
         for (_, mapping) in mappings {
             // SAFETY: the caller vouches that the mapping is idle.
-            context.release_memory(|api| unsafe { mapping.undo(api) });
+            unsafe {
+                context.release_range((mapping.start, mapping.size), |api| mapping.undo(api))
+            };
         }
     }
 }

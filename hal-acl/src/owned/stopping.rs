@@ -4,7 +4,8 @@
 //! wait in it returns the error at once, but the other streams go on with the work that they hold.
 //! `hal-core` takes a failed event to mean that all work before it has ended, including the work
 //! of the streams that it waited for, and frees memory accordingly. So a failure is reported only
-//! after all streams have been aborted, or destroyed where the product cannot abort.
+//! after all streams have been aborted, or destroyed where the product cannot abort. The graphs
+//! that they were replaying are destroyed too, since those run on inner streams of their own.
 //!
 //! One thread at a time does the stopping, and the others wait for it. Stopping blocks, so a query
 //! or a timed wait starts a thread for it, and answers "pending" until that is done.
@@ -47,6 +48,10 @@ impl Running {
 
     pub(super) fn remove(&self, queue: &Queue) {
         self.state.lock().queues.remove(&std::ptr::from_ref(queue).addr());
+    }
+
+    pub(super) fn queues(&self) -> Vec<Arc<Queue>> {
+        self.state.lock().queues.values().filter_map(Weak::upgrade).collect()
     }
 
     /// Stops the streams, and says whether that was done by the deadline. `reporter` is the stream

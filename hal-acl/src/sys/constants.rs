@@ -36,6 +36,8 @@ constants! {
     ACL_ERROR_RT_NO_PERMISSION: aclError = 207_006;
     ACL_ERROR_RT_NO_EVENT_RESOURCE: aclError = 207_007;
     ACL_ERROR_RT_NO_STREAM_RESOURCE: aclError = 207_008;
+    ACL_ERROR_RT_NO_NOTIFY_RESOURCE: aclError = 207_009;
+    ACL_ERROR_RT_NO_MODEL_RESOURCE: aclError = 207_010;
     ACL_ERROR_RT_DEVICE_OOM: aclError = 207_018;
     ACL_ERROR_RT_TS_ERROR: aclError = 507_001;
     ACL_ERROR_RT_LOST_HEARTBEAT: aclError = 507_010;
@@ -78,6 +80,7 @@ constants! {
     ACL_EVENT_SYNC: u32 = 1;
     ACL_EVENT_TIME_LINE: u32 = 8;
     ACL_EVENT_RECORDED_STATUS_COMPLETE: aclrtEventRecordedStatus = 1;
+    ACL_MODEL_RI_CAPTURE_MODE_RELAXED: aclmdlRICaptureMode = 2;
 
     ACL_MEMCPY_HOST_TO_HOST: aclrtMemcpyKind = 0;
     ACL_MEMCPY_HOST_TO_DEVICE: aclrtMemcpyKind = 1;

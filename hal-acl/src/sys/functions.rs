@@ -229,6 +229,10 @@ functions! {
             funcHandle: aclrtFuncHandle, numBlocks: u32, stream: aclrtStream,
             cfg: *mut aclrtLaunchKernelCfg, argsHandle: aclrtArgsHandle, reserve: *mut c_void
         ) -> aclError;
+        fn aclmdlRICaptureBegin(stream: aclrtStream, mode: aclmdlRICaptureMode) -> aclError;
+        fn aclmdlRICaptureEnd(stream: aclrtStream, modelRI: *mut aclmdlRI) -> aclError;
+        fn aclmdlRIExecuteAsync(modelRI: aclmdlRI, stream: aclrtStream) -> aclError;
+        fn aclmdlRIDestroy(modelRI: aclmdlRI) -> aclError;
         fn aclrtAllocatorCreateDesc() -> aclrtAllocatorDesc;
         fn aclrtAllocatorDestroyDesc(allocatorDesc: aclrtAllocatorDesc) -> aclError;
         fn aclrtAllocatorSetObjToDesc(

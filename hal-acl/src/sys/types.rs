@@ -9,14 +9,14 @@ macro_rules! aliases {
 aliases!(*mut c_void:
     aclrtContext aclrtStream aclrtEvent aclrtDrvMemHandle aclrtBinHandle aclrtFuncHandle
     aclrtArgsHandle aclrtParamHandle aclrtAllocatorDesc aclrtAllocator aclrtAllocatorBlock
-    aclrtAllocatorAddr);
+    aclrtAllocatorAddr aclmdlRI);
 
 // Integers and not Rust enums, since a newer library may answer with a value unknown here.
 aliases!(i32:
     aclError aclDeviceInfo aclrtEventRecordedStatus aclrtMemcpyKind aclrtMemMallocPolicy
     aclrtMemAttr aclrtHostRegisterType aclrtMemLocationType aclrtMemManagedLocationType
     aclrtMemAllocationType aclrtMemHandleType aclrtMemGranularityOptions aclrtMemAccessFlags
-    aclrtBinaryLoadOptionType aclrtDevAttr);
+    aclrtBinaryLoadOptionType aclrtDevAttr aclmdlRICaptureMode);
 
 pub(crate) type aclrtAllocatorAllocFunc =
     unsafe extern "C" fn(aclrtAllocator, usize) -> aclrtAllocatorBlock;

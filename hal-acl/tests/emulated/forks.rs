@@ -55,6 +55,23 @@ fn a_child_is_refused_and_can_drop_what_it_inherited() {
 }
 
 #[test]
+fn a_child_neither_replays_nor_destroys_the_parents_graphs() {
+    on(&["a2"], || {
+        let mut inherited = Some(Captured::new(&open(0)?)?);
+        in_forked_child(|| {
+            let Captured { graph, stream, .. } = inherited.take().unwrap();
+            assert!(stream.replay(&graph).unwrap_err().message().contains("fork"));
+            drop((graph, stream));
+            assert_eq!((calls(c"aclmdlRIExecuteAsync"), calls(c"aclmdlRIDestroy")), (1, 0));
+        });
+        let Captured { graph, data, stream } = inherited.unwrap();
+        stream.replay(&graph)?;
+        assert_eq!(stream.download(&data)?, [9]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_child_is_refused_if_the_parent_was_still_loading() {
     on(&["a2"], || {
         stall_next(c"aclInit");

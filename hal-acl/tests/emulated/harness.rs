@@ -7,7 +7,10 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use hal_acl::Acl;
-use hal_core::{Access, Backend, DeviceHandle, Format, KernelHandle, ModuleSource, Signature};
+use hal_core::{
+    Access, Backend, Buffer, DeviceHandle, Error, Format, Graph, Grid, KernelHandle, ModuleSource,
+    Signature, StreamHandle,
+};
 use libloading::Library;
 
 pub(crate) type Outcome = anyhow::Result<()>;
@@ -177,7 +180,7 @@ pub(crate) fn builtin(
 }
 
 /// Ends the `spin` kernels on `word` from outside, as no stream could.
-pub(crate) fn release(word: &hal_core::Buffer<u32>) -> Outcome {
+pub(crate) fn release(word: &Buffer<u32>) -> Outcome {
     let (context, address, one) = (hal_acl::context(word.device())?, hal_acl::address(word)?, 1u32);
     assert_eq!(acl!(aclrtSetCurrentContext(context => Handle)), 0);
     let copied =
@@ -188,4 +191,55 @@ pub(crate) fn release(word: &hal_core::Buffer<u32>) -> Outcome {
 
 pub(crate) fn numbers(len: usize) -> Vec<u32> {
     (0..len as u32).collect()
+}
+
+/// Fails one stream, where a fault of the NPU would fail them all.
+pub(crate) fn fail_on_the_host(stream: &StreamHandle) -> Outcome {
+    stream.host_task(&[], |_| Err(Error::invalid("the task was asked to fail")))?;
+    assert!(stream.synchronize().unwrap_err().to_string().contains("asked to fail"));
+    Ok(())
+}
+
+pub(crate) fn record(
+    device: &DeviceHandle,
+    step: impl FnOnce(&StreamHandle) -> hal_core::Result<()>,
+) -> hal_core::Result<Graph> {
+    let recorder = device.record_graph("test")?;
+    step(recorder.stream())?;
+    Ok(recorder.finish()?)
+}
+
+/// Adds 3 to each element, in three launches: the shortest list that is captured.
+pub(crate) fn add_three(stream: &StreamHandle, data: &Buffer<u32>) -> hal_core::Result<()> {
+    let kernel = add_one(data.device())?;
+    (0..3).try_for_each(|_| stream.launch(&kernel, Grid::items(data.len()), data))
+}
+
+/// A stream that has captured a graph and is idle.
+pub(crate) struct Captured {
+    pub(crate) graph: Graph,
+    /// Holds 6 after the two replays.
+    pub(crate) data: Buffer<u32>,
+    pub(crate) stream: StreamHandle,
+}
+
+impl Captured {
+    /// The graph has what `first` queues, and then [`add_three`].
+    pub(crate) fn after(
+        device: &DeviceHandle,
+        first: impl FnOnce(&StreamHandle) -> hal_core::Result<()>,
+    ) -> anyhow::Result<Self> {
+        let stream = device.stream()?;
+        let data = stream.zeros(1)?;
+        let graph = record(device, |step| first(step).and_then(|()| add_three(step, &data)))?;
+        let before = calls(c"aclmdlRIExecuteAsync");
+        (0..2).try_for_each(|_| stream.replay(&graph))?;
+        stream.synchronize()?;
+        assert_eq!(calls(c"aclmdlRIExecuteAsync"), before + 1);
+        Ok(Self { graph, data, stream })
+    }
+
+    pub(crate) fn new(device: &DeviceHandle) -> anyhow::Result<Self> {
+        Self::after(device, |_| Ok(()))
+    }
 }

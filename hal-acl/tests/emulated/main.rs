@@ -10,6 +10,9 @@ mod exit;
 mod faults;
 #[cfg(unix)]
 mod forks;
+mod graph_lifetimes;
+mod graphs;
+mod host_work;
 mod kernels;
 mod loading;
 mod memory;

@@ -258,6 +258,25 @@ fn the_graph_engine_draws_from_the_streams_allocator() {
     });
 }
 
+#[test]
+fn a_renewed_stream_lends_from_the_same_allocator() {
+    on(ALL, || {
+        let device = open(0)?;
+        let (stream, inner) = (device.stream()?, device.allocator(MemoryKind::Device)?);
+        let noting = Arc::new(Noting { inner, hints: Mutex::default() });
+        stream.set_allocator(Some(noting.clone()))?;
+        for round in 1..=3 {
+            assert_eq!(run_graph(&stream, 1000)?, 0);
+            assert_eq!(noting.hints.lock().unwrap().len(), 2 * round);
+            fail_on_the_host(&stream)?;
+            stream.renew()?;
+        }
+        // Each of ACL's earlier streams has gone, and its registration with it.
+        wait_until(|| (live(c"streams"), live(c"allocators")) == (1, 1));
+        Ok(())
+    });
+}
+
 /// The tail padding must not push the staging chunk among the pool's large sizes.
 #[test]
 fn small_writes_pin_only_a_small_segment() {

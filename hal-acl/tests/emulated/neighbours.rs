@@ -117,6 +117,28 @@ fn an_adopted_stream_is_shared_in_order_and_left_alive() {
 }
 
 #[test]
+fn a_failed_adopted_stream_is_not_renewed_but_can_be_adopted_again() {
+    on(ALL, || {
+        let application = Application::start();
+        // SAFETY: the application's context and stream outlive this block.
+        unsafe {
+            let device = DeviceHandle::new(Acl::new().adopt_context(application.context)?)?;
+            let failed = hal_acl::adopt_stream(&device, application.stream)?;
+            failed.set_allocator(Some(device.allocator(MemoryKind::Device)?))?;
+            fail_on_the_host(&failed)?;
+            assert_eq!(failed.renew().unwrap_err().kind(), ErrorKind::Unsupported);
+            assert_eq!((live(c"streams"), live(c"allocators")), (1, 1));
+            drop(failed);
+            wait_until(|| live(c"allocators") == 0);
+            let stream = hal_acl::adopt_stream(&device, application.stream)?;
+            assert_eq!(stream.download(&stream.upload(&[5u8])?)?, [5]);
+        }
+        application.finish();
+        Ok(())
+    });
+}
+
+#[test]
 fn adopting_a_stream_again_and_again_reuses_one_allocator_object() {
     on(&["a2"], || {
         let application = Application::start();

@@ -52,8 +52,8 @@ scenario!(embedding_gathers_rows_and_faults_outside_them, [], || {
     for (values, code) in [([2_i32, 0], 0), ([0, 3], 507035), ([-1, 0], 507035)] {
         let indices = typed_tensor(3, &[2], &[1], upload(&values));
         for [indices, out] in [[tensor(&[2], &[1], data), out], [indices, weight]] {
-            let executor = &raw mut refused;
-            check!(aclnnEmbeddingGetWorkspaceSize(weight, indices, out, size_at, executor) => 161002);
+            let plan = &raw mut refused;
+            check!(aclnnEmbeddingGetWorkspaceSize(weight, indices, out, size_at, plan) => 161002);
         }
         let executor = output!(aclnnEmbeddingGetWorkspaceSize(weight, indices, out, size_at;));
         check!(aclnnEmbedding(workspace, size, executor, NULL));
