@@ -60,12 +60,18 @@ fn compare(backends: &[&str], is_portable: bool) {
             assert!((logits[*id] - logit).abs() < 2e-3, "token {id}: {} for {logit}", logits[*id]);
         }
 
-        let mut command = common::gpt2(backends, &case.prompt, case.generated_ids.len());
-        command.args(is_portable.then_some("--portable"));
-        let report: Report =
-            serde_json::from_str(&common::stdout_of(command.arg("--json"))).unwrap();
-        assert_eq!(report.generated_ids, case.generated_ids, "after {:?}", case.prompt);
-        assert_eq!(report.text, case.generated_text);
+        for path in [None, Some("--no-graph")] {
+            let mut command = common::gpt2(backends, &case.prompt, case.generated_ids.len());
+            command.args(is_portable.then_some("--portable")).args(path);
+            let report: Report =
+                serde_json::from_str(&common::stdout_of(command.arg("--json"))).unwrap();
+            assert_eq!(
+                report.generated_ids, case.generated_ids,
+                "{path:?} after {:?}",
+                case.prompt
+            );
+            assert_eq!(report.text, case.generated_text);
+        }
     }
 }
 

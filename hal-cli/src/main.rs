@@ -10,6 +10,7 @@ mod devices;
 mod number;
 mod output;
 mod output_file;
+mod profile;
 mod replay;
 mod report;
 mod run;
@@ -40,6 +41,8 @@ enum Command {
     Conformance(conformance::Options),
     /// Replay a trace of allocations through a device's pool, and report the memory it took.
     AllocReplay(replay::Options),
+    /// Sum up the kernels and ranges of a trace that HAL_TRACE=FILE wrote.
+    Profile(profile::Options),
     /// Measure launches, round trips, transfers and allocation on each device.
     Bench(bench::Options),
     /// Print the signature of each entry point of a WGSL file, or its errors.
@@ -56,6 +59,7 @@ fn main() -> ExitCode {
         Ok(Command::Devices(options)) => devices::run(&options),
         Ok(Command::Conformance(options)) => conformance::run(&options),
         Ok(Command::AllocReplay(options)) => replay::run(&options),
+        Ok(Command::Profile(options)) => profile::run(&options),
         Ok(Command::Bench(options)) => bench::run(&options),
         Ok(Command::Check(options)) => check::run(&options),
         Ok(Command::Run(options)) => run::run(&options),

@@ -194,3 +194,16 @@ fn a_derived_signature_with_a_uniform() {
     let (add, sum) = (module.unwrap().kernel("add").unwrap(), rig.filled(0));
     rig.assert_free_when_warm(&sum, |grid| rig.stream.launch(&add, grid, (&sum, [3u32, 0])));
 }
+
+#[test]
+fn a_graph_of_many_buffers_and_temporaries() {
+    let rig = Rig::new();
+    let (sum, recorder) = (rig.filled(0), rig.stream.device().record_graph("sums").unwrap());
+    for (a, b) in (0..20).map(|index| if index == 0 { (1, 2) } else { (0, 0) }) {
+        let (stream, b) = (recorder.stream(), rig.filled(b));
+        let a = stream.duplicate(&rig.filled(a)).unwrap();
+        stream.launch(&rig.add, Grid::items(ITEMS), (&a, &b, &sum)).unwrap();
+    }
+    let graph = recorder.finish().unwrap();
+    rig.assert_free_when_warm(&sum, |_| rig.stream.replay(&graph));
+}

@@ -118,6 +118,10 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../../docs/kernels.md")]
     struct Kernels;
+    #[doc = include_str!("../../docs/graphs.md")]
+    struct Graphs;
+    #[doc = include_str!("../../docs/profiling.md")]
+    struct Profiling;
     #[doc = include_str!("../../docs/memory.md")]
     struct Memory;
     #[doc = include_str!("../../docs/fault-injection.md")]

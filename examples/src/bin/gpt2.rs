@@ -28,6 +28,9 @@ struct Options {
     /// Runs every kernel from the WGSL, even where a backend has tuned code.
     #[arg(long)]
     portable: bool,
+    /// Launches each token's kernels one by one, in place of replaying a graph.
+    #[arg(long)]
+    no_graph: bool,
     /// Prints generated_ids, text and tokens_per_second as JSON.
     #[arg(long)]
     json: bool,
@@ -52,10 +55,14 @@ fn main() -> Result<()> {
 
     let bar = ProgressBar::new(options.tokens as u64);
     let mut times = vec![Instant::now()];
-    let generated = model.generate(&prompt, options.tokens, |_| {
+    let on_token = |_| {
         times.push(Instant::now());
         bar.inc(1);
-    });
+    };
+    let generated = match options.no_graph {
+        true => model.generate_directly(&prompt, options.tokens, on_token),
+        false => model.generate(&prompt, options.tokens, on_token),
+    };
     bar.finish_and_clear();
     let generated = generated?;
 

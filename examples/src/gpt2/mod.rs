@@ -1,7 +1,8 @@
 //! GPT-2 on any device, or split across several.
 //!
-//! Read `model.rs` first, then `ops.rs` for the launches and `weights.rs` for the uploads. None of
-//! them names a backend: `kernels/` has one shader for all, and tuned matrix products for two.
+//! Read `model.rs` first, then `ops.rs` for the launches, `decode.rs` for the graph and `weights.rs`
+//! for the uploads. None of them names a backend:
+//! `kernels/` has one shader for all, and tuned matrix products for two.
 //!
 //! ```no_run
 //! use hal_examples::gpt2::{Checkpoint, Gpt2, Source};
@@ -19,6 +20,7 @@
 
 mod checkpoint;
 mod config;
+mod decode;
 mod kernels;
 mod model;
 mod ops;

@@ -16,19 +16,19 @@ const BATCH: usize = 64;
 
 /// A model whose weights are on its devices, or on their way there.
 pub struct Gpt2 {
-    config: Config,
+    pub(super) config: Config,
     /// The first device. It has both ends of the model, because they share their largest tensor.
-    ops: Arc<Ops>,
-    token_embedding: Tensor,
+    pub(super) ops: Arc<Ops>,
+    pub(super) token_embedding: Tensor,
     position_embedding: Tensor,
-    layers: Vec<Layer>,
+    pub(super) layers: Vec<Layer>,
     final_norm: Norm,
     /// The rows that give the logits, in as many parts as the device needs to bind them.
     head: Vec<Linear>,
 }
 
-struct Layer {
-    ops: Arc<Ops>,
+pub(super) struct Layer {
+    pub(super) ops: Arc<Ops>,
     attention_norm: Norm,
     query: Linear,
     key_value: Linear,
@@ -88,8 +88,9 @@ impl Gpt2 {
         Ok(Self { config, ops, token_embedding, position_embedding, layers, final_norm, head })
     }
 
-    /// Continues `prompt` by the `count` likeliest tokens, and shows each to `on_token`.
-    pub fn generate(
+    /// As [`Self::generate`], with no graph. Each token's kernels are launched one by one, and the
+    /// host waits for its logits.
+    pub fn generate_directly(
         &self,
         prompt: &[u32],
         count: usize,
@@ -121,15 +122,20 @@ impl Gpt2 {
         let x = self.ops.stream.alloc(tokens.len() * width)?;
         for (index, &token) in tokens.iter().enumerate() {
             let meaning = row(&self.token_embedding, token as usize)?;
-            let position = row(&self.position_embedding, first_position + index)?;
+            let position = self.position(first_position + index)?;
             self.ops.add_into(&row(&x, index)?, &meaning, &position)?;
         }
         Ok(x)
     }
 
-    /// The logits that follow the last row of `x`.
-    fn predict(&self, x: &Tensor) -> Result<Vec<f32>> {
-        let ops = &self.ops;
+    /// The embedding of a position.
+    pub(super) fn position(&self, index: usize) -> Result<Tensor> {
+        let width = self.config.width;
+        Ok(self.position_embedding.slice(index * width..(index + 1) * width)?)
+    }
+
+    /// The logits that follow the last row of `x`. `ops` are those of the first device.
+    pub(super) fn predict(&self, ops: &Ops, x: &Tensor) -> Result<Tensor> {
         let last = ops.receive(x.slice(x.len() - self.config.width..)?)?;
         let last = ops.layer_norm(&last, &self.final_norm)?;
         let logits = ops.stream.alloc(self.config.vocabulary)?;
@@ -139,8 +145,7 @@ impl Gpt2 {
             (out, rest) = rest.split_at(part.outputs())?;
             ops.linear_into(&out, &last, part, None)?;
         }
-        // The only call that waits. It also reports the failure of any work that led here.
-        Ok(ops.stream.download(&logits)?)
+        Ok(logits)
     }
 }
 
@@ -164,8 +169,7 @@ impl Layer {
     }
 
     /// `cache` has the earlier tokens' keys and values, and ends with room for those of `x`.
-    fn forward(&self, x: Tensor, cache: &Tensor) -> Result<Tensor> {
-        let ops = &self.ops;
+    pub(super) fn forward(&self, ops: &Ops, x: Tensor, cache: &Tensor) -> Result<Tensor> {
         let x = ops.receive(x)?;
 
         let normal = ops.layer_norm(&x, &self.attention_norm)?;
@@ -185,7 +189,7 @@ impl Layer {
 /// The tokens that a model has seen, as each layer's keys and values on that layer's device.
 pub struct Sequence<'a> {
     model: &'a Gpt2,
-    caches: Vec<Tensor>,
+    pub(super) caches: Vec<Tensor>,
     len: usize,
     capacity: usize,
 }
@@ -193,6 +197,13 @@ pub struct Sequence<'a> {
 impl Sequence<'_> {
     /// Appends `tokens`, and gives the logits of the token that follows them.
     pub fn feed(&mut self, tokens: &[u32]) -> Result<Vec<f32>> {
+        let logits = self.queue(tokens)?;
+        // The only call that waits. It also reports the failure of any work that led here.
+        Ok(self.model.ops.stream.download(&logits)?)
+    }
+
+    /// As [`Self::feed`], but the logits stay on the first device, and nothing waits for them.
+    pub(super) fn queue(&mut self, tokens: &[u32]) -> Result<Tensor> {
         let (model, room) = (self.model, self.capacity - self.len);
         ensure!(tokens.len() <= room, "the sequence has room for only {room} more tokens");
         model.config.check_request(tokens, 0)?;
@@ -201,12 +212,12 @@ impl Sequence<'_> {
             let mut x = model.embed(batch, self.len)?;
             let cached = (self.len + batch.len()) * 2 * model.config.width;
             for (layer, cache) in model.layers.iter().zip(&self.caches) {
-                x = layer.forward(x, &cache.slice(..cached)?)?;
+                x = layer.forward(&layer.ops, x, &cache.slice(..cached)?)?;
             }
             self.len += batch.len();
             output = Some(x);
         }
-        model.predict(&output.context("there are no tokens")?)
+        model.predict(&model.ops, &output.context("there are no tokens")?)
     }
 }
 

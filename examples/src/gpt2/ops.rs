@@ -45,6 +45,7 @@ impl Linear {
 }
 
 /// One device's compute stream and kernels.
+#[derive(Clone)]
 pub(super) struct Ops {
     pub(super) stream: StreamHandle,
     pub(super) module: ModuleHandle,
@@ -54,8 +55,10 @@ pub(super) struct Ops {
     layer_norm: KernelHandle,
     matvec: KernelHandle,
     matmul: KernelHandle,
-    score: KernelHandle,
+    pub(super) score: KernelHandle,
     attend: KernelHandle,
+    look_up: KernelHandle,
+    choose: KernelHandle,
 }
 
 impl Ops {
@@ -75,8 +78,15 @@ impl Ops {
             matmul: module.kernel("matmul")?,
             score: module.kernel("score")?,
             attend: module.kernel("attend")?,
+            look_up: module.kernel("look_up")?,
+            choose: module.kernel("choose")?,
             module,
         })
+    }
+
+    /// The same operators on another stream of the device, such as one that records a graph.
+    pub(super) fn on(&self, stream: &StreamHandle) -> Self {
+        Self { stream: stream.clone(), ..self.clone() }
     }
 
     /// `x` on this device, wherever it is now.
@@ -90,6 +100,27 @@ impl Ops {
 
     pub(super) fn add_into(&self, out: &Tensor, a: &Tensor, b: &Tensor) -> Result<()> {
         self.stream.launch(&self.add, Grid::items(out.len()), (out, a, b))
+    }
+
+    /// The row of `table` for a token that only the device knows.
+    pub(super) fn look_up(&self, table: &Tensor, token: &Buffer<u32>) -> Result<Tensor> {
+        let width = self.config.width;
+        let out = self.stream.alloc(width)?;
+        let rows = (self.look_up.max_binding() / size_of::<f32>() / width).max(1);
+        for first in (0..table.len() / width).step_by(rows) {
+            let part = table.slice(first * width..table.len().min((first + rows) * width))?;
+            self.stream.launch(
+                &self.look_up,
+                Grid::items(width),
+                (&out, &part, token, first as u32),
+            )?;
+        }
+        Ok(out)
+    }
+
+    /// Writes the likeliest token, and then the first whose logit is not finite or `u32::MAX`.
+    pub(super) fn choose_into(&self, choice: &Buffer<u32>, logits: &Tensor) -> Result<()> {
+        self.stream.launch(&self.choose, Grid::groups(1), (logits, choice))
     }
 
     /// Applies the model's activation function in place.
@@ -143,10 +174,13 @@ impl Ops {
         let workspace = self.stream.workspace();
         let scores = workspace.alloc::<f32>(tokens * heads * positions)?;
         let args = (&scores, queries, cache, width as u32, heads as u32, scale);
-        let grid = Grid::groups_3d(positions.div_ceil(DOT_PRODUCTS), heads, tokens);
-        self.stream.launch(&self.score, grid, args)?;
+        self.stream.launch(&self.score, self.score_grid(positions, tokens), args)?;
         let args = (&out, &scores, cache, width as u32, heads as u32);
         self.stream.launch(&self.attend, Grid::items_3d(width / heads, heads, tokens), args)?;
         Ok(out)
+    }
+
+    pub(super) fn score_grid(&self, positions: usize, tokens: usize) -> Grid {
+        Grid::groups_3d(positions.div_ceil(DOT_PRODUCTS), self.config.heads, tokens)
     }
 }

@@ -40,7 +40,7 @@ fn prints_the_greedy_continuation() {
         assert_eq!(report["tokens_per_second"].as_f64().unwrap() > 0.0, count > 0);
     }
     let text: String = tokens.into_iter().map(text_of).collect();
-    for options in [&["--device", "host"][..], &["--portable"]] {
+    for options in [&["--device", "host"][..], &["--portable"], &["--no-graph"]] {
         assert_eq!(stdout_of(on_host(&folder, "hal", 4).args(options)), format!("{text}\n"));
     }
 }

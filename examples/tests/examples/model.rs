@@ -25,7 +25,8 @@ fn load(how: Load, folder: &TempDir, devices: &[DeviceHandle]) -> Gpt2 {
     how(source.config().unwrap(), &checkpoint.unwrap(), devices).unwrap()
 }
 
-/// Feeds random tokens in runs of these lengths, and compares all the logits after each.
+/// Feeds random tokens in runs of these lengths, and compares all the logits after each. Then
+/// decodes with and without a graph.
 fn compare(how: Load, tiny: &Tiny, devices: &[DeviceHandle], runs: &[usize]) {
     compare_within(1e-4, how, tiny, devices, runs);
 }
@@ -45,6 +46,10 @@ fn compare_within(limit: f64, how: Load, tiny: &Tiny, devices: &[DeviceHandle], 
             assert!(error < limit, "{dtype}, token {token} after {fed}: {got}, not {want}");
         }
     }
+    // The scores' grid grows at 16 positions.
+    let prompt = &tokens[..tokens.len().min(14)];
+    let direct = model.generate_directly(prompt, 5, |_| ()).unwrap();
+    assert_eq!(model.generate(prompt, 5, |_| ()).unwrap(), direct, "the graph after {prompt:?}");
 }
 
 fn check(how: Load, backends: &[&str]) {
@@ -109,6 +114,40 @@ fn ascend_stages_no_matrix_for_a_token() {
         let matrices = (LAYERS * (4 * width + 2 * INNER) + VOCABULARY) * width;
         assert!(floats_staged_for_a_token(Gpt2::load_portable) > vectors + matrices);
     });
+}
+
+#[test]
+fn ascend_stages_no_table_to_look_up_a_chosen_token() {
+    on_emulator("a2", || {
+        let Some(devices) = open_or_skip(&["acl"]) else { return };
+        let width = 68;
+        let model = load(Gpt2::load, &Tiny::shaped(Dtype::F32, width, 2).save(), &devices);
+        let staged_for = |count| {
+            let before = devices[0].staged_bytes();
+            model.generate(&[1], count, |_| ()).unwrap();
+            (devices[0].staged_bytes() - before) as usize
+        };
+        staged_for(1);
+        let for_a_step = staged_for(2) - staged_for(1);
+        assert!(
+            (1..VOCABULARY * width * size_of::<f32>() / 2).contains(&for_a_step),
+            "{for_a_step}"
+        );
+    });
+}
+
+#[test]
+fn a_token_is_one_replay_and_the_next_is_queued_before_it_is_read() {
+    let (folder, device) = (Tiny::new(Dtype::F32).save(), hal_runtime::host::open().unwrap());
+    let model = load(Gpt2::load, &folder, std::slice::from_ref(&device));
+    let (mut profiler, mut replays) = (Some(device.start_profile().unwrap()), Vec::new());
+    let count_replays = |_| {
+        let so_far = profiler.replace(device.start_profile().unwrap()).unwrap().finish().unwrap();
+        replays.push(so_far.range("decode").map_or(0, |timings| timings.count));
+    };
+    model.generate(&[1, 2], 4, count_replays).unwrap();
+    // The first token comes from the prompt, and no step follows the last.
+    assert_eq!(replays, [1, 1, 1, 0]);
 }
 
 #[test]

@@ -1,8 +1,9 @@
-//! `hal check` and `hal run`, run as a user runs them.
+//! `hal check`, `hal run` and `hal profile`, run as a user runs them.
 
 mod arguments;
 mod check;
 mod numpy;
+mod profile;
 mod run;
 
 use std::fs;

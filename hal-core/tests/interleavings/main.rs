@@ -4,6 +4,7 @@
 #![cfg(hal_shuttle)]
 
 mod device;
+mod graphs;
 
 use hal_core::{Buffer, DeviceHandle, ErrorKind, MemoryKind, StreamHandle};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};

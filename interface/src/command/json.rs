@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::Hal;
@@ -25,7 +25,12 @@ pub(crate) fn json_fields(hal: &Hal) -> Result<Vec<String>> {
         // This case fails, because a trace holds no kernels.
         json(&["conformance", "acl", "--filter", "launch::saxpy", "--binary", trace], 1)?,
     ];
+    let timeline = NamedTempFile::new()?;
+    let slice = |category| json!({ "ph": "X", "name": "step", "cat": category, "dur": 1.5 });
+    fs::write(&timeline, json!([slice("command"), slice("range")]).to_string())?;
+    let timeline = timeline.path().to_str().context("the temporary folder's name is not UTF-8")?;
     let outputs = [
+        ("profile", vec![json(&["profile", timeline], 0)?]),
         ("devices", vec![json(&["devices"], 0)?]),
         ("conformance", conformance),
         ("conformance --list", vec![json(&["conformance", "--list"], 0)?]),

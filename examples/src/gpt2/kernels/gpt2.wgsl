@@ -17,6 +17,9 @@
 @group(0) @binding(10) var<storage> scores: array<f32>;
 // For each position, its key and then its value.
 @group(0) @binding(11) var<storage> cache: array<f32>;
+@group(0) @binding(12) var<storage> chosen: u32;
+// The likeliest token. Then the first token whose logit is not finite, or NONE.
+@group(0) @binding(13) var<storage, read_write> choice: array<u32, 2>;
 
 @group(1) @binding(0) var<uniform> encoding: u32;
 @group(1) @binding(1) var<uniform> rows: u32;
@@ -26,6 +29,7 @@
 @group(1) @binding(5) var<uniform> width: u32;
 @group(1) @binding(6) var<uniform> heads: u32;
 @group(1) @binding(7) var<uniform> scale: f32;
+@group(1) @binding(8) var<uniform> first_row: u32;
 
 // ---- Loading weights ----
 
@@ -79,6 +83,14 @@ fn unpack_transposed(
 @compute @workgroup_size(256)
 fn add(@builtin(global_invocation_id) id: vec3u) {
     if id.x < arrayLength(&out) { out[id.x] = x[id.x] + y[id.x]; }
+}
+
+// The chosen token's row of a table, if it is in this part of it.
+@compute @workgroup_size(256)
+fn look_up(@builtin(global_invocation_id) id: vec3u) {
+    let count = arrayLength(&out);
+    let row = chosen - first_row;
+    if id.x < count && row < arrayLength(&weight) / count { out[id.x] = weight[row * count + id.x]; }
 }
 
 const TANH_GELU = 1u;
@@ -157,6 +169,36 @@ fn layer_norm(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_ind
     let factor = inverseSqrt(reduce(lane, squares, SUM) / f32(count) + epsilon);
     for (var i = lane; i < count; i += 64) {
         out[row + i] = (x[row + i] - mean) * factor * weight[i] + bias[i];
+    }
+}
+
+const NONE = 0xffffffffu;
+var<workgroup> first_tokens: array<atomic<u32>, 2>;
+
+// One group finds the token with the highest logit, or the first of several.
+@compute @workgroup_size(64)
+fn choose(@builtin(local_invocation_index) lane: u32) {
+    if lane < 2 { atomicStore(&first_tokens[lane], NONE); }
+    var best = NONE;
+    var damaged = NONE;
+    var highest = -0x1.fffffep+127f;
+    for (var token = lane; token < arrayLength(&x); token += 64) {
+        let logit = x[token];
+        // WGSL may assume that floats are finite, so only the bits can tell.
+        if (bitcast<u32>(logit) & 0x7f800000) == 0x7f800000 {
+            damaged = min(damaged, token);
+        } else if logit > highest || best == NONE {
+            best = token;
+            highest = logit;
+        }
+    }
+    if highest == reduce(lane, highest, MAXIMUM) { atomicMin(&first_tokens[0], best); }
+    atomicMin(&first_tokens[1], damaged);
+    workgroupBarrier();
+    if lane == 0 {
+        // The next step is queued before anybody looks, so it needs a row even if all are damaged.
+        choice[0] = min(atomicLoad(&first_tokens[0]), arrayLength(&x) - 1);
+        choice[1] = atomicLoad(&first_tokens[1]);
     }
 }
 

@@ -28,10 +28,11 @@ pub(super) fn portable() -> Result<ModuleSource> {
             signature.write_only("out").optional_named("bias").optional_named("residual")
         });
     }
-    Ok(source)
+    Ok(source.refine("choose", |signature| signature.write_only("choice")))
 }
 
-/// The shader, with Rust for the host's matrix products and aclnn for Ascend's.
+/// The shader, with Rust for the host's matrix products and aclnn for Ascend's, and for its
+/// lookups.
 pub(super) fn tuned() -> Result<ModuleSource> {
     // A device builds tuned code once only for clones of one source.
     static SOURCE: LazyLock<Result<ModuleSource>> = LazyLock::new(|| {

@@ -5,6 +5,7 @@ mod building;
 mod checked;
 mod choice;
 mod fallback;
+mod graphs;
 mod library;
 mod mock;
 mod slow_paths;

@@ -1,4 +1,4 @@
-//! The part of CANN's operator library that the matrix product needs.
+//! The part of CANN's operator library that the model needs.
 //!
 //! An operator has two phases. The first checks its operands' descriptors, and gives an executor
 //! and the size of a workspace. The second queues the work, and consumes the executor.
@@ -10,7 +10,7 @@ use std::ptr::null_mut;
 use std::sync::LazyLock;
 
 use hal_runtime::acl::{self, NativeStream};
-use hal_runtime::{Access, Buffer, Error, ErrorKind, LibraryCall, Result, StreamHandle};
+use hal_runtime::{Access, Buffer, Error, ErrorKind, LibraryCall, Pod, Result, StreamHandle};
 use libloading::Library;
 
 /// Values of `cubeMathType`.
@@ -18,6 +18,7 @@ pub(super) const KEEP_DTYPE: i8 = 0;
 pub(super) const USE_FP16: i8 = 2;
 pub(super) const PARAM_INVALID: i32 = 161_002;
 const FLOAT: i32 = 0;
+const INT32: i32 = 3;
 const FORMAT_ND: i32 = 2;
 /// A tensor's data starts at a multiple of this, and its view at any element after that.
 const ALIGNMENT: usize = 32;
@@ -36,9 +37,11 @@ pub(super) struct Aclnn {
     plan_add: unsafe extern "C" fn(Raw, Raw, Raw, Raw, *mut u64, *mut Raw) -> i32,
     plan_matmul: unsafe extern "C" fn(Raw, Raw, Raw, i8, *mut u64, *mut Raw) -> i32,
     plan_addmm: unsafe extern "C" fn(Raw, Raw, Raw, Raw, Raw, Raw, i8, *mut u64, *mut Raw) -> i32,
+    plan_embedding: unsafe extern "C" fn(Raw, Raw, Raw, *mut u64, *mut Raw) -> i32,
     add: Run,
     matmul: Run,
     addmm: Run,
+    embedding: Run,
 }
 
 /// One of the library's objects. The second phase copies what its work needs from descriptors.
@@ -93,33 +96,55 @@ impl Aclnn {
                 plan_add: *library.get(b"aclnnAddGetWorkspaceSize")?,
                 plan_matmul: *library.get(b"aclnnMatmulGetWorkspaceSize")?,
                 plan_addmm: *library.get(b"aclnnAddmmGetWorkspaceSize")?,
+                plan_embedding: *library.get(b"aclnnEmbeddingGetWorkspaceSize")?,
                 add: *library.get(b"aclnnAdd")?,
                 matmul: *library.get(b"aclnnMatmul")?,
                 addmm: *library.get(b"aclnnAddmm")?,
+                embedding: *library.get(b"aclnnEmbedding")?,
             })
         }
     }
 
     /// Describes a buffer as rows of so many columns.
     pub(super) fn matrix(&self, buffer: &Buffer<f32>, columns: usize) -> Result<Tensor> {
-        self.tensor(buffer, [buffer.len() / columns, columns], [columns, 1])
+        self.tensor(buffer, FLOAT, [buffer.len() / columns, columns], [columns, 1])
     }
 
     /// Describes the transpose of that matrix, in the same memory.
     pub(super) fn transposed_matrix(&self, buffer: &Buffer<f32>, columns: usize) -> Result<Tensor> {
-        self.tensor(buffer, [columns, buffer.len() / columns], [1, columns])
+        self.tensor(buffer, FLOAT, [columns, buffer.len() / columns], [1, columns])
     }
 
-    fn tensor(&self, buffer: &Buffer<f32>, shape: [usize; 2], steps: [usize; 2]) -> Result<Tensor> {
+    /// Describes a vector of indices, which are below 2^31.
+    pub(super) fn indices(&self, buffer: &Buffer<u32>) -> Result<Tensor> {
+        self.tensor(buffer, INT32, [buffer.len()], [1])
+    }
+
+    fn tensor<T: Pod, const RANK: usize>(
+        &self,
+        buffer: &Buffer<T>,
+        data_type: i32,
+        shape: [usize; RANK],
+        steps: [usize; RANK],
+    ) -> Result<Tensor> {
         let first = acl::address(buffer)?;
         let skipped = first.addr() % ALIGNMENT;
-        let (data, offset) =
-            (first.wrapping_byte_sub(skipped), (skipped / size_of::<f32>()) as i64);
-        let [shape, steps] = [shape, steps].map(|pair| pair.map(|n| n as i64));
+        let (data, offset) = (first.wrapping_byte_sub(skipped), (skipped / size_of::<T>()) as i64);
+        let [shape, steps] = [shape, steps].map(|sizes| sizes.map(|n| n as i64));
         let (shape, steps, stored) = (shape.as_ptr(), steps.as_ptr(), offset + buffer.len() as i64);
         // SAFETY: the call copies the three arrays, and only notes the data's address.
         let raw = unsafe {
-            (self.create_tensor)(shape, 2, FLOAT, steps, offset, FORMAT_ND, &stored, 1, data)
+            (self.create_tensor)(
+                shape,
+                RANK as u64,
+                data_type,
+                steps,
+                offset,
+                FORMAT_ND,
+                &stored,
+                1,
+                data,
+            )
         };
         created("aclCreateTensor", raw, self.destroy_tensor).map(Tensor)
     }
@@ -162,6 +187,18 @@ impl Aclnn {
         // SAFETY: the descriptors are live, and each is of its parameter's kind.
         self.plan(stream, "aclnnAdd", self.add, |size, executor| unsafe {
             (self.plan_add)(out.0.0, x.0.0, factor.0.0, out.0.0, size, executor)
+        })
+    }
+
+    /// Each row of `out` becomes the row of `table` that `rows` names.
+    pub(super) fn plan_embedding(
+        &self,
+        stream: &StreamHandle,
+        [out, table, rows]: [&Tensor; 3],
+    ) -> Result<Operator> {
+        // SAFETY: the descriptors are live, and each is of its parameter's kind.
+        self.plan(stream, "aclnnEmbedding", self.embedding, |size, executor| unsafe {
+            (self.plan_embedding)(table.0.0, rows.0.0, out.0.0, size, executor)
         })
     }
 

@@ -1,4 +1,4 @@
-//! Ascend's own matrix product: closures that stand in for the two kernels, and call aclnn.
+//! Closures that call aclnn in place of the kernels that read a matrix, so that none is staged.
 
 mod aclnn;
 
@@ -9,11 +9,20 @@ use hal_runtime::{LibraryCall, ModuleSource, Result};
 use aclnn::{Aclnn, KEEP_DTYPE, Operator, PARAM_INVALID, USE_FP16};
 
 pub(super) fn add_to(source: ModuleSource) -> ModuleSource {
-    source.library("acl", "matvec", |call| product(call, "x_by_four", "weight_by_four")).library(
-        "acl",
-        "matmul",
-        |call| product(call, "x", "weight"),
-    )
+    source
+        .library("acl", "matvec", |call| product(call, "x_by_four", "weight_by_four"))
+        .library("acl", "matmul", |call| product(call, "x", "weight"))
+        .library("acl", "look_up", look_up)
+}
+
+/// A library has no limit on a view's size, so it gets the table in one part.
+fn look_up(call: &LibraryCall) -> Result<()> {
+    let (aclnn, out) = (Aclnn::get()?, call.buffer::<f32>("out")?);
+    let table = aclnn.matrix(&call.buffer("weight")?, out.len())?;
+    let (row, out) = (aclnn.indices(&call.buffer("chosen")?)?, aclnn.matrix(&out, out.len())?);
+    // SAFETY: the operator writes the launch's `out`. It reads its inputs, and `choose` only ever
+    // gives a row of the table.
+    unsafe { aclnn.plan_embedding(call.stream(), [&out, &table, &row])?.run(call) }
 }
 
 /// `x` and `weight` are the names that the kernel has for those arguments.
