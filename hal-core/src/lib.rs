@@ -68,7 +68,7 @@ pub use ops::{Download, EventFuture, EventHandle, HostBuffers, Profiler, Rows};
 pub use properties::{
     Capabilities, DeviceInfo, DeviceKind, DeviceMemory, FaultScope, Feature, Limits, Support,
 };
-pub use resource::{DeviceHandle, StreamHandle, WeakDevice};
+pub use resource::{AliasSet, DeviceHandle, StreamHandle, WeakDevice};
 pub use schedule::StreamId;
 pub use source::{Access, Code, Constant, Element, Format, Grid, ModuleSource, Signature, Way};
 #[cfg(not(hal_shuttle))]

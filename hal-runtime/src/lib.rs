@@ -38,7 +38,7 @@ pub use hal_core::STAGING_LIMIT;
 #[cfg(not(hal_shuttle))]
 pub use hal_core::wait_for_background_work;
 pub use hal_core::{
-    Access, AllocOptions, Allocator, Arg, Args, AsArg, Backend, Bandwidth, Block, Buffer,
+    Access, AliasSet, AllocOptions, Allocator, Arg, Args, AsArg, Backend, Bandwidth, Block, Buffer,
     BufferSlot, BufferUse, Capabilities, Code, Constant, Device, DeviceHandle, DeviceInfo,
     DeviceKind, DeviceMemory, Download, Element, Error, ErrorKind, Event, EventFuture, EventHandle,
     External, FaultScope, Feature, ForeignWork, Format, GrantedTimeout, Graph, GraphRecorder, Grid,

@@ -144,6 +144,13 @@ impl Block {
         Some(rest)
     }
 
+    /// A second block over some of these bytes, for an alias. It must go to no allocator, and the
+    /// alias keeps the owner of the bytes alive.
+    pub(crate) fn borrow_part(&self, offset: usize, size: usize) -> Self {
+        let (shared, offset) = (Arc::clone(&self.shared), self.offset + offset);
+        Self { shared, offset, size, owner: Owner::default(), pending: Timepoints::default() }
+    }
+
     /// Whether `next` starts where this block ends, in the same segment and from the same pool.
     pub fn precedes(&self, next: &Self) -> bool {
         Arc::ptr_eq(&self.shared, &next.shared)

@@ -88,7 +88,12 @@ impl fmt::Display for Graph {
                     Access::Write => "writes",
                     Access::ReadWrite => "updates",
                 };
-                write!(f, "\n    {name}: {verb} {}[{:?}]", names.allocation(view), view.range())?;
+                write!(
+                    f,
+                    "\n    {name}: {verb} {}[{:?}]",
+                    names.allocation(view),
+                    view.start()..view.start() + view.size
+                )?;
             }
             for ((name, _), operand) in call.action.params().zip(&call.operands) {
                 if let Operand::Value(bytes, element) = operand {

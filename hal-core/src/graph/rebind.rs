@@ -207,7 +207,8 @@ impl Rebinding<'_> {
 }
 
 fn has_same_buffers(old: &Call, new: &Call) -> bool {
-    let place = |(operand, view): (usize, &View)| (operand, view.allocation.id(), view.range());
+    let place =
+        |(operand, view): (usize, &View)| (operand, &raw const *view.allocation, view.range());
     old.buffers().map(place).eq(new.buffers().map(place))
 }
 

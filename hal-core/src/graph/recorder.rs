@@ -224,7 +224,7 @@ impl Recorded {
     fn release(&mut self, allocation: AllocationId) -> Option<Memory> {
         let own = &mut self.allocations[*self.held.get(&allocation)?];
         let Memory::Held(View { allocation: held, .. }) = &own.memory else { return None };
-        if !held.is_unique() || held.tracker.lock().has_been_written() {
+        if !held.is_unique() || held.tracker().lock().has_been_written() {
             return None;
         }
         let temporary = Temporary { size: held.size, align: 1 << held.align_log2 };

@@ -43,7 +43,7 @@ impl MergedUses {
     pub(super) fn new(mut uses: Vec<&KeptUse>) -> Self {
         uses.sort_by_key(|used| used.view.allocation.id());
         let mut merged = Self { uses: Vec::new(), allocations: Vec::new() };
-        for uses in uses.chunk_by(|a, b| a.view.allocation.is_same(&b.view.allocation)) {
+        for uses in uses.chunk_by(|a, b| a.view.allocation.id() == b.view.allocation.id()) {
             let start = merged.uses.len();
             match uses {
                 [only] => merged.uses.push(KeptUse::clone(only)),
@@ -80,6 +80,7 @@ fn merge_one_allocation(uses: &[&KeptUse], merged: &mut Vec<KeptUse>) {
         (followed, Access::Read, true),
         (written, Access::Write, false),
     ];
+    // Among aliases such a view may leave its own allocation, so it serves only as a use.
     for (ranges, access, ignores_failure) in sets {
         merged.extend(ranges.into_iter().map(|range| KeptUse {
             view: View {

@@ -123,8 +123,10 @@ fn check_binding(
     }
     let is_whole = is_known_whole || view.size.is_multiple_of(element.size());
     if !is_whole || view.address() & (element.align() as u64 - 1) != 0 {
-        let message =
-            format!("{view} at offset {} is not whole, aligned elements of {element}", view.offset);
+        let message = format!(
+            "{view} at offset {} is not whole, aligned elements of {element}",
+            view.start()
+        );
         return Err(Error::new(ErrorKind::Misaligned, message));
     }
     let conflicts = |other: &Binding| {

@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::native::{MemoryKind, Segment};
 use crate::properties::Feature;
 use crate::resource::{
-    Allocation, CachedAllocation, DeviceHandle, Lookup, MemorySource, StreamHandle, View,
+    Alias, Allocation, CachedAllocation, DeviceHandle, Lookup, MemorySource, StreamHandle, View,
 };
 use crate::schedule::StreamId;
 
@@ -61,6 +61,14 @@ pub(crate) fn on_stream<T: Pod>(
 pub(crate) unsafe fn wrap_segment(device: &DeviceHandle, segment: Segment) -> Result<Buffer> {
     let (source, size) = (MemorySource::external(device, segment.kind()), segment.size());
     make_live(source, Some(Block::new(segment)), size, &AllocOptions::new()).map(Buffer::from_view)
+}
+
+/// A buffer that is an alias, over a block that it has borrowed.
+pub(super) fn wrap_alias(source: Arc<MemorySource>, block: Block, alias: Alias) -> Result<Buffer> {
+    let live_key = count(&source, &block, block.size(), None)?;
+    let mut allocation = Allocation::aliased(source, block, alias);
+    allocation.live_key = Some(live_key);
+    Ok(Buffer::from_view(allocation.into()))
 }
 
 pub(super) fn empty(device: &DeviceHandle, kind: MemoryKind) -> Buffer {

@@ -203,7 +203,7 @@ impl<T: Pod> Buffer<T> {
             let message = format!(
                 "{} bytes at offset {} are not whole, aligned elements of {}",
                 self.size(),
-                self.view.offset,
+                self.view.start(),
                 std::any::type_name::<U>()
             );
             return Err(Error::new(ErrorKind::Misaligned, message));

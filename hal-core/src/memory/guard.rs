@@ -49,7 +49,7 @@ impl HostAccess {
         hazards.order.wait_ended(Deadline::Never)?;
         // A read-write guard has just seen all earlier writes succeed, so they can be forgotten too.
         if self.access.writes() && self.view.size > 0 {
-            self.view.allocation.tracker.lock().note_host_write(&self.view.range());
+            self.view.allocation.tracker().lock().note_host_write(&self.view.range());
         }
         Ok(self)
     }
@@ -78,7 +78,7 @@ fn find_hazards(
     view.device().state().check_process()?;
     let mut hazards = Hazards::default();
     if view.size > 0 {
-        let mut tracker = view.allocation.tracker.lock();
+        let mut tracker = view.allocation.tracker().lock();
         let found = tracker.find_hazards(&view.range(), access, None, &mut hazards);
         if let Err(error) = found {
             drop(tracker);
@@ -94,7 +94,7 @@ fn find_hazards(
 impl Drop for HostAccess {
     fn drop(&mut self) {
         if self.view.size > 0 {
-            self.view.allocation.tracker.lock().remove_guard(self.view.range(), self.access);
+            self.view.allocation.tracker().lock().remove_guard(self.view.range(), self.access);
         }
     }
 }

@@ -58,7 +58,7 @@ impl<T: Pod> Buffer<T> {
     /// What this buffer is, and the whole allocation that it is a view of.
     pub fn info(&self) -> PointerInfo {
         let view = &self.view;
-        let address = view.address() - view.place().map_or(0, |_| view.offset as u64);
+        let address = view.address() - view.place().map_or(0, |_| view.start() as u64);
         let allocation = LiveBuffer { label: view.label(), address, size: view.allocation.size };
         PointerInfo {
             kind: self.kind(),

@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use triomphe::UniqueArc;
 
+use super::alias::Alias;
 use super::memory_source::MemorySource;
 use super::reuse_cache::ReuseCache;
 use crate::alloc::{Block, LiveKey};
-use crate::native::MemoryKind;
 use crate::schedule::{HazardTracker, Timepoints};
 use crate::sync::{SpinMutex, rank};
 
-/// Tells an allocation from all others that are alive. The order is that of their trackers.
+/// Tells an allocation from all others that are alive, apart from its [aliases](Alias). The order
+/// is that of their trackers.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct AllocationId(usize);
 
@@ -26,7 +27,11 @@ pub(crate) trait Recorder: Any + Send + Sync {
 
 /// A block in use, with the record of who uses which part.
 pub(crate) struct Allocation {
-    pub(crate) tracker: SpinMutex<HazardTracker, rank::Hazards>,
+    /// Unused in an alias, so uses go through [`Self::tracker`].
+    pub(super) own_tracker: SpinMutex<HazardTracker, rank::Hazards>,
+    pub(super) alias: Option<Box<Alias>>,
+    /// The offset that views have for the first byte. It is 0 except in an alias.
+    pub(crate) origin: usize,
     /// `None` if the size is 0.
     pub(crate) block: Option<Block>,
     pub(crate) size: usize,
@@ -49,16 +54,11 @@ impl Allocation {
     pub(crate) fn new(source: Arc<MemorySource>, mut block: Option<Block>, size: usize) -> Self {
         let inherited =
             block.as_mut().map_or_else(Timepoints::default, |block| take(&mut block.pending));
-        let granule = match source.kind {
-            MemoryKind::Device => source.device.constraints().granule,
-            MemoryKind::Managed | MemoryKind::Registered => {
-                source.device.constraints().mapped_granule
-            }
-            _ => 1,
-        };
-        let tracker = SpinMutex::new(HazardTracker::new(size, granule, inherited));
+        let own_tracker = SpinMutex::new(HazardTracker::new(size, source.granule(), inherited));
         Self {
-            tracker,
+            own_tracker,
+            alias: None,
+            origin: 0,
             block,
             size,
             live_key: None,
@@ -70,15 +70,27 @@ impl Allocation {
         }
     }
 
+    /// An alias, whose bytes are those of `block`.
+    pub(crate) fn aliased(source: Arc<MemorySource>, block: Block, alias: Alias) -> Self {
+        let mut allocation = Self::new(source, Some(block), alias.range.len());
+        (allocation.origin, allocation.alias) = (alias.range.start, Some(Box::new(alias)));
+        allocation
+    }
+
+    #[inline(always)]
+    pub(crate) fn tracker(&self) -> &SpinMutex<HazardTracker, rank::Hazards> {
+        self.alias.as_ref().map_or(&self.own_tracker, |alias| alias.tracker())
+    }
+
     #[inline]
     pub(crate) fn id(&self) -> AllocationId {
-        AllocationId(std::ptr::from_ref(&self.tracker).addr())
+        AllocationId(std::ptr::from_ref(self.tracker()).addr())
     }
 
     /// The block with the work that still uses it.
     #[inline(always)]
     pub(crate) fn take_block(&mut self) -> Option<Block> {
-        self.tracker.get_mut().drain_into(&mut self.block.as_mut()?.pending);
+        self.own_tracker.get_mut().drain_into(&mut self.block.as_mut()?.pending);
         self.block.take()
     }
 
@@ -95,7 +107,7 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         if self.source.device.state().is_inherited() {
             // The memory and its allocator belong to the parent process.
-            return std::mem::forget(self.block.take());
+            return std::mem::forget((self.block.take(), self.alias.take()));
         }
         self.leave_stats();
         if let Some(block) = self.take_block() {
@@ -118,7 +130,7 @@ impl SharedAllocation {
     }
 
     pub(crate) fn is_unique(&self) -> bool {
-        self.0.is_unique()
+        self.0.is_unique() && self.alias.is_none()
     }
 
     #[inline]

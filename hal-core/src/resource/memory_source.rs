@@ -45,6 +45,18 @@ impl MemorySource {
         Ok(Arc::new(Self::new(device, kind, device.heaps().allocator(kind)?)))
     }
 
+    /// The aligned runs of bytes within which uses of this memory are ordered.
+    #[inline(always)]
+    pub(crate) fn granule(&self) -> usize {
+        match self.kind {
+            MemoryKind::Device => self.device.constraints().granule,
+            MemoryKind::Managed | MemoryKind::Registered => {
+                self.device.constraints().mapped_granule
+            }
+            _ => 1,
+        }
+    }
+
     /// For memory that no allocator gave.
     pub(crate) fn external(device: &DeviceHandle, kind: MemoryKind) -> Arc<Self> {
         let live = Arc::clone(&device.heaps().external[kind as usize]);

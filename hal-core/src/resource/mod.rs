@@ -5,6 +5,7 @@
 //! device too. The device knows its streams only weakly, so it closes when the last buffer, stream
 //! and module is dropped. These types name each other, which makes this folder a cycle of imports.
 
+mod alias;
 mod allocation;
 mod current_timeline;
 mod device;
@@ -16,6 +17,8 @@ mod reuse_cache;
 mod stream;
 mod view;
 
+pub(crate) use alias::Alias;
+pub use alias::AliasSet;
 pub(crate) use allocation::{Allocation, AllocationId, Recorder};
 pub(crate) use current_timeline::CurrentTimeline;
 pub use device::{DeviceHandle, WeakDevice};

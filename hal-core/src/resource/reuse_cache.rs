@@ -168,7 +168,7 @@ impl ReuseCache {
     /// Keeps an allocation without views in its stream's cache, or frees it.
     pub(crate) fn offer(mut allocation: CachedAllocation) {
         allocation.leave_stats();
-        let Allocation { tracker, block: Some(block), size, is_plain: true, source, .. } =
+        let Allocation { own_tracker, block: Some(block), size, is_plain: true, source, .. } =
             &mut *allocation
         else {
             return;
@@ -176,7 +176,7 @@ impl ReuseCache {
         let Some(reuse_cache) = &source.reuse_cache else { return };
         let pool = source.device.heaps().device_pool();
         if !pool.is_own_small(block)
-            || !tracker.get_mut().restart().are_behind(Some(reuse_cache.stream()))
+            || !own_tracker.get_mut().restart().are_behind(Some(reuse_cache.stream()))
         {
             return;
         }

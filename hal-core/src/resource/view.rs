@@ -17,6 +17,7 @@ use crate::source::Access;
 #[derive(Clone)]
 pub(crate) struct View {
     pub(crate) allocation: SharedAllocation,
+    /// In the allocation's tracker, where its first byte is at its `origin`.
     pub(crate) offset: usize,
     pub(crate) size: usize,
     pub(crate) is_read_only: bool,
@@ -34,8 +35,9 @@ impl From<Allocation> for View {
 impl From<UniqueArc<Allocation>> for View {
     #[inline]
     fn from(allocation: UniqueArc<Allocation>) -> Self {
-        let (size, allocation) = (allocation.size, SharedAllocation::first(allocation));
-        Self { allocation, offset: 0, size, is_read_only: false, ignores_failure: false }
+        let (offset, size) = (allocation.origin, allocation.size);
+        let allocation = SharedAllocation::first(allocation);
+        Self { allocation, offset, size, is_read_only: false, ignores_failure: false }
     }
 }
 
@@ -55,11 +57,17 @@ impl View {
         self.offset..self.offset + self.size
     }
 
+    /// The distance from the allocation's first byte.
+    #[inline]
+    pub(crate) fn start(&self) -> usize {
+        self.offset - self.allocation.origin
+    }
+
     /// The segment and the view's offset in it, unless the allocation is empty.
     #[inline]
     pub(crate) fn place(&self) -> Option<(&Segment, usize)> {
         let block = self.allocation.block.as_ref()?;
-        Some((block.segment(), block.offset() + self.offset))
+        Some((block.segment(), block.offset() + self.start()))
     }
 
     #[inline]
@@ -80,9 +88,9 @@ impl View {
     /// Describes a step's use of this non-empty view to the hazard tracker.
     #[inline]
     pub(crate) fn used(&self, access: Access) -> Use<'_> {
-        let Allocation { tracker, size, is_coarse, .. } = &*self.allocation;
+        let Allocation { size, is_coarse, .. } = &*self.allocation;
         let range = if *is_coarse { 0..*size } else { self.range() };
-        let ignores_failure = self.ignores_failure;
+        let (tracker, ignores_failure) = (self.allocation.tracker(), self.ignores_failure);
         Use { tracker, range, access, is_eager: false, ignores_failure, buffer: self }
     }
 
@@ -99,10 +107,11 @@ impl View {
 
     #[inline]
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        self.allocation.is_same(&other.allocation)
+        self.allocation.id() == other.allocation.id()
             && self.offset.max(other.offset) < self.range().end.min(other.range().end)
     }
 
+    /// Two aliases never count, since a backend knows an in-place pair by its equal spans.
     #[inline]
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         self.allocation.is_same(&other.allocation) && self.range() == other.range()
@@ -124,13 +133,13 @@ impl View {
         if self.size == 0 {
             return Ok(());
         }
-        let checked = self.allocation.tracker.lock().check_guards(&self.range(), access);
+        let checked = self.allocation.tracker().lock().check_guards(&self.range(), access);
         checked.map_err(|error| error.context(self))
     }
 
     /// The unfinished work that a write to this non-empty view must follow.
     pub(crate) fn pending_work(&self) -> Result<Timepoints> {
-        let (tracker, mut hazards) = (self.allocation.tracker.lock(), Hazards::default());
+        let (tracker, mut hazards) = (self.allocation.tracker().lock(), Hazards::default());
         tracker.find_hazards(&self.range(), Access::Write, None, &mut hazards)?;
         Ok(hazards.order)
     }

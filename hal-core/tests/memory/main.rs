@@ -1,6 +1,7 @@
 //! The pool, the workspace, storage and the accounts, on the host backend and variations of it.
 
 mod accounts;
+mod aliases;
 mod callbacks;
 mod corners;
 mod layers;

@@ -6,11 +6,13 @@ use std::ptr::NonNull;
 
 use bytemuck::Pod;
 
+use super::registered::{Pinning, registered_segment};
+use crate::alloc::Block;
 use crate::error::{Error, Result};
-use crate::memory::allocate::wrap_segment;
+use crate::memory::allocate::{wrap_alias, wrap_segment};
 use crate::memory::buffer::Buffer;
 use crate::native::{MemoryKind, Segment};
-use crate::resource::DeviceHandle;
+use crate::resource::{Alias, AliasSet, DeviceHandle, MemorySource};
 use crate::sync::{Mutex, log, rank};
 
 /// Someone else's memory, on its way to becoming a [`Buffer`] or a [`Storage`](crate::Storage).
@@ -33,6 +35,16 @@ pub struct External {
     device: DeviceHandle,
     segment: Segment,
     is_read_only: bool,
+    others: Others,
+}
+
+/// What else covers the memory.
+#[derive(Debug)]
+enum Others {
+    None,
+    Set(AliasSet),
+    /// It is not empty. On its own device its segment is used, and ours only has the hooks.
+    Parent(Buffer),
 }
 
 impl External {
@@ -60,7 +72,8 @@ impl External {
     ///
     /// # Safety
     /// Until the memory is released, its bytes are initialised, any thread may use them, and
-    /// nothing else does. If it is made [read-only](Self::read_only), others may read it.
+    /// nothing else does, apart from other members of its [set](Self::aliased). If it is made
+    /// [read-only](Self::read_only), others may read it.
     pub unsafe fn from_raw(device: &DeviceHandle, start: NonNull<u8>, size: usize) -> Self {
         // SAFETY: the caller vouches for the bytes, and every device takes pageable memory.
         unsafe {
@@ -69,17 +82,55 @@ impl External {
         }
     }
 
+    /// As [`Self::from_raw`], and pins the memory as [`DeviceHandle::register`] does.
+    ///
+    /// # Safety
+    /// As for [`Self::from_raw`].
+    pub unsafe fn register(
+        device: &DeviceHandle,
+        start: NonNull<u8>,
+        size: usize,
+        pinning: Pinning,
+    ) -> Result<Self> {
+        // SAFETY: the caller vouches for the bytes, and the segment is the device's own.
+        unsafe { Ok(Self::from_segment(device, registered_segment(device, start, size, pinning)?)) }
+    }
+
+    /// Another buffer's bytes, with a lifetime and release hooks of their own. Work on the two is
+    /// ordered as on two views. A device other than the buffer's sees them as pageable memory, and
+    /// is refused if the host cannot reach them.
+    pub fn from_buffer<T: Pod>(device: &DeviceHandle, buffer: &Buffer<T>) -> Result<Self> {
+        let (start, size) = match buffer.view.span().filter(|_| buffer.device() != device) {
+            Some(span) => (span.host_ptr().and_then(NonNull::new), span.size()),
+            None => (Some(NonNull::dangling()), 0),
+        };
+        let remote = || Error::unsupported(format!("{device:?} cannot reach {buffer:?}"));
+        // SAFETY: the alias keeps the buffer, and shares its tracker and its right to write.
+        let external = unsafe { Self::from_raw(device, start.ok_or_else(remote)?, size) };
+        let others = if buffer.is_empty() { Others::None } else { Others::Parent(buffer.bytes()) };
+        Ok(Self { is_read_only: buffer.is_read_only(), others, ..external })
+    }
+
     /// Wraps a native pointer or buffer that a backend has made into a segment.
     ///
     /// # Safety
     /// As for [`DeviceHandle::wrap_segment`].
     pub unsafe fn from_segment(device: &DeviceHandle, segment: Segment) -> Self {
-        Self { device: device.clone(), segment, is_read_only: false }
+        Self { device: device.clone(), segment, is_read_only: false, others: Others::None }
     }
 
     /// Refuses every write to the memory.
     pub fn read_only(self) -> Self {
         Self { is_read_only: true, ..self }
+    }
+
+    /// Lets the memory overlap that of the set's other members, by ordering work on them all. It
+    /// does nothing to memory [from a buffer](Self::from_buffer), which is in that buffer's set.
+    pub fn aliased(mut self, set: &AliasSet) -> Self {
+        if !matches!(self.others, Others::Parent(_)) && self.segment.size() > 0 {
+            self.others = Others::Set(set.clone());
+        }
+        self
     }
 
     /// Runs `hook` once, when the memory is released, on whichever thread notices that. Its panic
@@ -99,9 +150,30 @@ impl External {
 
     /// The memory as a buffer.
     pub fn into_buffer(self) -> Result<Buffer> {
-        // SAFETY: the segment is pageable, or the caller of `from_segment` vouched for it.
-        let buffer = unsafe { wrap_segment(&self.device, self.segment) }?;
-        Ok(if self.is_read_only { buffer.read_only() } else { buffer })
+        let Self { device, segment, is_read_only, others } = self;
+        let buffer = match others {
+            // SAFETY: the segment is pageable, or the caller of `from_segment` vouched for it.
+            Others::None => unsafe { wrap_segment(&device, segment) },
+            Others::Set(set) => {
+                let (source, owner) =
+                    (MemorySource::external(&device, segment.kind()), Block::new(segment));
+                let block = owner.borrow_part(0, owner.size());
+                let alias = Alias::in_set(set, owner, source.granule())?;
+                wrap_alias(source, block, alias)
+            }
+            Others::Parent(Buffer { view, .. }) => {
+                let owner = Block::new(segment);
+                let block = match &view.allocation.block {
+                    Some(whole) if *view.device() == device => {
+                        whole.borrow_part(view.start(), view.size)
+                    }
+                    _ => owner.borrow_part(0, view.size),
+                };
+                let source = MemorySource::external(&device, block.segment().kind());
+                wrap_alias(source, block, Alias::of_view(view, owner))
+            }
+        }?;
+        Ok(if is_read_only { buffer.read_only() } else { buffer })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The user's own host memory, made known to a driver for a while.
 
 use std::fmt;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -69,19 +70,8 @@ pub(crate) fn register<T: Pod + Send + Sync>(
 ) -> Result<Registered<T>, Refused<Vec<T>>> {
     let (start, size) = raw_bytes(&mut data);
     let data = Arc::new(Mutex::new(data));
-    let device_state = device.state();
-    let native = device_state.check().and_then(|()| match size {
-        0 => Err(Error::unsupported("there is nothing to pin")),
-        // SAFETY: the segment is given a share of the vector, which nothing else touches.
-        _ => unsafe { device.0.native.register(start, size, pinning == Pinning::Mapped) },
-    });
-    let segment = native.or_else(|error| match error.kind() {
-        // SAFETY: as above.
-        ErrorKind::Unsupported => Ok(unsafe {
-            Segment::new(MemoryKind::Registered, size, ()).with_host_ptr(start).unknown_to_driver()
-        }),
-        _ => Err(device_state.observe(error)),
-    });
+    // SAFETY: the segment is given a share of the vector, which nothing else touches.
+    let segment = unsafe { registered_segment(device, start, size, pinning) };
     let buffer = segment.and_then(|segment| {
         // SAFETY: the segment is this device's own, or is host memory that copies stage.
         unsafe { wrap_segment(device, segment.with_owner(Arc::clone(&data))) }?.cast()
@@ -91,6 +81,31 @@ pub(crate) fn register<T: Pod + Send + Sync>(
         // No work has used the segment, so it has been dropped already.
         Err(error) => Err(Refused { error, value: std::mem::take(&mut data.lock()) }),
     }
+}
+
+/// Pins the bytes, or else leaves them to staged copies.
+///
+/// # Safety
+/// The bytes stay valid, and are touched only through the segment, until it is dropped.
+pub(super) unsafe fn registered_segment(
+    device: &DeviceHandle,
+    start: NonNull<u8>,
+    size: usize,
+    pinning: Pinning,
+) -> Result<Segment> {
+    let device_state = device.state();
+    let native = device_state.check().and_then(|()| match size {
+        0 => Err(Error::unsupported("there is nothing to pin")),
+        // SAFETY: the caller's promise.
+        _ => unsafe { device.0.native.register(start, size, pinning == Pinning::Mapped) },
+    });
+    native.or_else(|error| match error.kind() {
+        // SAFETY: as above.
+        ErrorKind::Unsupported => Ok(unsafe {
+            Segment::new(MemoryKind::Registered, size, ()).with_host_ptr(start).unknown_to_driver()
+        }),
+        _ => Err(device_state.observe(error)),
+    })
 }
 
 impl<T: Pod> Registered<T> {

@@ -111,6 +111,30 @@ impl HazardTracker {
         hazards: &mut Hazards,
     ) -> Result<()> {
         self.check_guards(range, access)?;
+        self.search(range, access, own, hazards);
+        Ok(())
+    }
+
+    /// All the unfinished work on `range`, whatever guards it has.
+    pub(crate) fn work_on(&self, range: &Range<usize>) -> Timepoints {
+        let mut hazards = Hazards::default();
+        self.search(range, Access::Write, None, &mut hazards);
+        hazards.order
+    }
+
+    /// Orders later uses by granules of at least that size.
+    pub(crate) fn widen_granule(&mut self, granule: usize) {
+        self.granule = self.granule.max(granule);
+    }
+
+    #[inline]
+    fn search(
+        &self,
+        range: &Range<usize>,
+        access: Access,
+        own: Option<&Timeline>,
+        hazards: &mut Hazards,
+    ) {
         let mask = self.granule - 1;
         let granules = range.start & !mask..(range.end + mask) & !mask;
         let mut search = Search { bytes: range.clone(), granules, access, own, hazards };
@@ -119,7 +143,6 @@ impl HazardTracker {
         if !self.pieces.is_empty() {
             self.pieces.find_hazards(&mut search);
         }
-        Ok(())
     }
 
     /// Notes that step `count` of `timeline` uses `range`, having been ordered behind its hazards.
