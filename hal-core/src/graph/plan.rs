@@ -10,7 +10,7 @@ use super::lower::{PlainCommand, PlainCommands};
 use super::temporaries::Temporaries;
 use super::uses::{KeptUse, MergedUses};
 use crate::native::{Command, CommandList, MemoryKind};
-use crate::resource::AllocationId;
+use crate::resource::{AllocationId, DeviceHandle, View};
 use crate::schedule::{GraphNames, Origin};
 use crate::source::Access;
 
@@ -21,12 +21,25 @@ pub(super) struct Node {
     pub(super) call: Call,
 }
 
+impl Node {
+    /// What it touches. Plain commands know that exactly, and a call names its whole operands.
+    pub(super) fn uses(&self) -> impl Iterator<Item = (&View, Access)> {
+        let exact = self.plain.iter().flatten().flat_map(|plain| &plain.uses);
+        let named = self.plain.is_none().then(|| self.call.uses()).into_iter().flatten();
+        exact
+            .map(|used| (&used.view, used.access))
+            .chain(named.map(|(_, view, access)| (view, access)))
+    }
+}
+
 pub(super) struct Plan {
     pub(super) parts: Vec<Part>,
     /// For each node, where its first plain command is: in which part, and where in that.
     places: Vec<(usize, usize)>,
     /// The uses that a host guard could refuse.
     pub(super) host_uses: Vec<KeptUse>,
+    /// The devices whose memory it uses. The loss of any refuses a replay.
+    pub(super) devices: Vec<DeviceHandle>,
 }
 
 pub(super) enum Part {
@@ -57,11 +70,16 @@ impl Plan {
             }
         }
         parts.extend(close(&mut run));
-        let uses = nodes.iter().flat_map(|node| node.call.uses());
-        let host_uses = uses
-            .filter(|(_, view, _)| view.kind() != MemoryKind::Device)
-            .map(|(_, view, access)| KeptUse { view: view.clone(), access, is_eager: false });
-        Self { parts, places, host_uses: host_uses.collect() }
+        let (mut host_uses, mut devices) = (Vec::new(), Vec::new());
+        for (view, access) in nodes.iter().flat_map(Node::uses) {
+            if view.kind() != MemoryKind::Device {
+                host_uses.push(KeptUse { view: view.clone(), access, is_eager: false });
+            }
+            if !devices.contains(view.device()) {
+                devices.push(view.device().clone());
+            }
+        }
+        Self { parts, places, host_uses, devices }
     }
 
     /// Puts in the new commands of a node whose buffers are as before. Says whether that is all that
@@ -116,7 +134,7 @@ impl<'a> OpenRun<'a> {
                 self.has_temporaries = true;
                 continue;
             }
-            if used.access.writes() && used.view.kind() != MemoryKind::Device {
+            if used.access.writes() && used.view.is_on_host() {
                 self.written_on_host.insert(used.view.allocation.id());
             }
             self.uses.push(used);

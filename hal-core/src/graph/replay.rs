@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::call::Action;
-use super::plan::{Part, Run};
+use super::plan::{Node, Part, Run};
 use super::range::RangeGuard;
 use super::state::Graph;
 use crate::error::{Error, Result};
@@ -23,7 +23,9 @@ pub(crate) fn replay(stream: &StreamHandle, graph: &Graph) -> Result<()> {
     let (timeline, state) = (stream.timeline(), graph.device.state());
     timeline.check()?;
     let plan = graph.plan();
-    // Before the turnstile, so that a full stream holds up no replay on another.
+    let named = |error: Error| error.context(format_args!("graph {:?}", graph.label()));
+    plan.devices.iter().try_for_each(|device| device.state().check()).map_err(named)?;
+    // Before the turnstile, so that a replay of one step never waits for room while it has its turn.
     timeline.wait_for_room_for(match plan.parts.first() {
         Some(Part::Run(run)) => run.list.commands().len(),
         _ => 0,
@@ -32,23 +34,29 @@ pub(crate) fn replay(stream: &StreamHandle, graph: &Graph) -> Result<()> {
     // The time of each kernel, and a limit on it, need a step for each.
     let by_call = state.is_timed() || state.launch_limit().is_some();
     if let ([Part::Run(run)], false) = (&*plan.parts, by_call) {
-        return queue_run(&timeline, run);
+        return queue_run(&timeline, run).map_err(named);
     }
 
     // Whatever can refuse the replay is asked before any part of it is queued.
-    plan.host_uses.iter().try_for_each(|used| used.view.check_usable(used.access))?;
+    plan.host_uses
+        .iter()
+        .try_for_each(|used| used.view.check_usable(used.access))
+        .map_err(named)?;
     // What an earlier replay left in the temporaries, failed or not, does not count.
     stream.take_back(graph.temporaries.blocks());
     let queued = if by_call {
         queue_calls(stream, graph)
     } else {
         plan.parts.iter().try_for_each(|part| match part {
-            Part::Run(run) => queue_run(&timeline, run).map_err(|it| (run.origin.commands[0], it)),
+            Part::Run(run) => {
+                queue_run(&timeline, run).map_err(|it| (run.origin.commands[0], named(it)))
+            }
             &Part::Call(index) => queue_call(stream, graph, index),
         })
     };
     queued.map_err(|(refused, refusal)| {
-        let written = graph.nodes[..refused].iter().flat_map(|node| node.call.outputs());
+        let uses = graph.nodes[..refused].iter().flat_map(Node::uses);
+        let written = uses.filter(|(_, access)| access.writes()).map(|(view, _)| view);
         stream.poison(written.filter(|view| !graph.temporaries.contain(view)), refusal)
     })
 }

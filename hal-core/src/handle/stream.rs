@@ -377,8 +377,9 @@ impl StreamHandle {
     /// Lets a failed stream, and all its clones, take work again. It keeps its options and its
     /// allocator. Nothing happens to a stream that is not known to have failed.
     ///
-    /// What failed stays failed: the events, and the buffers until they are overwritten. A stream
-    /// of a lost device cannot be renewed, and neither can an adopted one.
+    /// What failed stays failed: the events, and the buffers until they are overwritten. New work
+    /// follows the old only where they share memory, as on two streams. A stream of a lost device
+    /// cannot be renewed, and neither can an adopted one.
     ///
     /// ```
     /// # let stream = hal_host::open()?.stream()?;

@@ -2,6 +2,9 @@
 //!
 //! A timeline's first failure fails all its later steps, and buffers and events refer to those. So
 //! the stream gets a new timeline, and the old one stays as it is for whoever still asks it.
+//!
+//! The new timeline does not wait for the old one, which may be stuck behind the very launch or event
+//! whose time limit failed it. The hazard trackers order the two wherever they share memory.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -9,7 +12,6 @@ use std::sync::Arc;
 use super::lender::set_lender;
 use crate::error::{Error, Result};
 use crate::resource::{StreamHandle, StreamKind};
-use crate::schedule::{Timeline, Timepoint};
 
 pub(crate) fn renew(stream: &StreamHandle) -> Result<()> {
     let (device, failed) = (stream.device(), stream.timeline().into_owned());
@@ -23,7 +25,9 @@ pub(crate) fn renew(stream: &StreamHandle) -> Result<()> {
         return Err(Error::unsupported("an adopted stream is the application's to replace"));
     }
     let new = device.new_timeline(stream.options())?;
-    if let Err(error) = set_up(stream, &new, &failed.tail()) {
+    if let Some(own) = stream.0.reuse_cache.own_source()
+        && let Err(error) = set_lender(stream, &new, Some(&own))
+    {
         new.close();
         return Err(error);
     }
@@ -43,12 +47,4 @@ pub(crate) fn renew(stream: &StreamHandle) -> Result<()> {
     stream.0.reuse_cache.renew(new.id);
     failed.close();
     Ok(())
-}
-
-fn set_up(stream: &StreamHandle, new: &Arc<Timeline>, last: &Timepoint) -> Result<()> {
-    if let Some(own) = stream.0.reuse_cache.own_source() {
-        set_lender(stream, new, Some(&own))?;
-    }
-    // A launch that has expired may never end. Only work on its buffers has to wait for it.
-    if stream.device().state().may_have_overdue_work() { Ok(()) } else { new.order_behind(last) }
 }

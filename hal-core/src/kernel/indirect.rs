@@ -129,7 +129,7 @@ impl Counts {
             let is_native = is_bindable && device.capabilities().is_native(Feature::IndirectLaunch);
             Self { view: view.clone(), is_native, read_back: None }
         };
-        if counts.span().is_some_and(|span| span.host_ptr().is_some()) {
+        if counts.is_on_host() {
             return Ok(on_host(counts));
         }
         let pinned = encoder.pinned_scratch(COUNTS_SIZE)?;

@@ -14,6 +14,7 @@ use crate::memory::BufferUse;
 use crate::native::Span;
 use crate::resource::View;
 use crate::source::Access;
+use crate::sync::Latch;
 use crate::trace::inserted;
 
 /// The buffers of a [host task](crate::StreamHandle::host_task), by their position among its uses.
@@ -85,7 +86,7 @@ pub(crate) fn queue(
     check_disjoint(uses)?;
     encoder.check()?;
     let copy_for = |used: &BufferUse| {
-        let is_out_of_reach = used.view.span().is_some_and(|span| span.host_ptr().is_none());
+        let is_out_of_reach = used.view.size > 0 && !used.view.is_on_host();
         is_out_of_reach.then(|| encoder.pinned_scratch(used.view.size)).transpose()
     };
     let copies = uses.iter().map(copy_for).collect::<Result<Vec<_>>>()?;
@@ -104,16 +105,21 @@ pub(crate) fn queue(
     let buffer =
         |(view, access): (&View, _)| HostBuffer { span: view.span(), access, is_taken: false };
     let buffers = on_host.map(buffer).collect();
-    let run = move || task(&mut HostBuffers { buffers, slices: PhantomData });
+    // Work that the task queues on its outputs must come behind the copies that bring them back.
+    let (copies_are_queued, _opener) = Latch::closed();
+    let run = move || {
+        copies_are_queued.wait();
+        task(&mut HostBuffers { buffers, slices: PhantomData })
+    };
     // SAFETY: the task reaches tracked memory only through the buffers, which the uses cover.
     unsafe { encoder.host_task("host task", &tracked, run) }?;
 
     let mut written = staged().filter(|(used, _)| used.access.writes());
-    inserted(|| written.try_for_each(|(used, copy)| copy_checked(encoder, copy, used.view)))
-        .map_err(|refusal| {
-            let outputs = uses.iter().filter(|used| used.access.writes());
-            encoder.poison(outputs.map(|used| used.view), refusal)
-        })
+    let copy_back = || written.try_for_each(|(used, copy)| copy_checked(encoder, copy, used.view));
+    encoder.tail().held_during(|| inserted(copy_back)).map_err(|refusal| {
+        let outputs = uses.iter().filter(|used| used.access.writes());
+        encoder.poison(outputs.map(|used| used.view), refusal)
+    })
 }
 
 /// Fails if a buffer that is written overlaps another.

@@ -40,13 +40,17 @@ impl Profiler {
         Ok(Self { device: device.clone(), samples: device.state().profiles.open() })
     }
 
-    /// Waits for the device's work, and sums up what was queued since the start. A launch that
-    /// failed or was skipped counts too, and a range that has not ended does not.
+    /// Waits for the device's work, and sums up what was queued since the start. A range that has
+    /// not ended is left out. So may be what a failed stream has skipped.
     pub fn finish(self) -> Result<Profile> {
         let state = self.device.state();
         state.check_process()?;
         state.profiles.close(&self.samples);
-        state.tails().iter().try_for_each(|tail| tail.wait_decided(Deadline::Never))?;
+        for tail in state.tails() {
+            tail.wait_decided(Deadline::Never)?;
+            // A failure decides the outcome early, and a step is only timed once it has ended.
+            tail.issued_part().wait_ended(Deadline::Never)?;
+        }
         Ok(self.samples.take_profile())
     }
 }

@@ -6,11 +6,8 @@ use std::time::Duration;
 
 use super::event::EventHandle;
 use crate::error::{Error, Result};
-use crate::schedule::{Deadline, Stall, Timepoint, is_in_callback};
+use crate::schedule::{BlockedWait, Deadline, Timepoint};
 use crate::sync::{Condvar, SpinMutex, rank};
-
-/// How often a callback looks whether all its events have come to wait for the callback itself.
-const RECHECK: Duration = Duration::from_millis(20);
 
 impl EventHandle {
     /// Blocks until the work before one of the events has succeeded or failed, and gives its
@@ -67,18 +64,12 @@ fn first_resolved(points: &[Timepoint], deadline: Deadline) -> Result<usize> {
         })
     });
     let _jobs = jobs.collect::<Result<Vec<_>>>()?;
-    let (first, resolved) = &*signal;
+    let _shown = BlockedWait::on_any(points, deadline)?;
+    let mut first = signal.0.lock();
     loop {
-        if is_in_callback() && points.iter().all(Timepoint::is_held_by_caller) {
-            return Err(Stall::WouldDeadlock.into());
-        }
-        let mut first = first.lock();
         match *first {
             Some(index) => return Ok(index),
-            None if is_in_callback() && deadline.remaining().is_none_or(|left| left > RECHECK) => {
-                resolved.wait_for(&mut first, RECHECK);
-            }
-            None => deadline.sleep(resolved, &mut first)?,
+            None => deadline.sleep(&signal.1, &mut first)?,
         }
     }
 }

@@ -21,8 +21,9 @@ impl CurrentTimeline {
     #[inline]
     pub(crate) fn get(&self) -> Cow<'_, Arc<Timeline>> {
         match self.renewed.get() {
-            None => Cow::Borrowed(&self.first),
-            Some(latest) => Cow::Owned(Arc::clone(&latest.lock())),
+            // In a forked child the lock may be held for good, and any timeline refuses all calls.
+            Some(latest) if !self.first.is_inherited() => Cow::Owned(Arc::clone(&latest.lock())),
+            _ => Cow::Borrowed(&self.first),
         }
     }
 

@@ -85,6 +85,11 @@ impl View {
         Some(unsafe { Span::new(segment, offset, self.size) })
     }
 
+    /// Whether the host can reach its bytes. It is false for an empty view.
+    pub(crate) fn is_on_host(&self) -> bool {
+        self.span().is_some_and(|span| span.host_ptr().is_some())
+    }
+
     /// Describes a step's use of this non-empty view to the hazard tracker.
     #[inline]
     pub(crate) fn used(&self, access: Access) -> Use<'_> {

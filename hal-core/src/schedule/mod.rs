@@ -11,7 +11,7 @@ mod hazards;
 mod locked_uses;
 mod timeline;
 
-pub(crate) use deadline::{Deadline, Stall};
+pub(crate) use deadline::Deadline;
 pub(crate) use hazards::{HazardTracker, Hazards};
 pub(crate) use locked_uses::Use;
 pub use timeline::StreamId;

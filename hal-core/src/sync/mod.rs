@@ -1,12 +1,14 @@
 //! The locks, atomics and threads that the ordering and pooling code is built on. Under
 //! `--cfg hal_shuttle` they are shuttle's, whose scheduler explores their interleavings.
 
+mod latch;
 mod lock;
 mod process;
 pub(crate) mod rank;
 mod unwind;
 mod weak_list;
 
+pub(crate) use latch::Latch;
 pub(crate) use lock::{Condvar, Mutex, MutexGuard, SpinGuard, SpinMutex, StaticMutex};
 pub(crate) use process::{Process, ProcessLocal};
 pub(crate) use rank::unranked;

@@ -59,7 +59,8 @@ impl Timeline {
         match self.lend_native(queue, |native| unsafe { submit(native, ticket, list, is_native) }) {
             Ok(Ok(())) => {}
             Ok(Err((command, refusal))) => {
-                self.fail_command(queue, command, self.device.observe(refusal));
+                let refusal = self.device.observe(queue.origins.name_in(command, refusal));
+                self.set_failure(queue, count, refusal);
             }
             Err(panic) => self.fail_after_panic(queue, count, panic),
         }

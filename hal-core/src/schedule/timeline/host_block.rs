@@ -6,6 +6,7 @@
 //! chain of waits from its target. If that leads back to the thread, the wait is refused.
 //!
 //! The chain can pass through other callbacks, so each shows on its stream what it is waiting for.
+//! One that waits for the first of several steps is only stuck if all of them lead back.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -53,18 +54,36 @@ pub(super) fn as_callback<R>(first: Timepoint, work: impl FnOnce() -> R) -> R {
 /// The thread that blocks a stream from step `first` on is waiting for `target`.
 pub(super) struct CallbackWait {
     first: u64,
-    target: Arc<(Timepoint, Until)>,
+    target: Arc<Target>,
 }
+
+/// A wait that ends when any of the points has come that far.
+struct Target {
+    any_of: SmallVec<[Timepoint; 1]>,
+    until: Until,
+}
+
+/// What a search knows of the waits for several points that it has met: whether each leads back.
+type Verdicts = Vec<(Arc<Target>, bool)>;
 
 /// Shows this thread's wait on the streams that it blocks. Drop it with no stream locked.
 pub(crate) struct BlockedWait {
     blocks: SmallVec<[Timepoint; 2]>,
-    shown: Option<Arc<(Timepoint, Until)>>,
+    shown: Option<Arc<Target>>,
 }
 
 impl BlockedWait {
     /// Refuses to wait for a point that cannot be reached before this thread's callback returns.
     pub(super) fn on(point: &Timepoint, until: Until, deadline: Deadline) -> Result<Self, Stall> {
+        Self::new(std::slice::from_ref(point), until, deadline)
+    }
+
+    /// As [`Self::on`], for a wait for the first outcome among `points`.
+    pub(crate) fn on_any(points: &[Timepoint], deadline: Deadline) -> Result<Self, Stall> {
+        Self::new(points, Until::Decided, deadline)
+    }
+
+    fn new(any_of: &[Timepoint], until: Until, deadline: Deadline) -> Result<Self, Stall> {
         let blocks = with_blocks(|blocks| blocks.iter().cloned().collect());
         let mut wait = Self { blocks, shown: None };
         if wait.blocks.is_empty() {
@@ -73,17 +92,20 @@ impl BlockedWait {
         // Shown before looking, so that the last of a circle to arrive sees all the others. A
         // wait with a timeout ends by itself, and so traps nobody else.
         if let Deadline::Never = deadline {
-            let target = wait.shown.insert(Arc::new((point.clone(), until)));
+            let target = wait.shown.insert(Arc::new(Target { any_of: any_of.into(), until }));
             for block in &wait.blocks {
                 let shown = CallbackWait { first: block.count, target: Arc::clone(target) };
                 block.timeline.queue.lock().callback_waits.push(shown);
             }
         }
-        if wait.leads_back(point) { Err(Stall::WouldDeadlock) } else { Ok(wait) }
+        let verdicts = &mut Verdicts::new();
+        let is_stuck = any_of.iter().all(|point| wait.leads_back(point, verdicts));
+        if is_stuck { Err(Stall::WouldDeadlock) } else { Ok(wait) }
     }
 
-    fn leads_back(&self, point: &Timepoint) -> bool {
-        let (mut seen, mut open) = (Timepoints::default(), vec![point.clone()]);
+    fn leads_back(&self, point: &Timepoint, verdicts: &mut Verdicts) -> bool {
+        let (mut seen, mut open, mut choices) =
+            (Timepoints::default(), vec![point.clone()], Vec::new());
         while let Some(point) = open.pop() {
             let Timepoint { timeline, count } = &point;
             if self.blocks.iter().any(|block| block.is_on(timeline) && block.count <= *count) {
@@ -91,10 +113,20 @@ impl BlockedWait {
             }
             if !seen.iter().any(|old| old.is_on(timeline) && old.count >= *count) {
                 seen.keep(&point);
-                timeline.add_unissued_waits(*count, &mut open);
+                timeline.add_unissued_waits(*count, &mut open, &mut choices);
             }
         }
-        false
+        choices.into_iter().any(|choice| self.all_lead_back(choice, verdicts))
+    }
+
+    fn all_lead_back(&self, choice: Arc<Target>, verdicts: &mut Verdicts) -> bool {
+        if let Some((_, verdict)) = verdicts.iter().find(|(known, _)| Arc::ptr_eq(known, &choice)) {
+            return *verdict;
+        }
+        let place = verdicts.len();
+        verdicts.push((Arc::clone(&choice), false));
+        verdicts[place].1 = choice.any_of.iter().all(|point| self.leads_back(point, verdicts));
+        verdicts[place].1
     }
 }
 
@@ -120,7 +152,13 @@ impl Timeline {
     }
 
     /// Adds what the steps up to `count` wait for, with no timeout, before they reach the backend.
-    fn add_unissued_waits(&self, count: u64, points: &mut Vec<Timepoint>) {
+    /// A wait for the first of several points goes to `choices`.
+    fn add_unissued_waits(
+        &self,
+        count: u64,
+        points: &mut Vec<Timepoint>,
+        choices: &mut Vec<Arc<Target>>,
+    ) {
         let queue = self.queue.lock();
         let awaited = self.backlog_up_to(&queue, count).filter_map(|step| match step {
             Step::Wait(point) | Step::WaitOnHost(point, None) => Some(point),
@@ -128,9 +166,12 @@ impl Timeline {
         });
         points.extend(awaited.filter(|point| !point.has_ended()).cloned());
         for CallbackWait { first, target } in &queue.callback_waits {
-            let (point, until) = &**target;
-            if *first <= count && !point.timeline.has_reached(point.count, *until) {
-                points.push(point.clone());
+            let is_reached =
+                |point: &Timepoint| point.timeline.has_reached(point.count, target.until);
+            match &*target.any_of {
+                any_of if *first > count || any_of.iter().any(is_reached) => {}
+                [point] => points.push(point.clone()),
+                _ => choices.push(Arc::clone(target)),
             }
         }
     }

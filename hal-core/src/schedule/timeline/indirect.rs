@@ -84,7 +84,10 @@ impl Timeline {
         }
         match self.lend_native(queue, wait_until_idle) {
             Ok(Ok(())) => {}
-            Ok(Err(fault)) => self.fail(queue, count, fault.error),
+            Ok(Err(fault)) => {
+                self.device.observe_fault(&fault.error);
+                self.fail(queue, count, fault.error);
+            }
             Err(panic) => self.fail_after_panic(queue, count, panic),
         }
     }

@@ -181,12 +181,8 @@ impl Timeline {
 
     /// Fails step `count` and all after it. The error that was reported first stays.
     fn fail(&self, queue: &mut Locked<'_>, count: u64, error: Error) {
-        self.fail_command(queue, Ticket::new(count), error);
-    }
-
-    fn fail_command(&self, queue: &mut Locked<'_>, command: Ticket, error: Error) {
-        let error = queue.origins.name_in(command, error);
-        self.set_failure(queue, command.step, error);
+        let error = queue.origins.name_in(Ticket::new(count), error);
+        self.set_failure(queue, count, error);
     }
 
     /// The lock is asked for so that no waiter misses the failure.
@@ -197,6 +193,10 @@ impl Timeline {
         if is_first {
             log(|| tracing::warn!(stream = self.id.0, step = count, %error, "stream failed"));
         }
+    }
+
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.device.is_inherited()
     }
 
     pub(crate) fn hide(&self) {

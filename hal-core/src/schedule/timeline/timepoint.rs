@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Timeline;
-use super::host_block::BlockedWait;
+use super::host_block::{BlockedWait, as_callback};
 use super::jobs::PendingJob;
 use super::step::Step;
 use super::wait::Until;
@@ -121,9 +121,15 @@ impl Timepoint {
         Ok(BlockedWait::on(self, Until::Decided, Deadline::Never)?)
     }
 
-    /// Whether the step cannot end before this thread's callback has returned.
-    pub(crate) fn is_held_by_caller(&self) -> bool {
-        BlockedWait::on(self, Until::Decided, Deadline::Now).is_err()
+    /// Runs `work`, before whose end the caller will not let this step end. As in a callback, the
+    /// work never waits for room in a queue, and is refused a wait for that step.
+    pub(crate) fn held_during<R>(self, work: impl FnOnce() -> R) -> R {
+        as_callback(self, work)
+    }
+
+    /// The last step up to this one that the backend has been given.
+    pub(crate) fn issued_part(&self) -> Self {
+        self.timeline.at(self.count.min(self.timeline.issued()))
     }
 
     /// Whether the stream is dropped, or the layer's own.

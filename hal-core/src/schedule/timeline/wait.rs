@@ -189,15 +189,14 @@ impl Timeline {
     pub(super) fn conclude(&self, queue: &mut Locked<'_>, count: u64, outcome: Result<(), Fault>) {
         if count > self.ended() {
             if let Err(Fault { error, command }) = outcome {
+                let first = command.map_or(self.ended() + 1, |command| command.step);
+                // Named first, since a lost device repeats the error to every later call.
+                let error = match command {
+                    Some(command) => queue.origins.name_in(command, error),
+                    None => queue.origins.name_suspect_in(first..=count, error),
+                };
                 self.device.observe_fault(&error);
-                match command {
-                    Some(command) => self.fail_command(queue, command, error),
-                    None => {
-                        let first = self.ended() + 1;
-                        let error = queue.origins.name_suspect_in(first..=count, error);
-                        self.set_failure(queue, first, error);
-                    }
-                }
+                self.set_failure(queue, first, error);
             }
             self.set_ended(queue, count);
             self.changed.notify_all();
