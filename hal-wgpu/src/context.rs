@@ -32,6 +32,9 @@ pub(crate) struct Context {
     /// The processor imitates the device.
     pub(crate) is_software: bool,
     pub(crate) is_lavapipe: bool,
+    /// Kernels get zeros for the `num_workgroups` of an indirect dispatch. That is so on Direct3D 12,
+    /// unless the instance has wgpu's own validation of such calls, which cannot be queried.
+    pub(crate) hides_indirect_counts: bool,
     /// A software device has none, and an application's own device is left to its rules.
     pub(crate) budget: Option<Budget>,
     /// The expected nanoseconds of work at which a batch is submitted.
@@ -64,6 +67,7 @@ impl Context {
             features: device.features(),
             is_software,
             is_lavapipe: lavapipe::is_behind(&device.adapter_info()),
+            hides_indirect_counts: device.adapter_info().backend == wgpu::Backend::Dx12,
             budget,
             submission_limit,
             device: Guarded::new(device),
@@ -95,6 +99,10 @@ impl Context {
 
     pub(crate) fn has_timestamps(&self) -> bool {
         self.features.contains(TIMESTAMPS)
+    }
+
+    pub(crate) fn has_indirect_dispatch(&self) -> bool {
+        self.core_device.downlevel().flags.contains(wgpu::DownlevelFlags::INDIRECT_EXECUTION)
     }
 
     /// Fails if the device is lost.

@@ -42,8 +42,8 @@ pub(crate) fn adapters() -> Result<Vec<Adapter>> {
 }
 
 fn descriptor() -> InstanceDescriptor {
-    // wgpu's default flags load the validation layer in debug builds, and build a pipeline for
-    // indirect calls, which we never make, in all. Its checks of our calls do not depend on them.
+    // wgpu's default flags load the validation layer in debug builds. They also check the counts of
+    // indirect calls, which we do ourselves. Its checks of our calls do not depend on them.
     let descriptor = InstanceDescriptor {
         backends: Backends::PRIMARY,
         flags: InstanceFlags::empty(),

@@ -30,7 +30,7 @@ const MULTIPLIED: Limit = Limit {
 };
 
 /// It counts the groups of a dispatch in a signed 32-bit integer.
-const MAX_GROUPS: u64 = i32::MAX as u64;
+pub(crate) const MAX_GROUPS: u64 = i32::MAX as u64;
 
 /// A wrapper can change the device's name or the driver's, and keeps the faults.
 pub(crate) fn is_behind(adapter: &wgpu::AdapterInfo) -> bool {

@@ -26,6 +26,7 @@ mod properties;
 mod queue;
 mod ring;
 mod staging;
+mod status;
 mod stream;
 mod toolkit;
 mod warm_up;

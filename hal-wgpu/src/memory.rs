@@ -49,8 +49,17 @@ impl Memory {
 
     /// Memory that is freed by its drop, so the driver must have all commands on it by then.
     pub(crate) fn owned(context: &Context, label: &str, size: u64) -> Result<Self> {
-        let mut memory =
-            Self::wrap(context.buffer(label, size.next_multiple_of(WORD), Self::USAGE)?);
+        Self::owned_for(context, label, size, Self::USAGE)
+    }
+
+    /// As [`Self::owned`], with other usages.
+    pub(crate) fn owned_for(
+        context: &Context,
+        label: &str,
+        size: u64,
+        usage: BufferUsages,
+    ) -> Result<Self> {
+        let mut memory = Self::wrap(context.buffer(label, size.next_multiple_of(WORD), usage)?);
         memory.identity = Some(Identity::new());
         Ok(memory)
     }

@@ -35,6 +35,8 @@ const EXPRESSIONS_PER_ACCESS: u64 = 16;
 const COPIED_BYTES_PER_NANOSECOND: u64 = 4;
 /// A dispatch's size class is the logarithm of its items. The last class takes all larger ones.
 const SIZE_CLASSES: usize = 40;
+/// One more class, for dispatches whose size the host does not know. They count as loops do.
+const INDIRECT: usize = SIZE_CLASSES;
 
 /// The expected time at which a batch is submitted. A software device has no watchdog, and no limit
 /// unless the user sets one.
@@ -54,7 +56,7 @@ pub(crate) fn submission_limit(is_software: bool) -> Result<Option<Nanoseconds>>
 pub(crate) struct KernelCost {
     accesses_per_item: u64,
     shortest: Nanoseconds,
-    learned: [AtomicU64; SIZE_CLASSES],
+    learned: [AtomicU64; SIZE_CLASSES + 1],
 }
 
 impl KernelCost {
@@ -68,7 +70,9 @@ impl KernelCost {
         Self {
             accesses_per_item: accesses_per_item.max(4),
             shortest,
-            learned: std::array::from_fn(|_| AtomicU64::new(unknown)),
+            learned: std::array::from_fn(|class| {
+                AtomicU64::new(if class == INDIRECT { UNKNOWN_LOOP } else { unknown })
+            }),
         }
     }
 
@@ -86,9 +90,17 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    pub(crate) fn add_dispatch(&mut self, kernel: NonZeroU64, cost: &Arc<KernelCost>, items: u64) {
-        let class = (items.max(1).ilog2() as usize).min(SIZE_CLASSES - 1);
-        let time = cost.guess(items).max(cost.learned[class].load(Ordering::Relaxed));
+    /// `items` is `None` for an indirect dispatch.
+    pub(crate) fn add_dispatch(
+        &mut self,
+        kernel: NonZeroU64,
+        cost: &Arc<KernelCost>,
+        items: Option<u64>,
+    ) {
+        let (class, guess) = items.map_or((INDIRECT, SHORTEST_LOOP), |items| {
+            ((items.max(1).ilog2() as usize).min(SIZE_CLASSES - 1), cost.guess(items))
+        });
+        let time = guess.max(cost.learned[class].load(Ordering::Relaxed));
         self.expected = self.expected.saturating_add(time);
         self.dispatches.entry((kernel, class)).or_insert_with(|| (Arc::clone(cost), 0)).1 += 1;
     }
@@ -149,10 +161,10 @@ mod tests {
     const MS: Duration = Duration::from_millis(1);
 
     /// A submission's worth of one kernel, and the number of its dispatches.
-    fn fill(cost: &Arc<KernelCost>, items: u64) -> (Load, u32) {
+    fn fill(cost: &Arc<KernelCost>, items: impl Into<Option<u64>> + Copy) -> (Load, u32) {
         let (mut load, mut count) = (Load::default(), 0);
         while !load.reaches(DEFAULT_LIMIT) && count < 1000 {
-            load.add_dispatch(NonZeroU64::MIN, cost, items);
+            load.add_dispatch(NonZeroU64::MIN, cost, items.into());
             count += 1;
         }
         (load, count)
@@ -169,6 +181,15 @@ mod tests {
         assert_eq!(count, 64);
         load.learn([640 * MS, 650 * MS]);
         assert_eq!(fill(&cost, 64).1, 5);
+    }
+
+    #[test]
+    fn an_indirect_dispatch_counts_as_a_loop() {
+        let cost = Arc::new(KernelCost::new(4, false));
+        let (load, count) = fill(&cost, None);
+        assert_eq!((count, fill(&cost, 64).1), (4, 1000));
+        load.learn([Duration::ZERO, MS]);
+        assert_eq!(fill(&cost, None).1, 64);
     }
 
     #[test]

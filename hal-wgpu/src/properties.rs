@@ -57,6 +57,9 @@ pub(crate) fn capabilities(context: &Context) -> Capabilities {
     ] {
         capabilities.set(feature, support);
     }
+    if context.has_indirect_dispatch() {
+        capabilities.set(Feature::IndirectLaunch, Support::Native);
+    }
     capabilities
 }
 

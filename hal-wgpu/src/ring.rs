@@ -1,5 +1,6 @@
 //! The buffers for what travels with a submission. In one, kernels find the parameter blocks that
-//! are not immediate data, and leave the outcome of a loop check. The other holds small uploads.
+//! are not immediate data, and leave the outcome of a loop check. Another holds small uploads, and
+//! the third the group counts of indirect launches.
 //!
 //! Every submission fills them from the start, so all streams share them. `write_buffer` overtakes the
 //! commands of the submission that follows it, as it must, but not those of earlier ones.
@@ -37,14 +38,22 @@ impl Payload {
 
 pub(crate) struct Ring {
     pub(crate) uploads: Memory,
+    /// Only kernels write it.
+    pub(crate) grids: Memory,
     pub(crate) buffer: Guarded<wgpu::Buffer>,
     /// Read-only, and writable for kernels that check their loops.
     groups: [Guarded<wgpu::BindGroup>; 2],
 }
 
 impl Ring {
-    /// The size of each buffer.
+    /// The size of the buffers for blocks and for uploads.
     pub(crate) const SIZE: usize = 128 << 10;
+    /// The indirect launches of one submission.
+    pub(crate) const MAX_GRIDS: usize = 256;
+    /// The bytes of three counts.
+    pub(crate) const COUNTS_SIZE: usize = size_of::<[u32; 3]>();
+    /// The bytes of one launch's entry in [`Self::grids`], which `counts.wgsl` describes.
+    pub(crate) const GRID_SIZE: usize = 2 * Self::COUNTS_SIZE;
 
     pub(crate) fn new(context: &Context) -> Result<Self> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
@@ -61,7 +70,11 @@ impl Ring {
         };
         let groups = context.scoped(|| [false, true].map(group))?;
         let uploads = Memory::owned(context, "hal uploads", Self::SIZE as u64)?;
-        Ok(Self { uploads, buffer, groups })
+        let mut usage = Memory::USAGE;
+        usage.set(BufferUsages::INDIRECT, context.has_indirect_dispatch());
+        let size = (Self::MAX_GRIDS * Self::GRID_SIZE) as u64;
+        let grids = Memory::owned_for(context, "hal grids", size, usage)?;
+        Ok(Self { uploads, grids, buffer, groups })
     }
 
     pub(crate) fn layout(device: &wgpu::Device, is_writable: bool) -> wgpu::BindGroupLayout {

@@ -15,8 +15,7 @@ use wgpu::{BufferUsages, MapMode};
 
 use crate::context::Context;
 use crate::gate::Guarded;
-use crate::lavapipe;
-use crate::wgsl::LOOPS_RAN;
+use crate::status::Status;
 
 const MIN_CHUNK: u64 = 64 << 10;
 /// Longer transfers go in pieces, so that the host's copying overlaps the device's.
@@ -44,8 +43,8 @@ pub(crate) enum Sink {
         host_pitch: usize,
     },
     Timestamp(Arc<AtomicU64>),
-    /// The status word of a launch of the kernel with that name.
-    LoopCheck(Ticket, Arc<str>),
+    /// The bytes say whether that launch has failed.
+    Status(Ticket, Status),
 }
 
 // SAFETY: `hal-core` lets any thread write a download's destination until the download has ended.
@@ -126,10 +125,9 @@ impl StagingBuffer {
                 Sink::Timestamp(ticks) => {
                     ticks.store(bytemuck::pod_read_unaligned(bytes), Ordering::Release);
                 }
-                Sink::LoopCheck(launch, kernel) if bytes != LOOPS_RAN.to_ne_bytes() => {
-                    fault.get_or_insert_with(|| lavapipe::loop_was_cut(launch, &kernel));
+                Sink::Status(ticket, status) => {
+                    fault = fault.or_else(|| status.judge(ticket, bytes));
                 }
-                Sink::LoopCheck(..) => {}
             }
         }
         drop(view);

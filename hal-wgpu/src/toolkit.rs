@@ -20,6 +20,7 @@ pub(crate) struct Toolkit {
     copy: OnceLock<WgpuKernel>,
     copy_words: OnceLock<WgpuKernel>,
     exchange: OnceLock<WgpuKernel>,
+    check_counts: OnceLock<WgpuKernel>,
     blank: OnceLock<Memory>,
     stash: OnceLock<Memory>,
     relay: OnceLock<Memory>,
@@ -28,7 +29,7 @@ pub(crate) struct Toolkit {
 }
 
 impl Toolkit {
-    /// The kernels are built now, so that no copy or fill waits for a compiler. After a failure the
+    /// The kernels are built now, so that no command waits for a compiler. After a failure the
     /// first use tries again, and reports the error.
     pub(crate) fn new(context: Arc<Context>) -> Self {
         let toolkit = Self {
@@ -36,13 +37,15 @@ impl Toolkit {
             copy: OnceLock::new(),
             copy_words: OnceLock::new(),
             exchange: OnceLock::new(),
+            check_counts: OnceLock::new(),
             blank: OnceLock::new(),
             stash: OnceLock::new(),
             relay: OnceLock::new(),
             source: OnceLock::new(),
             context,
         };
-        let kernels = [Self::fill, Self::copy, Self::copy_words, Self::exchange];
+        let kernels =
+            [Self::fill, Self::copy, Self::copy_words, Self::exchange, Self::check_counts];
         if let Some(error) = kernels.into_iter().find_map(|build| build(&toolkit).err()) {
             tracing::debug!(%error, "the built-in kernels are left for later");
         }
@@ -90,6 +93,13 @@ impl Toolkit {
         })
     }
 
+    pub(crate) fn check_counts(&self) -> Result<&WgpuKernel> {
+        get_or_make(&self.check_counts, || {
+            let buffers = Signature::new("check_counts").read::<u32>("counts");
+            self.build(&buffers.read_write::<u32>("grid").value::<[u32; 4]>("most"))
+        })
+    }
+
     /// Room for the padding of all views of a launch. Its contents last for one submission.
     pub(crate) fn stash(&self) -> Result<&Memory> {
         let size = BufferBinding::MAX_COUNT as u64 * u64::from(BufferBinding::MAX_PADDED_STRIDE);
@@ -108,7 +118,8 @@ impl Toolkit {
 
     fn build(&self, signature: &Signature) -> Result<WgpuKernel> {
         let load = || {
-            let source = ModuleSource::new("bytes.wgsl", []).wgsl(include_str!("bytes.wgsl"));
+            let text = concat!(include_str!("bytes.wgsl"), include_str!("counts.wgsl"));
+            let source = ModuleSource::new("toolkit", []).wgsl(text);
             let code = source.code_in(Format::WGSL).expect("the code was just added");
             WgpuModule::new(&self.context, &source, code)
         };

@@ -1,4 +1,7 @@
 //! The `cl_kernel` objects of one kernel, each of which remembers its arguments.
+//!
+//! Ordinary launches borrow one of a few that the kernel keeps, and set the arguments that differ.
+//! A launch that a graph repeats gets one of its own, and then sets none.
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null, null_mut};
@@ -8,6 +11,7 @@ use hal_core::Result;
 use hal_core::backend::Launch;
 use ocl::ffi::{self, cl_mem};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::hidden::Table;
 use crate::driver::object::{ClKernel, ClMem, ClProgram, ClQueue, Owned};
@@ -15,6 +19,14 @@ use crate::driver::status::call;
 use crate::memory::{Region, Window};
 
 pub(super) const INSTANCES: usize = 16;
+
+/// Which instance a launch uses.
+pub(super) enum Choice<'a> {
+    /// One of the kernel's, which is that with this index if it is free.
+    Shared(usize),
+    /// The launch's own, which is made if need be.
+    Own(&'a mut Option<Instance>),
+}
 
 /// The copies of one kernel. Arguments are state of a `cl_kernel`, so streams that shared one would
 /// overwrite each other's arguments.
@@ -35,22 +47,33 @@ impl Instances {
         create_kernel(&self.program, &self.name)
     }
 
-    /// Lends an instance, which is the `preferred` one if that is free.
+    /// Lends an instance.
     #[inline]
     pub(super) fn with(
         &self,
-        preferred: usize,
+        choice: Choice,
         work: impl FnOnce(&mut Instance) -> Result<()>,
     ) -> Result<()> {
-        // A driver may block in a launch, so no stream waits for another's instance. If all of them are
-        // in use, the launch gets one of its own.
-        let mut choices = (0..INSTANCES).map(|step| (preferred + step) % INSTANCES);
-        let mut free = choices.find_map(|index| self.all[index].0.try_lock());
-        let mut own = None;
-        work(match free.as_deref_mut().unwrap_or(&mut own) {
+        let (mut free, mut passing);
+        let place = match choice {
+            // A driver may block in a launch, so no stream waits for another's instance. If all of
+            // them are in use, the launch gets a new one.
+            Choice::Shared(preferred) => {
+                let mut indices = (0..INSTANCES).map(|step| (preferred + step) % INSTANCES);
+                (free, passing) = (indices.find_map(|index| self.all[index].0.try_lock()), None);
+                free.as_deref_mut().unwrap_or(&mut passing)
+            }
+            Choice::Own(place) => {
+                // A variant of a WGSL kernel may have been evicted and built again since.
+                place.take_if(|instance| !Arc::ptr_eq(&instance.program, &self.program));
+                place
+            }
+        };
+        work(match place {
             Some(instance) => instance,
             empty => empty.insert(Instance {
                 kernel: self.create()?,
+                program: Arc::clone(&self.program),
                 held: (0..self.arguments).map(|_| BoundArgument::Unknown).collect(),
                 table: None,
             }),
@@ -66,6 +89,7 @@ struct LazyInstance(Mutex<Option<Instance>>);
 /// A `cl_kernel` and the arguments that it holds.
 pub(super) struct Instance {
     kernel: Owned<ClKernel>,
+    program: Arc<Owned<ClProgram>>,
     held: Vec<BoundArgument>,
     /// The table that the hidden argument names, which must live as long as it is set.
     table: Option<Table>,
@@ -90,6 +114,20 @@ fn create_kernel(program: &Owned<ClProgram>, name: &CStr) -> Result<Owned<ClKern
 }
 
 impl Instance {
+    /// The windows that it holds, unless one has been released or an argument is not set.
+    #[inline]
+    pub(super) fn windows(&self) -> Option<SmallVec<[Window; 8]>> {
+        let mut windows = SmallVec::new();
+        for argument in &self.held {
+            match argument {
+                BoundArgument::Unknown => return None,
+                BoundArgument::Window(_, window) => windows.push(window.upgrade()?),
+                BoundArgument::Null | BoundArgument::Bytes(_) | BoundArgument::Shared(_) => {}
+            }
+        }
+        Some(windows)
+    }
+
     /// Passes an argument, and returns what was held before.
     ///
     /// # Safety

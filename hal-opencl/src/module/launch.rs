@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use hal_core::backend::{Argument, Kernel, Launch};
 use hal_core::{Error, Result};
 use ocl::ffi;
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::hidden::{Layout, Tables, Words};
-use super::instance::{INSTANCES, Instances};
+use super::instance::{Choice, INSTANCES, Instance, Instances};
 use super::wgsl::WgslKernel;
 use crate::context::Context;
 use crate::driver::object::{ClQueue, Owned};
@@ -20,6 +21,18 @@ pub(crate) struct Launcher {
     /// The instance of each kernel that it prefers.
     instance: usize,
     tables: Tables,
+}
+
+/// What a recorded launch keeps until it is rebound.
+///
+/// It holds no segment's memory, and the driver keeps a released `cl_kernel` for the commands that
+/// were queued with it. So it may be dropped at any time.
+#[derive(Default)]
+struct Recorded {
+    /// A launch that is rebound for every replay would use an instance of its own only once. So it
+    /// gets one at its second run.
+    has_run: bool,
+    instance: Option<Instance>,
 }
 
 /// One kernel of a program in OpenCL C.
@@ -55,10 +68,43 @@ impl Launcher {
         launch: &Launch,
         after: &[ffi::cl_event],
     ) -> Result<()> {
-        if let Some(kernel) = launch.kernel::<WgslKernel>() {
-            // SAFETY: the caller's promises are passed on.
-            return unsafe { kernel.enqueue(self.instance, queue, launch, after) };
+        let recorded = launch.prepared(|| Ok(Mutex::new(Recorded::default())))?;
+        // While another stream queues the same launch, this one treats it as an ordinary one.
+        let mut recorded = recorded.and_then(Mutex::try_lock);
+        let choice = match recorded.as_deref_mut() {
+            Some(Recorded { has_run: true, instance: own }) => {
+                if let Some(instance) = own
+                    && let Some(_windows) = instance.windows()
+                {
+                    // SAFETY: every argument was set for this very launch, and its window is alive.
+                    return unsafe { instance.enqueue(queue, launch, after) };
+                }
+                Choice::Own(own)
+            }
+            Some(first) => {
+                first.has_run = true;
+                Choice::Shared(self.instance)
+            }
+            None => Choice::Shared(self.instance),
+        };
+        // SAFETY: the caller's promises are passed on.
+        unsafe {
+            match launch.kernel::<WgslKernel>() {
+                Some(kernel) => kernel.enqueue(choice, queue, launch, after),
+                None => self.enqueue_opencl_c(choice, queue, launch, after),
+            }
         }
+    }
+
+    /// # Safety
+    /// As for [`Self::enqueue`].
+    unsafe fn enqueue_opencl_c(
+        &mut self,
+        choice: Choice,
+        queue: &Owned<ClQueue>,
+        launch: &Launch,
+        after: &[ffi::cl_event],
+    ) -> Result<()> {
         let foreign = || Error::invalid("the kernel is not an OpenCL device's");
         let function = launch.kernel::<ClFunction>().ok_or_else(foreign)?;
         let mut regions = SmallVec::<[_; 8]>::new();
@@ -69,7 +115,7 @@ impl Launcher {
 
         let signature = launch.signature();
         let last = signature.params().len() + usize::from(signature.has_shared_memory());
-        function.instances.with(self.instance, |instance| {
+        function.instances.with(choice, |instance| {
             let mut hidden = Words::new(launch, function.layout);
             let mut windows = SmallVec::<[_; 8]>::new();
             let mut regions = regions.iter().map(Option::as_ref);

@@ -10,7 +10,8 @@ use hal_core::{Error, Result};
 use wgpu::{CommandEncoder, ComputePass, MapMode};
 
 use super::binding::Bound;
-use super::shape::Shape;
+use super::shape::{Groups, Shape};
+use super::statuses::Statuses;
 use crate::context::Context;
 use crate::gate::Guarded;
 use crate::kernel::WgpuKernel;
@@ -18,7 +19,8 @@ use crate::memory::{Scratch, WORD};
 use crate::pacing::Load;
 use crate::queue::{DeviceQueue, LateFault, Submission, Work};
 use crate::ring::{Payload, Ring};
-use crate::staging::{Delivery, Sink, Staging, StagingBuffer};
+use crate::staging::{Delivery, Staging, StagingBuffer};
+use crate::status::Status;
 use crate::wgsl::{LOOPS_RAN, ParamLayout};
 
 /// The commands after which a batch is submitted unasked, so that the device has work meanwhile.
@@ -36,8 +38,7 @@ pub(super) struct Batch {
     pub(super) scratch: Vec<Arc<Scratch>>,
     payload: Payload,
     pub(super) load: Load,
-    /// The status words among the payload's blocks, by their offsets in the ring.
-    loop_checks: Vec<Delivery>,
+    pub(super) statuses: Statuses,
     /// The command that is being recorded.
     pub(super) ticket: Option<Ticket>,
     /// Counts the commands ever recorded.
@@ -62,7 +63,7 @@ impl Batch {
             scratch: Vec::new(),
             payload: Payload::default(),
             load: Load::default(),
-            loop_checks: Vec::new(),
+            statuses: Statuses::default(),
             ticket: None,
             recorded: 0,
             submitted: 0,
@@ -125,8 +126,13 @@ impl Batch {
             pass.set_immediates(0, block);
             block.clone_into(&mut self.immediates);
         }
-        let [x, y, z] = shape.groups;
-        pass.dispatch_workgroups(x, y, z);
+        match shape.groups {
+            Groups::Direct([x, y, z]) => pass.dispatch_workgroups(x, y, z),
+            Groups::Indirect => {
+                let grids = &self.device_queue.ring.grids.buffer;
+                pass.dispatch_workgroups_indirect(grids, self.statuses.latest_grid());
+            }
+        }
         self.recorded += 1;
         if self.context().submission_limit.is_some() {
             self.load.add_dispatch(program.identity.id, &program.cost, shape.all_items());
@@ -151,9 +157,8 @@ impl Batch {
             self.payload.blocks.extend_from_slice(block);
         }
         if let Some(launch) = self.ticket.filter(|_| program.passing.checks_loops) {
-            let sink = Sink::LoopCheck(launch, Arc::clone(&program.interface.name));
-            let (offset, size) = (self.payload.blocks.len(), size_of_val(&LOOPS_RAN));
-            self.loop_checks.push(Delivery { offset, size, sink });
+            let status = Status::Loops(Arc::clone(&program.interface.name));
+            self.statuses.add_loops(launch, status, self.payload.blocks.len());
             self.payload.blocks.extend(LOOPS_RAN.to_ne_bytes());
         }
         let alignment = self.context().binding_alignment() as usize;
@@ -213,17 +218,12 @@ impl Batch {
         Ok((encoder, &mut chunks[index], offset))
     }
 
-    /// Downloads the status words of the batch's loop checks.
-    fn read_loop_checks(&mut self) -> Result<()> {
-        let checks = take(&mut self.loop_checks);
-        let Some(size) = checks.last().map(|last| (last.offset + last.size) as u64) else {
-            return Ok(());
-        };
-        let device_queue = Arc::clone(&self.device_queue);
-        let (encoder, chunk, start) = self.claim(MapMode::Read, size)?;
-        encoder.copy_buffer_to_buffer(&device_queue.ring.buffer, 0, &chunk.buffer, start, size);
-        let moved = |check: Delivery| Delivery { offset: start as usize + check.offset, ..check };
-        chunk.deliveries.extend(checks.into_iter().map(moved));
+    fn download_statuses(&mut self) -> Result<()> {
+        let statuses = take(&mut self.statuses);
+        if let size @ 1.. = statuses.size() {
+            let device_queue = Arc::clone(&self.device_queue);
+            statuses.download(&device_queue.ring, self.claim(MapMode::Read, size)?);
+        }
         Ok(())
     }
 
@@ -240,7 +240,7 @@ impl Batch {
 
     /// Hands what is recorded to the queue. If that fails, [`Self::failure`] says why.
     pub(super) fn submit(&mut self) {
-        let checked = self.read_loop_checks();
+        let checked = self.download_statuses();
         self.pass = None;
         let (payload, load) = (take(&mut self.payload), take(&mut self.load));
         let Some(encoder) = self.encoder.take() else { return };

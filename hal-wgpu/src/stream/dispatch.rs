@@ -14,12 +14,19 @@ use crate::queue::DeviceQueue;
 use crate::toolkit::Toolkit;
 use crate::wgsl::{ParamLayout, Variant};
 
-/// A dispatch that can be recorded without fail.
-pub(super) struct Dispatch<'a> {
-    pub(super) program: &'a WgpuKernel,
-    pub(super) bound: Bound,
-    pub(super) block: Vec<u8>,
-    pub(super) shape: Shape,
+/// A dispatch that any stream of the device can record without fail, while its memory is alive.
+pub(super) struct Dispatch {
+    bound: Bound,
+    block: Vec<u8>,
+    shape: Shape,
+}
+
+impl Dispatch {
+    /// `program` is the kernel that it was prepared for.
+    #[inline]
+    pub(super) fn record(&self, program: &WgpuKernel, batch: &mut Batch) {
+        batch.dispatch(program, &self.bound, &self.block, &self.shape);
+    }
 }
 
 /// A view, and the start of a binding in which it is whole elements.
@@ -74,15 +81,14 @@ impl Dispatcher {
     }
 
     /// Does all of [`Self::dispatch`] that can fail, and records nothing.
-    pub(super) fn prepare<'a>(
+    pub(super) fn prepare(
         &mut self,
-        program: &'a WgpuKernel,
+        program: &WgpuKernel,
         shape: &Shape,
         views: &[Option<BoundView>],
         values: &[u8],
-    ) -> Result<Dispatch<'a>> {
+    ) -> Result<Dispatch> {
         self.bind(program, shape, views, values, |_, bound, block| Dispatch {
-            program,
             bound: bound.clone(),
             block: block.to_vec(),
             shape: *shape,

@@ -1,14 +1,17 @@
 //! Streams. Each batches its own commands, and all submit to the device's one queue.
 
+mod arguments;
 mod batch;
 mod binding;
 mod clock;
 mod dispatch;
+mod indirect;
 mod launch;
 mod padding;
 mod rows;
 mod scratch;
 mod shape;
+mod statuses;
 mod transfer;
 mod upload;
 
@@ -47,6 +50,7 @@ impl WgpuStream {
     unsafe fn encode(&mut self, command: &Command) -> Result<()> {
         match command {
             Command::Launch(launch) => self.dispatcher.launch(launch),
+            Command::IndirectLaunch(launch) => self.dispatcher.launch_indirect(launch),
             // SAFETY: the caller makes the same promise.
             Command::Copy(copy) => unsafe { self.transfer(copy) },
             Command::Fill(fill) => {

@@ -8,29 +8,26 @@ use std::sync::Arc;
 
 use hal_core::Result;
 
-use super::dispatch::{BoundView, Dispatch, Dispatcher};
+use super::arguments::Arguments;
+use super::dispatch::{BoundView, Dispatcher};
 use super::shape::Shape;
 use super::transfer::GROUP_SIZE;
 use crate::kernel::WgpuKernel;
-use crate::memory::{Region, WORD};
+use crate::memory::WORD;
 
 impl Dispatcher {
-    /// Records the launch with each of `paddings` cleared. After an error nothing is recorded.
+    /// Records the launch on `views`, with its paddings cleared. After an error nothing is recorded.
     pub(super) fn dispatch_padded(
         &mut self,
         program: &WgpuKernel,
         shape: &Shape,
         views: &[Option<BoundView>],
-        values: &[u8],
-        paddings: &[Region],
+        arguments: &Arguments,
     ) -> Result<()> {
-        if paddings.is_empty() {
-            return self.dispatch(program, shape, views, values);
-        }
         let toolkit = Arc::clone(&self.toolkit);
-        let (exchange, stash) = (toolkit.exchange()?, toolkit.stash()?);
         let (mut before, mut after, mut used) = (Vec::new(), Vec::new(), 0);
-        for padding in paddings {
+        for padding in &arguments.paddings {
+            let (exchange, stash) = (toolkit.exchange()?, toolkit.stash()?);
             let words = padding.words();
             let kept = stash.start(stash.size).part(used, words.size);
             used += words.size;
@@ -39,16 +36,20 @@ impl Dispatcher {
             let shape = Shape::line(items, 0, items.div_ceil(GROUP_SIZE), GROUP_SIZE);
             for (steps, restores) in [(&mut before, 0), (&mut after, 1)] {
                 let values = [(padding.offset % WORD) as u32, restores];
-                steps.push(self.prepare(exchange, &shape, &views, bytemuck::bytes_of(&values))?);
+                let step = self.prepare(exchange, &shape, &views, bytemuck::bytes_of(&values))?;
+                steps.push((exchange, step));
             }
         }
-        before.push(self.prepare(program, shape, views, values)?);
+        before.push((program, self.prepare(program, shape, views, arguments.values)?));
         // Two inputs can share their padding, and then only the first has kept its contents.
-        let steps: Vec<Dispatch> = before.into_iter().chain(after.into_iter().rev()).collect();
-        self.batch.make_room_for(steps.iter().map(|step| step.block.len()));
-        for Dispatch { program, bound, block, shape } in &steps {
-            self.batch.dispatch(program, bound, block, shape);
+        let steps = Vec::from_iter(before.into_iter().chain(after.into_iter().rev()));
+        let sizes = steps.iter().map(|(program, _)| program.interface.block.size);
+        match arguments.indirect {
+            // The counts may lie in a padding, so they are read before that is cleared.
+            Some(indirect) => self.check_counts(indirect, sizes)?,
+            None => self.batch.make_room_for(sizes),
         }
+        steps.iter().for_each(|(program, step)| step.record(program, &mut self.batch));
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 
 use hal_core::{ErrorKind, MemoryKind, Result, SlowPath};
 
+use super::arguments::{Arguments, Misfit};
 use super::dispatch::{BoundView, BoundViews, Dispatcher};
 use super::shape::Shape;
 use super::transfer::Pattern;
@@ -15,19 +16,8 @@ use crate::kernel::WgpuKernel;
 use crate::memory::{Region, Scratch};
 use crate::wgsl::KernelInterface;
 
-/// A slot that needs a stand-in, and its view unless that is absent.
-pub(super) type Misfit<'a> = (usize, Option<Region<'a>>);
-
-/// The arguments of a launch, as far as they can be bound in place.
-pub(super) struct Arguments<'a> {
-    pub(super) views: &'a [Option<BoundView<'a>>],
-    pub(super) paddings: &'a [Region<'a>],
-    pub(super) misfits: &'a [Misfit<'a>],
-    pub(super) values: &'a [u8],
-}
-
 impl Dispatcher {
-    #[cold]
+    /// Records a launch that is more than one dispatch.
     pub(super) fn dispatch_on_copies(
         &mut self,
         program: &WgpuKernel,
@@ -36,7 +26,7 @@ impl Dispatcher {
     ) -> Result<()> {
         let KernelInterface { name, slots, .. } = &program.interface;
         let mut sizes = Vec::new();
-        for &(slot, view) in arguments.misfits {
+        for &(slot, view) in &arguments.misfits {
             let (slot, size) = (&slots[slot], view.map_or(0, |view| view.size));
             let what = format_args!("buffer {} of kernel `{name}`, {size} bytes", slot.buffer);
             program.context.accounts().report(SlowPath::StagedArgument, what)?;
@@ -63,7 +53,7 @@ impl Dispatcher {
         stand_ins: &[Region],
     ) -> Result<()> {
         let slots = &program.interface.slots;
-        let mut views = BoundViews::from_slice(arguments.views);
+        let mut views = BoundViews::from_slice(&arguments.views);
         for (&(slot, _), &region) in arguments.misfits.iter().zip(stand_ins) {
             views[slot] = Some(BoundView { region, window: 0 });
         }
@@ -77,7 +67,7 @@ impl Dispatcher {
                 self.fill(stand_in.part(view.size, stand_in.size), Pattern::default())?;
             }
         }
-        self.dispatch_padded(program, shape, &views, arguments.values, arguments.paddings)?;
+        self.dispatch_padded(program, shape, &views, arguments)?;
         (pairs().filter(|((slot, _), _)| slots[*slot].written))
             .try_for_each(|((_, view), stand_in)| self.copy(stand_in.part(0, view.size), view))
     }

@@ -2,27 +2,23 @@
 //!
 //! A long grid is split into several dispatches. And wgpu allows an item to ask for its place in a
 //! subgroup only if the group has one axis, so such a kernel runs with its items in one row.
+//!
+//! The size of the grid therefore comes from the parameter block. The host does not know that of an
+//! indirect launch, which is never split. Its block has zeros there, and wgpu's own counts apply.
 
 use hal_wgsl::for_naga::{Operand, Writer};
-use naga::BinaryOperator::{Add, Divide, Modulo, Multiply, Subtract};
-use naga::{Binding, BuiltIn, Expression, FunctionArgument, Module, TypeInner};
+use naga::BinaryOperator::{Add, Divide, Equal, Modulo, Multiply, Subtract};
+use naga::{Binding, BuiltIn, Expression, FunctionArgument, Module, Statement, TypeInner};
 
+use super::arguments::BuiltInArgument;
 use super::plan::{Member, Plan};
+use super::wrap::before_kernel;
 
 /// The group size to declare to wgpu.
 pub(super) fn native_group_size(module: &Module) -> [u32; 3] {
     let entry = &module.entry_points[0];
-    let asks = |binding: &Option<Binding>| {
-        matches!(
-            binding,
-            Some(Binding::BuiltIn(BuiltIn::SubgroupId | BuiltIn::SubgroupInvocationId))
-        )
-    };
-    let has_one = |argument: &FunctionArgument| match &module.types[argument.ty].inner {
-        TypeInner::Struct { members, .. } => members.iter().any(|member| asks(&member.binding)),
-        _ => asks(&argument.binding),
-    };
-    if entry.function.arguments.iter().any(has_one) {
+    let asks = |built_in| BuiltInArgument::find(module, built_in).is_declared();
+    if asks(BuiltIn::SubgroupId) || asks(BuiltIn::SubgroupInvocationId) {
         return [entry.workgroup_size.into_iter().fold(1, u32::saturating_mul), 1, 1];
     }
     entry.workgroup_size
@@ -66,10 +62,33 @@ fn built_in(plan: &Plan, code: &mut Writer, binding: &Option<Binding>, given: Op
             let (items, ones) = (plan.load(Member::Items, code), triple(plan, code, [1; 3]));
             let (last_item, size) = (code.binary(Subtract, items, ones), triple(plan, code, size));
             let last_group = code.binary(Divide, last_item, size);
-            code.binary(Add, last_group, ones)
+            let direct = code.binary(Add, last_group, ones);
+            choose(code, items, [direct, given])
         }
         _ => given,
     }
+}
+
+/// Wraps the module's entry point, if it uses the dialect's count of items.
+pub(super) fn add_item_count(module: &mut Module, plan: &Plan) {
+    let Some(variable) = plan.interface.item_count else { return };
+    let groups = BuiltInArgument::find(module, BuiltIn::NumWorkGroups);
+    before_kernel(module, |code| {
+        let groups = groups.read(code, plan.types.triple);
+        let size = triple(plan, code, plan.variant.group_size);
+        let (items, indirect) =
+            (plan.load(Member::Items, code), code.binary(Multiply, groups, size));
+        let value = choose(code, items, [items, indirect]);
+        let pointer = code.value(Expression::GlobalVariable(variable));
+        code.push(Statement::Store { pointer, value });
+    });
+}
+
+/// The value for this kind of launch, whose block has those `items`.
+fn choose(code: &mut Writer, items: Operand, [direct, indirect]: [Operand; 2]) -> Operand {
+    let (x, zero) = (code.value(Expression::AccessIndex { base: items, index: 0 }), code.word(0));
+    let condition = code.binary(Equal, x, zero);
+    code.value(Expression::Select { condition, accept: indirect, reject: direct })
 }
 
 /// Adds `per_group` to `id.x` for each group of the grid's earlier dispatches.

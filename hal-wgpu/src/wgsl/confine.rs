@@ -11,7 +11,7 @@ use naga::{
     StorageAccess, StructMember, Type, TypeInner,
 };
 
-use super::built_ins::native_group_size;
+use super::built_ins::{add_item_count, native_group_size};
 use super::interface::{KernelInterface, ParamLayout};
 use super::loop_check::add_loop_check;
 use super::plan::{Plan, Types, Variant, add_type};
@@ -77,6 +77,7 @@ pub(crate) fn confine(
     // The author's name may be longer than an instruction of SPIR-V can be.
     module.entry_points[0].name = "hal_kernel".into();
     module.entry_points[0].workgroup_size = native_group_size(&kernel.module);
+    add_item_count(&mut module, &plan);
     add_zeroing(&mut module, types)?;
     if let Some(report) = report {
         add_report(&mut module, &plan, report);

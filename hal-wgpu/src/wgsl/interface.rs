@@ -7,7 +7,9 @@ use hal_core::{Result, Signature};
 use hal_wgsl::Entry;
 use hal_wgsl::for_naga::{BufferSupply, Limit, Resolved, Supply, unbuildable};
 use naga::proc::{Layouter, TypeResolution};
-use naga::{GlobalVariable, Handle, Module, Type, TypeInner};
+use naga::{BuiltIn, GlobalVariable, Handle, Module, Type, TypeInner};
+
+use super::arguments::BuiltInArgument;
 
 /// What a launch of one kernel binds and passes.
 pub(crate) struct KernelInterface {
@@ -16,6 +18,10 @@ pub(crate) struct KernelInterface {
     pub(crate) block: ParamLayout,
     /// A load out of bounds reaches the last element.
     pub(super) clamps_loads: bool,
+    /// The private variable behind the dialect's `item_count()`, if the kernel uses that.
+    pub(super) item_count: Option<Handle<GlobalVariable>>,
+    /// The kernel asks for the number of its items or groups.
+    pub(crate) reads_grid_size: bool,
 }
 
 /// A buffer that the kernel uses. Its position among the slots is its binding.
@@ -186,11 +192,16 @@ impl KernelInterface {
         });
         let slots: Vec<_> =
             slots.chain(signature.report_buffer().map(BufferBinding::for_report)).collect();
+        let counted = kernel.supplies.iter().find(|(_, it)| matches!(it, Supply::ItemCount));
+        let item_count = counted.map(|&(global, _)| global);
+        let group_count = BuiltInArgument::find(module, BuiltIn::NumWorkGroups);
         Ok(Self {
             name: signature.name().into(),
             slots,
             block: ParamLayout::new(kernel, count)?,
             clamps_loads: entry.clamps_loads(),
+            item_count,
+            reads_grid_size: item_count.is_some() || group_count.is_declared(),
         })
     }
 

@@ -6,9 +6,10 @@
 //! 2. For each pipeline, [`confine`](mod@confine) adds those bindings. It has each function
 //!    [rewritten](rewrite), with a [`guard`] on each index and a [`loop_bound`] on each loop, except
 //!    where `hal-wgsl` has proved that needless. wgpu's own checks are then off.
-//! 3. [`zeroing`] adds what runs before the kernel's first statement, and [`report`] and
-//!    [`loop_check`] what runs after its last.
+//! 3. [`built_ins`] and [`zeroing`] add what runs before the kernel's first statement, and
+//!    [`report`] and [`loop_check`] what runs after its last.
 
+mod arguments;
 mod built_ins;
 mod confine;
 mod guard;

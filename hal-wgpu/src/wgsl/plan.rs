@@ -1,7 +1,7 @@
 //! What the rewriting of all functions of a kernel shares.
 
 use hal_wgsl::analysis::NeededChecks;
-use hal_wgsl::for_naga::{Operand, Resolved, Supply, Writer};
+use hal_wgsl::for_naga::{Operand, Resolved, Writer};
 use naga::{
     Expression, GlobalVariable, Handle, Scalar, Span, Type, TypeInner, UniqueArena, VectorSize,
 };
@@ -78,12 +78,8 @@ impl Plan<'_> {
 
     /// The member of the block that stands for a variable.
     pub(super) fn member_for(&self, global: Handle<GlobalVariable>) -> Option<Member> {
-        match self.kernel.supplies.iter().find(|(supplied, _)| *supplied == global)?.1 {
-            Supply::ItemCount => Some(Member::Items),
-            _ => (self.interface.block.values.iter())
-                .position(|value| value.global == global)
-                .map(Member::Value),
-        }
+        let values = &self.interface.block.values;
+        values.iter().position(|value| value.global == global).map(Member::Value)
     }
 
     pub(super) fn pointer_to(&self, member: Member, code: &mut Writer) -> Operand {

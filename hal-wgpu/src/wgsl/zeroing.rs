@@ -8,10 +8,11 @@ use hal_wgsl::for_naga::{Operand, Writer, unbuildable};
 use naga::BinaryOperator::{Add, Divide, GreaterEqual, Less, Modulo};
 use naga::proc::IndexableLength;
 use naga::{
-    AddressSpace, Barrier, Binding, Block, BuiltIn, Expression, FunctionArgument, GlobalVariable,
-    Handle, Module, Statement, Type, TypeInner,
+    AddressSpace, Barrier, Block, BuiltIn, Expression, GlobalVariable, Handle, Module, Statement,
+    Type, TypeInner,
 };
 
+use super::arguments::BuiltInArgument;
 use super::plan::{Types, add_type};
 use super::wrap::before_kernel;
 
@@ -52,9 +53,9 @@ pub(super) fn add_zeroing(module: &mut Module, types: Types) -> Result<()> {
     }
     parts.sort_by_key(|part| part.count);
     let items = module.entry_points[0].workgroup_size.into_iter().fold(1, u32::saturating_mul);
-    let declared = local_index_argument(module);
+    let local_index = BuiltInArgument::find(module, BuiltIn::LocalInvocationIndex);
     before_kernel(module, |code| {
-        let own = local_index(code, types, declared);
+        let own = local_index.read(code, types.word);
         for alike in parts.chunk_by(|a, b| a.count == b.count) {
             sweep(code, types, alike, (own, items));
         }
@@ -93,31 +94,6 @@ fn take_apart(module: &mut Module, mut left: Vec<Part>) -> Result<Vec<Part>> {
         }
     }
     Ok(parts)
-}
-
-const LOCAL_INDEX: Option<Binding> = Some(Binding::BuiltIn(BuiltIn::LocalInvocationIndex));
-
-/// The entry point's parameter that has `local_invocation_index`, and its member if it is a structure.
-fn local_index_argument(module: &Module) -> Option<(u32, Option<u32>)> {
-    let mut arguments = (0..).zip(&module.entry_points[0].function.arguments);
-    arguments.find_map(|(position, argument)| match &module.types[argument.ty].inner {
-        TypeInner::Struct { members, .. } => {
-            let member = members.iter().position(|member| member.binding == LOCAL_INDEX)?;
-            Some((position, Some(member as u32)))
-        }
-        _ => (argument.binding == LOCAL_INDEX).then_some((position, None)),
-    })
-}
-
-/// An entry point may ask for a built-in only once.
-fn local_index(code: &mut Writer, types: Types, declared: Option<(u32, Option<u32>)>) -> Operand {
-    let (position, member) = declared.unwrap_or_else(|| {
-        let arguments = &mut code.function.arguments;
-        arguments.push(FunctionArgument { name: None, ty: types.word, binding: LOCAL_INDEX });
-        (arguments.len() as u32 - 1, None)
-    });
-    let base = code.value(Expression::FunctionArgument(position));
-    member.map_or(base, |index| code.value(Expression::AccessIndex { base, index }))
 }
 
 /// Zeroes parts that have the same count. `own` is the item's place among so many `items`.

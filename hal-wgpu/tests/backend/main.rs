@@ -5,6 +5,8 @@ mod bounds;
 mod bytes;
 #[cfg(target_os = "linux")]
 mod disguised;
+mod graphs;
+mod indirect;
 mod kernels;
 mod lifecycle;
 mod native;

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use hal_core::{Access, DeviceHandle, ErrorKind, Grid, Result};
+use hal_core::{Access, Buffer, DeviceHandle, ErrorKind, Grid, Result, StreamHandle};
 use hal_wgpu::native::{self, wgpu};
 use wgpu::BufferUsages;
 
@@ -30,6 +30,40 @@ pub(crate) fn adopt_with_binding_limit(bytes: u64) -> Option<DeviceHandle> {
     let descriptor = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
     let (device, queue) = ready(adapter.request_device(&descriptor)).unwrap();
     Some(native::adopt(&device, &queue).unwrap())
+}
+
+/// The place of a view's first word, for reading it behind the layer's back.
+pub(crate) struct Peek(native::BufferRange);
+
+impl Peek {
+    pub(crate) fn new(stream: &StreamHandle, view: &Buffer<u32>) -> Result<Self> {
+        // SAFETY: the work does nothing.
+        unsafe { stream.foreign(&[view.used_as(Access::Read)], |work| native::range(work, 0)) }
+            .map(Self)
+    }
+
+    /// The view is alive, and the device is idle.
+    pub(crate) fn word(&self, device: &DeviceHandle) -> Result<u32> {
+        let stream = device.stream()?;
+        let copy = stream.upload(&[u32::MAX])?;
+        let target = Self::new(&stream, &copy)?.0;
+        let relay = native::device(device)?.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size: 4,
+            usage: BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
+            mapped_at_creation: false,
+        });
+        // SAFETY: the work writes the declared word, and reads one that nothing else uses now.
+        unsafe {
+            stream.foreign(&[copy.used_as(Access::Write)], |work| {
+                native::encode(work, |encoder| {
+                    encoder.copy_buffer_to_buffer(&self.0.buffer, self.0.offset, &relay, 0, 4);
+                    encoder.copy_buffer_to_buffer(&relay, 0, &target.buffer, target.offset, 4);
+                })
+            })?;
+        }
+        Ok(stream.download(&copy)?[0])
+    }
 }
 
 const ADD_ONE: [&str; 3] = [OUT, "", "if id.x < arrayLength(&out) { out[id.x] += 1; }"];

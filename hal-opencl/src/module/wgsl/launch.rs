@@ -10,13 +10,14 @@ use smallvec::SmallVec;
 use super::kernel::WgslKernel;
 use crate::driver::object::{ClQueue, Owned};
 use crate::memory::Region;
+use crate::module::instance::Choice;
 
 impl WgslKernel {
     /// # Safety
     /// As for [`hal_core::Stream::submit`], on the stream that owns `queue`. `after` has live events.
     pub(in crate::module) unsafe fn enqueue(
         &self,
-        instance: usize,
+        choice: Choice,
         queue: &Owned<ClQueue>,
         launch: &Launch,
         after: &[ffi::cl_event],
@@ -37,7 +38,7 @@ impl WgslKernel {
             words.push(evaluate(word, launch, interface, &regions)?);
         }
 
-        built.instances.with(instance, |instance| {
+        built.instances.with(choice, |instance| {
             let mut windows = SmallVec::<[_; 8]>::new();
             for (index, region) in regions.iter().enumerate() {
                 windows.push(instance.set_buffer(index, region.as_ref())?);

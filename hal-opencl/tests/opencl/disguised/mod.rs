@@ -1,6 +1,7 @@
 //! The paths that only GPU drivers take. Each test runs in a child process, over the shim.
 
 mod faults;
+mod graphs;
 mod habits;
 mod identity;
 mod limits;
