@@ -87,6 +87,10 @@ unsafe impl Stream for FaultyStream {
             self.injected.fault.get_or_insert(Fault::at(ticket, error));
             return Ok(());
         }
+        // Its counts may never have been written.
+        if self.injected.fault.is_some() && matches!(command, Command::IndirectLaunch(_)) {
+            return Ok(());
+        }
         // SAFETY: the caller's promise.
         unsafe { self.inner.submit(ticket, command) }
     }

@@ -9,20 +9,27 @@ use std::sync::Arc;
 use super::Timeline;
 use super::issue::{Progress, take_front};
 use super::native::wait_until_idle;
-use super::queue::Locked;
+use super::queue::{Locked, Queue};
 use super::step::{IndirectStep, Step};
 use crate::error::{Error, ErrorKind};
 use crate::native::{Command, Transfer};
 use crate::schedule::deadline::Deadline;
 
 impl Timeline {
-    /// This layer can only enforce a time limit on an ordinary launch.
-    pub(super) fn can_offer(&self, step: &IndirectStep) -> bool {
-        step.is_native && self.device.launch_limit().is_none()
+    /// Whether the backend may have `step`, which is the backlog's first. This layer can only
+    /// enforce a time limit on an ordinary launch. And the backend knows nothing of another
+    /// stream's failure, so it would run whatever stale counts that has left, perhaps for years.
+    pub(super) fn can_offer(&self, queue: &Queue, step: &IndirectStep) -> bool {
+        let count = self.issued() + 1;
+        let mut dependencies = queue.dependencies.iter().take_while(|it| it.count <= count);
+        step.is_native
+            && self.device.launch_limit().is_none()
+            && dependencies.all(|dependency| dependency.source.has_succeeded())
     }
 
     pub(super) fn try_issue_indirect(&self, queue: &mut Locked<'_>) -> Progress {
-        let can_offer = matches!(&queue.backlog[0], Step::Indirect(step) if self.can_offer(step));
+        let can_offer =
+            matches!(&queue.backlog[0], Step::Indirect(step) if self.can_offer(queue, step));
         if !can_offer || self.is_backend_full() {
             return Progress::Blocked;
         }

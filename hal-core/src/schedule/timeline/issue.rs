@@ -241,7 +241,9 @@ impl Timeline {
                 }
                 return Progress::Blocked;
             }
-            Step::Indirect(indirect) if self.can_offer(indirect) => return Progress::Blocked,
+            Step::Indirect(indirect) if self.can_offer(queue, indirect) => {
+                return Progress::Blocked;
+            }
             // A supervised launch runs alone, so that its time is its own.
             Step::Command(command) if self.time_limit(command).is_none() => {
                 return Progress::Blocked;
