@@ -126,7 +126,7 @@ contract! {
         Rebinding = "12.5" "A new buffer, value or grid holds for every later replay, and for no earlier one. A use of a slot's whole view takes the new view's length.";
         RebindingChecks = "12.6" "A rebinding has the checks of the recorded calls. One that is refused changes nothing.";
         Temporaries = "12.7" "A graph's temporaries share one block. Each keeps its contents while it lives, whatever other replays run.";
-        GraphFailure = "12.8" "A failure in a replay names its command and fails the replay's results. The graph stays usable.";
+        GraphFailure = "12.8" "A failure in a replay fails its results, and names the command if the driver says which. The graph stays usable.";
     }
     "Indirect launches" {
         Indirect = "13.1" "An indirect launch runs the groups that its buffer holds at its place in the stream, and never blocks its caller.";

@@ -18,7 +18,7 @@ cases! { "profile";
     counted_on_many_threads: Profiles, AnyThread;
     range_covers_its_work: Profiles, Elapsed;
     kernel_time_is_its_own: Profiles, Elapsed;
-    survives_a_failed_stream: Ranges, Sticky;
+    survives_a_failed_stream: Profiles, Sticky;
 }
 
 const PAUSE: Duration = Duration::from_millis(20);
@@ -168,19 +168,20 @@ fn kernel_time_is_its_own(cx: &Context) -> Result<()> {
 
 fn survives_a_failed_stream(cx: &Context) -> Result<()> {
     cx.require(Feature::EventTiming)?;
-    let device = cx.fresh()?;
+    let (source, device) = (cx.source_with(&["add_one"])?, cx.fresh()?);
     let (stream, profiler) = (device.stream()?, device.start_profile()?);
-    let range = stream.range("failed");
+    let (add_one, data) = (device.load(&source)?.kernel("add_one")?, stream.zeros::<u32>(16)?);
+    let (range, gate) = (stream.range("failed"), Gate::hold(&stream)?);
+    (0..2).try_for_each(|_| stream.launch(&add_one, Grid::items(16), &data))?;
     fail(&stream)?;
+    gate.open();
     expect_cause("the stream", CAUSE, stream.synchronize())?;
     drop((stream.range("refused"), range));
     stream.renew()?;
     let range = stream.range("renewed");
     stream.zeros::<u8>(64)?;
     drop(range);
-    expect_eq(
-        "the ranges after the renewal",
-        1,
-        named(&profiler.finish()?.ranges, "renewed")?.count,
-    )
+    let profile = profiler.finish()?;
+    expect_eq("the launches before the failure", vec![("add_one", 2)], counts(&profile.kernels))?;
+    expect_eq("the ranges after the renewal", 1, named(&profile.ranges, "renewed")?.count)
 }

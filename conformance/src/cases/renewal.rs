@@ -20,8 +20,7 @@ cases! { "renewal";
     after_a_failed_command: Renewal;
     keeps_its_options_and_allocator: Renewal, Allocators;
     healthy_stream_is_left_alone: Renewal;
-    after_an_expired_wait: Renewal, Expiry;
-    old_work_is_still_followed: Renewal, Hazards;
+    after_an_expired_wait: Renewal, Expiry, Hazards;
     by_many_threads: Renewal, AnyThread;
     leaves_no_handles_behind: Renewal;
 }
@@ -123,38 +122,29 @@ fn healthy_stream_is_left_alone(cx: &Context) -> Result<()> {
     expect_cause("the stream", CAUSE, stream.synchronize())
 }
 
-/// What it waited for is stuck for good, and must not hold the renewed stream too.
+/// The stream fails while the work that it waited for is stuck, with a use of that work's buffer
+/// queued behind the wait. The renewed stream is free of both, except where it uses that buffer.
 fn after_an_expired_wait(cx: &Context) -> Result<()> {
     let device = cx.fresh()?;
-    let (stuck, stream, mut arena) = (device.stream()?, device.stream()?, Arena::new(&device, 64)?);
-    let _gate = Gate::hold(&stuck)?;
+    let (stuck, stream) = (device.stream()?, device.stream()?);
+    let (mut shared, mut unrelated) = (Arena::new(&device, 64)?, Arena::new(&device, 64)?);
+    let (data, gate, own_gate) = (shared.all::<u32>()?, Gate::hold(&stuck)?, Gate::hold(&stream)?);
+    stuck.fill(&data, 1)?;
     stream.wait_event_timeout(&stuck.record()?, Duration::from_millis(1))?;
-    expect_error("the stream", ErrorKind::Expired, stream.synchronize())?;
-    stream.renew()?;
-    cx.progress_in("waiting for a renewed stream beside a stuck one");
-    arena.refresh(&stream)?;
-    arena.check("the renewed stream's write")
-}
-
-/// The stream fails while work that it waited for is held. What it had queued behind that wait is
-/// still a use of the memory, and the renewed stream must not overtake the work before it.
-fn old_work_is_still_followed(cx: &Context) -> Result<()> {
-    let device = cx.fresh()?;
-    let (held, stream, mut arena) = (device.stream()?, device.stream()?, Arena::new(&device, 64)?);
-    let (data, gate, own_gate) = (arena.all::<u32>()?, Gate::hold(&held)?, Gate::hold(&stream)?);
-    held.fill(&data, 1)?;
-    stream.wait_event_timeout(&held.record()?, Duration::from_millis(1))?;
     stream.fill(&data, 2)?;
     own_gate.open();
     expect_error("the stream", ErrorKind::Expired, stream.synchronize())?;
-    cx.progress_in("renewing a stream whose old work is held");
+    cx.progress_in("using a renewed stream whose old work is stuck");
     stream.renew()?;
+    unrelated.refresh(&stream)?;
+    unrelated.check("the renewed stream's unrelated write")?;
+
     stream.fill(&data, 3)?;
     let glance = stream.synchronize_timeout(Duration::from_millis(2));
-    expect_error("a write behind the held one", ErrorKind::Timeout, glance)?;
+    expect_error("a write behind the stuck one", ErrorKind::Timeout, glance)?;
     gate.open();
-    arena.expect(0, &[3u32; 16]);
-    arena.check("the renewed stream's write")
+    shared.expect(0, &[3u32; 16]);
+    shared.check("the renewed stream's write to the shared buffer")
 }
 
 /// Every thread that meets the failure renews the stream, and none may lose another's new work.

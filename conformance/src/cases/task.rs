@@ -18,6 +18,7 @@ cases! { "task";
     between_launches: HostTasks, InOrder;
     ordered_between_streams: HostTasks, Hazards;
     blocks_only_its_stream: HostTasks, DropInFlight;
+    queues_a_reader_of_its_output: HostTasks, AnyThread;
     large_buffers: HostTasks;
     overlapping_uses: HostTasks;
     keeps_to_its_declared_uses: HostTasks;
@@ -114,6 +115,24 @@ fn blocks_only_its_stream(cx: &Context) -> Result<()> {
     let _reused = (stream.zeros::<u8>(256)?, other.zeros::<u8>(256)?);
     drop(resume);
     expect_same("the task's dropped input", &data, &seen.recv()?)
+}
+
+/// The task may start while its own call is still queueing the copy that brings its output back.
+fn queues_a_reader_of_its_output(cx: &Context) -> Result<()> {
+    let (stream, other) = (cx.device.stream()?, cx.device.stream()?);
+    let (output, mut copied) = (stream.zeros::<u32>(16)?, Arena::new(&cx.device, 64)?);
+    for round in 1..=cx.scaled(20, 2) as u32 {
+        let (other, src, dst) = (other.clone(), output.clone(), copied.all()?);
+        stream.host_task(&[output.used_as(Write)], move |buffers| {
+            other.copy(&src, &dst)?;
+            buffers.output::<u32>(0)?.fill(round);
+            Ok(())
+        })?;
+        stream.synchronize()?;
+        copied.expect(0, &[round; 16]);
+        copied.check(format_args!("the copy that task {round} queued"))?;
+    }
+    Ok(())
 }
 
 /// Larger than a staging buffer, and queued behind a gate, where a caller that waited would hang.

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use hal_core::Grid;
 
-use super::indirect::check_limits;
+use super::indirect::limits::check_limits;
 use crate::case::cases;
 use crate::random::{KERNELS, check, tour};
 use crate::support::{Arena, Context, Gate, Tap, record};

@@ -2,24 +2,26 @@
 
 use anyhow::{Result, bail, ensure};
 use hal_core::fault::{Injection, Injector};
-use hal_core::{DeviceHandle, ErrorKind, Graph, Grid, ModuleSource, Signature};
+use hal_core::{Backend, DeviceHandle, ErrorKind, Graph, Grid, ModuleSource, Signature};
 
-use super::super::failure::spreads;
-use super::AREA;
+use super::{AREA, copying};
 use crate::case::cases;
+use crate::cases::failure::spreads;
 use crate::support::{
-    Arena, CAUSE, Context, Gate, expect_cause, expect_eq, expect_error, fail, launch_faulty,
+    Arena, CAUSE, Context, Gate, Tap, expect_cause, expect_eq, expect_error, fail, launch_faulty,
     planted, record,
 };
 
 cases! { AREA;
     fault_names_its_command: GraphFailure;
+    injected_fault_names_its_command: GraphFailure, Refusal;
     fault_among_queued_replays: GraphFailure;
     stray_access_names_its_command: GraphFailure, Checked;
     library_error_names_its_command: GraphFailure;
     kernel_fault_spreads: GraphFailure, Spread;
     failed_command_spreads: GraphFailure, Spread;
     failed_input_fails_the_replay: GraphFailure, Spread;
+    memory_of_a_lost_device: GraphFailure, DeviceLoss;
 }
 
 /// Replays `graph` on a new stream, which must end in a failure of its command `index`.
@@ -59,6 +61,22 @@ fn fault_names_its_command(cx: &Context) -> Result<()> {
             })
         })?;
         expect_failure_at(&device, &graph, index, CAUSE)?;
+    }
+    Ok(())
+}
+
+/// The wrapper takes no graphs, so the injector beneath it counts single commands on any device.
+fn injected_fault_names_its_command(cx: &Context) -> Result<()> {
+    let native = cx.open_native()?;
+    for injection in [Injection::FailedCommand, Injection::RefusedCommand] {
+        let injector = Injector::new();
+        let (device, _) = Tap::outdated(injector.wrap(native.clone()))?;
+        let (src, dst) = (Arena::new(&device, 256)?, Arena::new(&device, 256)?);
+        let graph = copying(&src, &dst)?;
+        injector.arm(injection.at(3));
+        expect_failure_at(&device, &graph, 2, "injected")?;
+        let read = device.download::<u8>(&dst.view(192, 64)?);
+        expect_named(&graph, 2, "injected", read.map(drop))?;
     }
     Ok(())
 }
@@ -174,4 +192,16 @@ fn failed_input_fails_the_replay(cx: &Context) -> Result<()> {
     later.replay(&graph)?;
     out.expect(0, input.bytes(0, 64));
     out.check("a replay after its input was written anew")
+}
+
+fn memory_of_a_lost_device(cx: &Context) -> Result<()> {
+    let (injector, stream, out) =
+        (Injector::new(), cx.device.stream()?, Arena::new(&cx.device, 64)?);
+    let other = DeviceHandle::new(injector.wrap(hal_host::Host.open(0)?))?;
+    let src = other.alloc::<u8>(64)?;
+    let graph = record(&cx.device, |stream| Ok(stream.copy(&src, &out.all()?)?))?;
+    injector.arm(Injection::DeviceLoss.at(1));
+    expect_error("a new stream there", ErrorKind::DeviceLost, other.stream())?;
+    expect_error("a replay that reads its memory", ErrorKind::DeviceLost, stream.replay(&graph))?;
+    out.check("a refused replay")
 }

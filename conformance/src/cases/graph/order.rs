@@ -1,7 +1,7 @@
 //! Replays among other work, streams and threads.
 
 use anyhow::Result;
-use hal_core::{ErrorKind, MemoryKind};
+use hal_core::{ErrorKind, Feature, MemoryKind, Rows};
 
 use super::{AREA, copying, launch_over, warm_up};
 use crate::case::cases;
@@ -18,6 +18,7 @@ cases! { AREA;
     replayed_by_a_callback: ReplayOrder, Callbacks;
     orders_only_what_conflicts: ReplayOrder;
     refused_beside_a_host_guard: ReplayOrder;
+    host_guard_beyond_its_rows: ReplayOrder;
 }
 
 const SIZE: usize = 256;
@@ -173,4 +174,23 @@ fn refused_beside_a_host_guard(cx: &Context) -> Result<()> {
     stream.replay(&graph)?;
     out.expect(0, &[[1u32; 16], [2; 16]]);
     out.check("a replay after the guard's drop")
+}
+
+/// The call names the whole buffer and touches only a part. A profile has each call made anew.
+fn host_guard_beyond_its_rows(cx: &Context) -> Result<()> {
+    let (stream, [src]) = (cx.device.stream()?, arenas(cx)?);
+    let mut pinned = Arena::of_kind(&cx.device, MemoryKind::Pinned, 4096)?;
+    let rows = Rows::new(64, 2).src_pitch(64).dst_pitch(128);
+    let graph = record(&cx.device, |stream| {
+        Ok(stream.copy_2d::<u8>(&src.all()?, &pinned.all()?, rows)?)
+    })?;
+    let guard = pinned.view::<u8>(2048, 64)?.write()?;
+    stream.replay(&graph)?;
+    if cx.device.capabilities().has(Feature::EventTiming) {
+        let _profiler = cx.device.start_profile()?;
+        stream.replay(&graph)?;
+    }
+    drop(guard);
+    (0..2).for_each(|row| pinned.expect(128 * row, src.bytes(64 * row, 64)));
+    pinned.check("rows beside a guard")
 }

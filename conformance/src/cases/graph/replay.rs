@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hal_core::{ErrorKind, Grid, MemoryKind, Rows, Side};
 
-use super::{ABSENT, AREA, REPLAYS, copying, launch_over};
+use super::{ABSENT, AREA, REPLAYS, launch_over};
 use crate::case::cases;
 use crate::support::{Arena, Context, Gate, KINDS, expect_error, expect_same, noise, record};
 
@@ -199,16 +199,25 @@ fn large_write(cx: &Context) -> Result<()> {
     out.check(format_args!("a recorded write of {} bytes", data.len()))
 }
 
+/// The bytes go there and come back. The host's own device memory is read as host memory is.
 fn memory_of_another_device(cx: &Context) -> Result<()> {
-    let (other, stream) = (cx.fresh()?, cx.device.stream()?);
-    let (mut here, mut there) = (Arena::new(&cx.device, 256)?, Arena::new(&other, 256)?);
-    let (graph, foreign) = (copying(&here, &there)?, other.stream()?);
-    expect_error("a replay on that device", ErrorKind::InvalidArgument, foreign.replay(&graph))?;
-    for replay in 0..REPLAYS {
-        here.refresh(&stream)?;
-        stream.replay(&graph)?;
-        there.expect(0, here.bytes(0, 256));
-        there.check(format_args!("replay {replay}"))?;
+    let stream = cx.device.stream()?;
+    for other in [cx.fresh()?, hal_host::open()?] {
+        let (mut here, mut there) = (Arena::new(&cx.device, 512)?, Arena::new(&other, 256)?);
+        let graph = record(&cx.device, |stream| {
+            stream.copy::<u8>(&here.view(0, 256)?, &there.all()?)?;
+            Ok(stream.copy::<u8>(&there.all()?, &here.view(256, 256)?)?)
+        })?;
+        let foreign = other.stream()?.replay(&graph);
+        expect_error("a replay on that device", ErrorKind::InvalidArgument, foreign)?;
+        for replay in 0..REPLAYS {
+            here.refresh(&stream)?;
+            stream.replay(&graph)?;
+            there.expect(0, here.bytes(0, 256));
+            here.expect_copy(0, 256, 256);
+            there.check(format_args!("the memory of {} in replay {replay}", other.info().id()))?;
+            here.check(format_args!("what came back from there in replay {replay}"))?;
+        }
     }
     Ok(())
 }

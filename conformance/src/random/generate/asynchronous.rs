@@ -1,7 +1,7 @@
 //! Steps that keep the host from waiting, and those that only watch.
 
-use super::super::op::Op;
 use super::Generator;
+use crate::random::op::Op;
 
 impl Generator {
     pub(super) fn asynchronous(&mut self) -> Option<Op> {

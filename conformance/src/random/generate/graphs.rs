@@ -2,8 +2,8 @@
 
 use hal_core::MemoryKind;
 
-use super::super::op::{Change, Name, Op};
 use super::{Generator, View};
+use crate::random::op::{Change, Name, Op};
 
 /// A graph keeps its buffers alive, so many graphs would mean few blocks that are reused.
 const MAX_GRAPHS: usize = 3;
@@ -30,21 +30,6 @@ impl Generator {
         if self.one_in(6) {
             self.graphs.retain(|&other| other != graph);
             self.add(Op::Drop(graph));
-        }
-    }
-
-    /// Any call that can be recorded.
-    pub(super) fn command(&mut self) -> Option<Op> {
-        match self.rng.u32(..12) {
-            0 => {
-                let view = self.view();
-                Some(Op::Write { dst: self.part(view), noise: self.rng.u16(..), by_host: false })
-            }
-            1..3 => Some(self.fill()),
-            3 => self.copy_rows(),
-            4 => Some(self.copy_batch()),
-            5..10 if self.has_kernels => self.launch(),
-            _ => self.pair(usize::MAX).map(|(src, dst)| Op::Copy { src, dst }),
         }
     }
 

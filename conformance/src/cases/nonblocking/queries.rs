@@ -1,125 +1,27 @@
-//! Calls that keep the host from waiting: a download's future, `try_read`, `wait_any` and `flush`.
-//!
-//! Most cases make the call behind a gate, where one that waited would hang.
+//! `try_read`, a wait for the first of several events, and `flush`.
 
-use std::pin::pin;
-use std::task::{self, Waker};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use hal_core::{Download, ErrorKind, EventHandle, MemoryKind};
+use hal_core::{ErrorKind, EventHandle, MemoryKind};
 
+use super::{AREA, SIZE};
 use crate::case::cases;
 use crate::support::{
-    Arena, Brake, CAUSE, Context, Gate, KINDS, Tap, block_on, expect_cause, expect_eq,
-    expect_error, expect_same, fail, noise, on_threads, poll_for, poll_until,
+    Arena, Brake, CAUSE, Context, Gate, Tap, block_on, expect_cause, expect_eq, expect_error,
+    expect_same, fail, poll_for,
 };
 
-cases! { "nonblocking";
-    downloads_keep_their_place: Downloads;
-    download_behind_a_gate: Downloads;
-    download_of_any_memory: Downloads;
-    large_download: Downloads;
-    download_is_dropped_or_outlives_all: Downloads, DropInFlight;
+cases! { AREA;
     try_read_and_write: TryAccess;
     try_read_is_polled: TryAccess, Completion, Progress;
     failures_are_reported: Downloads, TryAccess, WaitAny, Sticky;
     first_of_several_events: WaitAny;
     first_event_has_really_ended: WaitAny, Completion;
+    callbacks_wait_for_each_other: WaitAny, Callbacks;
     flush_waits_for_nothing: Flush;
     flush_starts_a_batch: Flush, Progress;
-}
-
-const SIZE: usize = 1024;
-
-type Collect = fn(Download<u8>) -> hal_core::Result<Vec<u8>>;
-
-/// The ways to get a download's result.
-const COLLECTORS: [Collect; 3] = [block_on, Download::wait, |download| {
-    poll_until(|| download.event().is_done())?;
-    download.wait()
-}];
-
-/// As a decoder reads each token while the next step is queued. The last is collected first.
-fn downloads_keep_their_place(cx: &Context) -> Result<()> {
-    let (stream, other, mut arena) =
-        (cx.device.stream()?, cx.device.stream()?, Arena::new(&cx.device, SIZE)?);
-    let mut pending = Vec::new();
-    cx.stall(&stream)?;
-    for round in 0..2 * COLLECTORS.len() {
-        arena.refresh(if round % 3 == 2 { &other } else { &stream })?;
-        pending.push((stream.download_async(&arena.all()?)?, arena.model(0, SIZE)));
-    }
-    arena.refresh(&other)?;
-    for (round, (download, expected)) in pending.into_iter().enumerate().rev() {
-        expect_same(
-            format_args!("download {round}"),
-            &expected,
-            &COLLECTORS[round % 3](download)?,
-        )?;
-    }
-    Ok(())
-}
-
-/// The future is first polled here, and must then wake the thread that it has moved to.
-fn download_behind_a_gate(cx: &Context) -> Result<()> {
-    let (stream, mut arena) = (cx.device.stream()?, Arena::new(&cx.device, SIZE)?);
-    let gate = Gate::hold(&stream)?;
-    arena.refresh(&stream)?;
-    let mut download = stream.download_async::<u8>(&arena.all()?)?;
-    let poll = pin!(&mut download).poll(&mut task::Context::from_waker(Waker::noop()));
-    ensure!(poll.is_pending(), "expected a held download to be pending, found it ready");
-    expect_eq("whether its event is done", false, download.event().is_done()?)?;
-    let (download, gate) =
-        (parking_lot::Mutex::new(Some(download)), parking_lot::Mutex::new(Some(gate)));
-    on_threads(2, |_| {
-        let Some(download) = download.lock().take() else {
-            drop(gate.lock().take());
-            return Ok(());
-        };
-        expect_same("the download", arena.bytes(0, SIZE), &block_on(download)?)
-    })
-}
-
-fn download_of_any_memory(cx: &Context) -> Result<()> {
-    let (stream, other) = (cx.device.stream()?, cx.fresh()?);
-    let places =
-        KINDS.map(|kind| (&cx.device, kind)).into_iter().chain([(&other, MemoryKind::Device)]);
-    for (device, kind) in places {
-        let arena = Arena::of_kind(device, kind, SIZE)?;
-        for (offset, len) in [(0, 0), (3, 1), (5, 77), (64, 128)] {
-            let found = stream.download_async::<[u8; 3]>(&arena.view(offset, len)?)?.wait()?;
-            let what = format_args!("{len} triples at offset {offset} of {kind:?} memory");
-            expect_same(what, &arena.model(offset, len), &found)?;
-        }
-    }
-    Ok(())
-}
-
-/// A blocking download of this size takes turns with the stream, which this one must not do.
-fn large_download(cx: &Context) -> Result<()> {
-    cx.require_full_run()?;
-    let (stream, data) = (cx.device.stream()?, noise::<u8>(2 * hal_core::STAGING_LIMIT + 5));
-    let buffer = stream.upload(&data)?;
-    let gate = Gate::hold(&stream)?;
-    let download = stream.download_async(&buffer)?;
-    stream.fill(&buffer.slice(..SIZE)?, 0)?;
-    gate.open();
-    expect_same("the download", &data, &download.wait()?)
-}
-
-fn download_is_dropped_or_outlives_all(cx: &Context) -> Result<()> {
-    let (device, data) = (cx.fresh()?, noise::<u8>(SIZE));
-    let stream = device.stream()?;
-    let source = stream.upload(&data)?;
-    cx.stall(&stream)?;
-    drop(stream.download_async(&source)?);
-    // This may get the memory that the dropped download has yet to write.
-    let next = Arena::over(device.alloc_pinned(SIZE)?)?;
-    let kept = stream.download_async(&source)?;
-    drop((source, stream, device));
-    expect_same("a download whose handles were dropped", &data, &block_on(kept)?)?;
-    next.check("pinned memory beside a dropped download")
 }
 
 fn try_read_and_write(cx: &Context) -> Result<()> {
@@ -171,15 +73,15 @@ fn failures_are_reported(cx: &Context) -> Result<()> {
     fail(&failing)?;
     failing.fill(&spoilt, 1)?;
     failing.copy(&spoilt, &pinned)?;
-    let downloads = [failing.download_async(&spoilt)?, reader.download_async(&spoilt)?];
+    let (own, others) = (failing.download_async(&spoilt)?, reader.download_async(&spoilt)?);
     let events = [held.record()?, failing.record()?];
     gate.open();
     let error =
         expect_error("a wait for any", ErrorKind::Execution, EventHandle::wait_any(&events))?;
     expect_eq("the event that it names", Some(1), error.index())?;
     expect_cause("`try_read`", CAUSE, poll_for(|| pinned.try_read()))?;
-    let mut pairs = downloads.into_iter().zip(COLLECTORS);
-    pairs.try_for_each(|(download, collect)| expect_cause("a download", CAUSE, collect(download)))
+    expect_cause("a download's future", CAUSE, block_on(own))?;
+    expect_cause("another stream's download", CAUSE, others.wait())
 }
 
 /// One of the streams is another device's.
@@ -228,6 +130,45 @@ fn first_event_has_really_ended(cx: &Context) -> Result<()> {
     );
     expect_eq("whether that event is done", true, events[first].is_done()?)?;
     results[first].check("the work before the first event")
+}
+
+/// Each of two callbacks waits for any of some events behind the other. That can only end if one
+/// more event is among them, which a third stream reaches later.
+fn callbacks_wait_for_each_other(cx: &Context) -> Result<()> {
+    for (behind_the_other, has_way_out) in [(1, false), (2, false), (1, true)] {
+        let (streams, third) = ([cx.device.stream()?, cx.device.stream()?], cx.device.stream()?);
+        let (gate, (answered, answers), mut starters) =
+            (Gate::hold(&third)?, mpsc::channel(), Vec::new());
+        for stream in &streams {
+            let ((starter, events), answered) =
+                (mpsc::channel::<Vec<EventHandle>>(), answered.clone());
+            stream.callback(move |before| {
+                let _ = answered.send(EventHandle::wait_any(&events.recv().unwrap_or_default()));
+                before
+            })?;
+            starters.push(starter);
+        }
+        for (starter, other) in starters.iter().zip(streams.iter().rev()) {
+            let awaited =
+                std::iter::repeat_n(other, behind_the_other).chain(has_way_out.then_some(&third));
+            starter
+                .send(awaited.map(|stream| stream.record()).collect::<hal_core::Result<_>>()?)?;
+        }
+        if has_way_out {
+            // Time for both to fall asleep. If they have not, the case only checks less.
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        gate.open();
+        cx.progress_in("waiting for two callbacks that wait for each other");
+        let errors: Vec<_> =
+            answers.iter().take(2).filter_map(|it| Some(it.err()?.kind())).collect();
+        ensure!(
+            errors.is_empty() == has_way_out
+                && errors.iter().all(|it| *it == ErrorKind::WouldDeadlock),
+            "expected a deadlock only without a way out (there is one: {has_way_out}), found {errors:?}"
+        );
+    }
+    Ok(())
 }
 
 fn flush_waits_for_nothing(cx: &Context) -> Result<()> {
