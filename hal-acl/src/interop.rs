@@ -1,8 +1,12 @@
 //! ACL's own handles, for vendor operators and for applications that use ACL themselves.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
-use hal_core::{Buffer, DeviceHandle, Error, ForeignWork, Pod, Result, StreamHandle};
+use hal_core::{
+    Buffer, Device, DeviceHandle, Error, External, Feature, ForeignWork, MemoryKind, Pod, Result,
+    Segment, StreamHandle,
+};
 
 use crate::call::Raw;
 use crate::device::AclDevice;
@@ -36,6 +40,33 @@ pub fn address<T: Pod>(buffer: &Buffer<T>) -> Result<*mut c_void> {
     let start = segment.device_address();
     let start = start.ok_or_else(|| Error::invalid(format!("kernels cannot reach {buffer:?}")))?;
     Ok(Raw::at(start + offset as u64).0)
+}
+
+/// Wraps `size` bytes of the application's memory on this NPU, such as a tensor of torch_npu.
+/// Free them in [`External::on_release`]. Where ACL can tell, it is asked whether the first and the
+/// last byte are this NPU's.
+///
+/// # Safety
+/// If the bytes are this NPU's memory, or ACL cannot tell, they lie in one allocation that lasts
+/// until the memory is released. Earlier work on them has ended, and until the release they are
+/// used only through the result. After a fault on a 310P, the application destroys its
+/// [adopted streams](adopt_stream) before it frees them.
+pub unsafe fn external(device: &DeviceHandle, start: *mut c_void, size: usize) -> Result<External> {
+    let (backend, first) = (backend_of(device)?, Raw(start).address());
+    let last = first.checked_add(size.saturating_sub(1) as u64).filter(|_| first != 0);
+    let can_tell = device.capabilities().is_native(Feature::PointerQuery);
+    let is_own = |address| !can_tell || backend.pointer_kind(address) == Some(MemoryKind::Device);
+    if !last.is_some_and(|last| is_own(first) && is_own(last)) {
+        let device = device.info().id();
+        return Err(Error::invalid(format!(
+            "{size} bytes at {start:p} are not memory of {device}"
+        )));
+    }
+    // SAFETY: the caller hands over these bytes of the NPU, whose context the segment keeps.
+    unsafe {
+        let segment = Segment::new(MemoryKind::Device, size, Arc::clone(backend.context()));
+        Ok(External::from_segment(device, segment.with_device_address(first)))
+    }
 }
 
 /// Calls `queue` with the stream of some [foreign work](StreamHandle::foreign), and with its

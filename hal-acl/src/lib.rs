@@ -25,5 +25,7 @@ mod submit;
 mod sys;
 
 pub use backend::Acl;
-pub use interop::{NativeContext, NativeStream, address, adopt_stream, context, with_stream};
+pub use interop::{
+    NativeContext, NativeStream, address, adopt_stream, context, external, with_stream,
+};
 pub use module::CUBE_BINARY;

@@ -21,8 +21,8 @@ mod workers;
 
 pub use device::OpenCl;
 pub use interop::{
-    NativeBuffer, NativeDevice, NativeWork, SvmAllocateFn, SvmCallbacks, SvmFreeFn, adopt_device,
-    enqueue_native,
+    BufferObject, NativeBuffer, NativeDevice, NativeWork, SvmAllocateFn, SvmCallbacks, SvmFreeFn,
+    adopt_device, enqueue_native,
 };
 
 cfg_if::cfg_if! {

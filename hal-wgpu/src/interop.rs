@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hal_core::{Buffer, DeviceHandle, Error, ErrorKind, ForeignWork, Result};
+use hal_core::{Buffer, DeviceHandle, Error, ErrorKind, External, ForeignWork, Result};
 
 use crate::adapter::device_info;
 use crate::context::Context;
@@ -78,6 +78,15 @@ pub fn adopt(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<DeviceHandle>
 /// The buffer was made on `device`'s wgpu device, is not one of the layer's, and is not wrapped
 /// twice. Until the last work on the view has ended, other uses of it are declared foreign work.
 pub unsafe fn wrap(device: &DeviceHandle, buffer: &wgpu::Buffer) -> Result<Buffer<u8>> {
+    // SAFETY: the caller makes the same promise.
+    unsafe { external(device, buffer) }?.into_buffer()
+}
+
+/// As [`wrap`], with the chance to add a [release hook](External::on_release).
+///
+/// # Safety
+/// As for [`wrap`].
+pub unsafe fn external(device: &DeviceHandle, buffer: &wgpu::Buffer) -> Result<External> {
     context(device)?;
     let missing = Memory::USAGE - buffer.usage();
     if !missing.is_empty() {
@@ -92,5 +101,5 @@ pub unsafe fn wrap(device: &DeviceHandle, buffer: &wgpu::Buffer) -> Result<Buffe
         .map_err(|_| Error::too_large("the buffer", size, usize::MAX as u64))?;
     // SAFETY: the buffer has that size, and the caller promises that it is this device's and in no
     // other segment.
-    unsafe { device.wrap_segment(Memory::wrap(buffer.clone()).into_segment(size)) }
+    Ok(unsafe { External::from_segment(device, Memory::wrap(buffer.clone()).into_segment(size)) })
 }

@@ -56,5 +56,5 @@ pub use backend::Wgpu;
 pub mod native {
     pub use wgpu;
 
-    pub use crate::interop::{BufferRange, adopt, device, encode, queue, range, wrap};
+    pub use crate::interop::{BufferRange, adopt, device, encode, external, queue, range, wrap};
 }

@@ -4,18 +4,19 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 
+use hal_core::backend::Span;
 use hal_core::{
-    Allocator, Buffer, DeviceHandle, Error, ErrorKind, MemoryKind, Result, Segment, StreamHandle,
+    Allocator, Buffer, DeviceHandle, Error, ErrorKind, External, MemoryKind, Result, Segment,
+    StreamHandle,
 };
 use ocl::ffi;
 
+use super::buffer_object::BufferObject;
 use crate::context::Context;
 use crate::device::OpenDevice;
 use crate::discovery;
-use crate::driver::info::query;
-use crate::driver::object::Owned;
 use crate::driver::{fork, os};
-use crate::memory::{Memory, SvmAllocator};
+use crate::memory::{Memory, Region, SvmAllocator};
 use crate::stream::ClStream;
 
 /// Makes a device from the application's `cl_context` and one `cl_device_id` of it. Both are
@@ -95,38 +96,55 @@ impl<'a> NativeDevice<'a> {
     /// or are ahead on the adopted queue that first writes it. While it is wrapped, its bytes are
     /// used only through the result.
     pub unsafe fn wrap_buffer(&self, mem: *mut c_void) -> Result<Buffer<u8>> {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.external_buffer(mem) }?.into_buffer()
+    }
+
+    /// As [`Self::wrap_buffer`], with the chance to add a [release hook](External::on_release).
+    ///
+    /// # Safety
+    /// As for [`Self::wrap_buffer`].
+    pub unsafe fn external_buffer(&self, mem: *mut c_void) -> Result<External> {
         let context = &self.open.context;
         // SAFETY: the caller vouches for the object.
-        let given = unsafe { Owned::retain(mem) }?;
-        // SAFETY: it is asked about the object and its parent, which it keeps alive.
-        let ask = |mem: ffi::cl_mem, name: u32| unsafe { query!(clGetMemObjectInfo(mem, name)) };
-        if ask(mem, ffi::CL_MEM_TYPE).value::<u32>()? != ffi::CL_MEM_OBJECT_BUFFER
-            || ask(mem, ffi::CL_MEM_CONTEXT).pointer()? != context.raw()
-        {
+        let object = unsafe { BufferObject::retain(mem) }?;
+        if object.context()? != context.raw() {
             return Err(Error::invalid("the cl_mem is no buffer of this device's context"));
         }
-        let flags = ask(mem, ffi::CL_MEM_FLAGS).value::<u64>()?;
         let host =
             ffi::CL_MEM_HOST_NO_ACCESS | ffi::CL_MEM_HOST_READ_ONLY | ffi::CL_MEM_HOST_WRITE_ONLY;
-        if flags & (host | ffi::CL_MEM_WRITE_ONLY) != 0 {
+        if object.flags & (host | ffi::CL_MEM_WRITE_ONLY) != 0 {
             return Err(Error::invalid("the cl_mem is write-only or limits the host's access"));
         }
-        let origin = ask(mem, ffi::CL_MEM_OFFSET).value::<usize>()?;
+        let (origin, size, is_read_only) = (object.offset(), object.size(), object.is_read_only());
         if !origin.is_multiple_of(context.granule()) {
             let message = "the sub-buffer is aligned for another device of its context";
             return Err(Error::new(ErrorKind::Misaligned, message));
         }
-        let size = ask(mem, ffi::CL_MEM_SIZE).value::<usize>()?;
         // A sub-buffer cannot have sub-buffers, so views are cut from its parent.
-        let parent = ask(mem, ffi::CL_MEM_ASSOCIATED_MEMOBJECT).pointer()?;
-        // SAFETY: a sub-buffer keeps its parent alive.
-        let whole = if parent.is_null() { given } else { unsafe { Owned::retain(parent) }? };
-        let whole_size = ask(whole.raw(), ffi::CL_MEM_SIZE).value()?;
-        let memory = Memory::new(context, whole, whole_size, origin..origin + size);
+        let memory = Memory::new(context, object.root, object.root_size, origin..origin + size);
         // SAFETY: the bytes belong to this context, and the caller hands over their use.
-        let buffer =
-            unsafe { self.handle.wrap_segment(Segment::new(MemoryKind::Device, size, memory)) }?;
-        Ok(if flags & ffi::CL_MEM_READ_ONLY == 0 { buffer } else { buffer.read_only() })
+        let external = unsafe {
+            External::from_segment(self.handle, Segment::new(MemoryKind::Device, size, memory))
+        };
+        Ok(if is_read_only { external.read_only() } else { external })
+    }
+
+    /// The `cl_mem` that holds a buffer in this device's memory, and the buffer's offset in it. It
+    /// is usually a sub-buffer, so that it can be used while streams work on its neighbours.
+    ///
+    /// The object does not keep the pool from reusing the bytes, so keep `buffer` too. Commands on
+    /// it are ordered with this layer's work only within [`enqueue_native`](crate::enqueue_native).
+    pub fn buffer_object(&self, buffer: &Buffer<u8>) -> Result<(BufferObject, usize)> {
+        let is_usable = buffer.device() == self.handle && !buffer.is_empty();
+        let unusable = || Error::invalid(format!("{buffer:?} is empty or on another device"));
+        let (segment, offset) = buffer.segment().filter(|_| is_usable).ok_or_else(unusable)?;
+        // SAFETY: a buffer lies in its segment, and keeps it alive beyond this call.
+        let span = unsafe { Span::new(segment, offset, buffer.size()) };
+        let region = Region::around(&span)?;
+        let window = region.window().map_err(|error| self.diagnose(error))?;
+        // SAFETY: the window is alive.
+        Ok((unsafe { BufferObject::retain(window.raw()) }?, region.offset()))
     }
 
     /// A source of device memory whose [addresses](Buffer::address) are real pointers, from

@@ -1,5 +1,6 @@
 //! Working beside other OpenCL code: raw handles, adoption, foreign work and C callbacks.
 
+mod buffer_object;
 mod callbacks;
 mod handles;
 mod work;
@@ -10,6 +11,7 @@ cfg_if::cfg_if! {
     }
 }
 
+pub use buffer_object::BufferObject;
 pub use callbacks::{SvmAllocateFn, SvmCallbacks, SvmFreeFn};
 pub use handles::{NativeDevice, adopt_device};
 pub use work::{NativeBuffer, NativeWork, enqueue_native};

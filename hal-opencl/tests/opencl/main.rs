@@ -10,6 +10,7 @@ mod memory;
 mod native;
 mod options;
 mod process;
+mod release_hook;
 mod source;
 mod support;
 #[cfg(all(target_os = "linux", not(feature = "link")))]

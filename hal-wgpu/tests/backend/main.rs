@@ -11,6 +11,7 @@ mod kernels;
 mod lifecycle;
 mod native;
 mod process;
+mod release_hook;
 mod sources;
 mod standard;
 
