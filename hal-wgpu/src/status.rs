@@ -6,6 +6,7 @@ use hal_core::Result;
 use hal_core::backend::{Fault, IndirectLaunch, Ticket};
 
 use crate::lavapipe;
+use crate::memory::Memory;
 use crate::wgsl::LOOPS_RAN;
 
 /// The meaning of some downloaded bytes.
@@ -14,7 +15,12 @@ pub(crate) enum Status {
     Loops(Arc<str>),
     /// The counts that an indirect launch was given. If they are refused here, `counts.wgsl` has
     /// kept it from running.
-    Counts { launch: Box<IndirectLaunch>, is_lavapipe: bool },
+    Counts {
+        launch: Box<IndirectLaunch>,
+        is_lavapipe: bool,
+        /// The check's word, which must outlast the submission even if the stream does not.
+        _refusal: Arc<Memory>,
+    },
 }
 
 impl Status {
@@ -25,7 +31,7 @@ impl Status {
             Self::Loops(kernel) => {
                 (bytes != LOOPS_RAN.to_ne_bytes()).then(|| lavapipe::loop_was_cut(ticket, kernel))
             }
-            Self::Counts { launch, is_lavapipe } => {
+            Self::Counts { launch, is_lavapipe, .. } => {
                 let verdict = check(launch, bytemuck::pod_read_unaligned(bytes), *is_lavapipe);
                 verdict.err().map(|error| Fault::at(ticket, error))
             }

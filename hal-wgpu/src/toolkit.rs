@@ -96,7 +96,8 @@ impl Toolkit {
     pub(crate) fn check_counts(&self) -> Result<&WgpuKernel> {
         get_or_make(&self.check_counts, || {
             let buffers = Signature::new("check_counts").read::<u32>("counts");
-            self.build(&buffers.read_write::<u32>("grid").value::<[u32; 4]>("most"))
+            let buffers = buffers.read_write::<u32>("grid").read_write::<u32>("refusal");
+            self.build(&buffers.value::<[u32; 4]>("most"))
         })
     }
 

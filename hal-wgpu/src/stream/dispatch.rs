@@ -9,7 +9,7 @@ use super::batch::Batch;
 use super::binding::{BindGroups, Bound, Window, window_for};
 use super::shape::Shape;
 use crate::kernel::WgpuKernel;
-use crate::memory::{Region, Scratch};
+use crate::memory::{Memory, Region, Scratch};
 use crate::queue::DeviceQueue;
 use crate::toolkit::Toolkit;
 use crate::wgsl::{ParamLayout, Variant};
@@ -45,6 +45,9 @@ pub(super) struct Dispatcher {
     block: Vec<u8>,
     /// The latest scratch memory for a launch's first stand-in, its second, and so on.
     pub(super) scratch: Vec<Weak<Scratch>>,
+    /// Whether the device has refused counts of this stream. The first [indirect](super::indirect)
+    /// launch makes it.
+    pub(super) refusal: Option<Arc<Memory>>,
     pub(super) toolkit: Arc<Toolkit>,
 }
 
@@ -55,6 +58,7 @@ impl Dispatcher {
             groups: BindGroups::default(),
             block: vec![],
             scratch: vec![],
+            refusal: None,
             toolkit,
         }
     }

@@ -5,6 +5,9 @@
 //! `counts.wgsl`, which copies the counts to an entry of [`Ring::grids`], or writes zeros there if
 //! they are too large. The second is the user's kernel, dispatched with that entry. The counts are
 //! downloaded with the submission, and the host [judges](Status) them by the same limits.
+//!
+//! The host learns of a refusal late, and the refused launch may have been meant to write the next
+//! one's counts. So after a refusal the device gives zeros to all the stream's indirect launches.
 
 use std::sync::Arc;
 
@@ -12,12 +15,12 @@ use hal_core::backend::IndirectLaunch;
 use hal_core::{Error, Result};
 
 use super::arguments::Arguments;
-use super::dispatch::Dispatcher;
+use super::dispatch::{BoundViews, Dispatcher};
 use super::launch::kernel_of;
 use super::shape::Shape;
 use super::transfer::GROUP_SIZE;
 use crate::lavapipe;
-use crate::memory::{Region, WORD};
+use crate::memory::{Memory, Region, WORD};
 use crate::ring::Ring;
 use crate::status::Status;
 
@@ -28,6 +31,10 @@ impl Dispatcher {
         let is_misled = context.hides_indirect_counts && program.interface.reads_grid_size;
         if is_misled || !context.has_indirect_dispatch() {
             return Err(Error::unsupported("the adapter cannot dispatch this kernel indirectly"));
+        }
+        // The stream's events report its failure, after which the counts may never have been written.
+        if self.batch.failure.is_some() || self.batch.late_fault.get().is_some() {
+            return Ok(());
         }
         let mut arguments = Arguments { indirect: Some(indirect), ..Arguments::default() };
         arguments.gather(program, launch)?;
@@ -52,14 +59,21 @@ impl Dispatcher {
         });
         let entry =
             Region { memory: &device_queue.ring.grids, offset, size: Ring::GRID_SIZE as u64 };
-        let counts = Region::of(&indirect.counts)?;
-        let views = [Some(self.view(counts, WORD as u32)?), Some(self.view(entry, WORD as u32)?)];
+        let refusal = Arc::clone(match &mut self.refusal {
+            Some(word) => word,
+            none => {
+                none.insert(Arc::new(Memory::owned(&device_queue.context, "hal refusal", WORD)?))
+            }
+        });
+        let regions = [Region::of(&indirect.counts)?, entry, refusal.start(WORD)];
+        let views = regions.map(|region| self.view(region, WORD as u32).map(Some));
+        let views = views.into_iter().collect::<Result<BoundViews>>()?;
 
         let ([x, y, z], is_lavapipe) = (indirect.max_groups, device_queue.context.is_lavapipe);
         let most = [x, y, z, if is_lavapipe { lavapipe::MAX_GROUPS as u32 } else { 0 }];
-        self.dispatch(check, &Shape::line(3, 0, 1, GROUP_SIZE), &views, bytemuck::bytes_of(&most))?;
-        let launch = Box::new(indirect.clone());
-        self.batch.statuses.add_counts(ticket, Status::Counts { launch, is_lavapipe });
+        self.dispatch(check, &Shape::line(1, 0, 1, GROUP_SIZE), &views, bytemuck::bytes_of(&most))?;
+        let (launch, _refusal) = (Box::new(indirect.clone()), Arc::clone(&refusal));
+        self.batch.statuses.add_counts(ticket, Status::Counts { launch, is_lavapipe, _refusal });
         Ok(())
     }
 }

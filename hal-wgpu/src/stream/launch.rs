@@ -12,8 +12,9 @@ use crate::lavapipe;
 
 /// What a recorded launch keeps until it is rebound, unless it takes more than one dispatch.
 ///
-/// wgpu keeps a pipeline and a bind group for the commands that use them, and a segment's drop
-/// destroys its buffer whatever still binds it. So this may be dropped at any time.
+/// wgpu keeps a pipeline and a bind group for the commands that use them, so this may be dropped at
+/// any time. It keeps none of our memory from the driver, since a segment's drop destroys its buffer.
+/// An application's buffer does stay alive until this goes, with the graph's own view of it.
 struct Recorded(Option<Guarded<Dispatch>>);
 
 #[inline]

@@ -98,7 +98,7 @@ fn each_of_more_launches_than_a_submission_holds_has_its_own_counts() -> Result<
 }
 
 #[test]
-fn counts_that_the_driver_cannot_take_run_nothing() -> Result<()> {
+fn counts_that_the_driver_cannot_take_run_neither_their_launch_nor_the_next() -> Result<()> {
     let Some(device) = open() else { return Ok(()) };
     let (counter, most) = (counter(&device)?, device.limits().max_groups[0] as u32);
     let mut cases = vec![([most.saturating_add(1), 1, 1], "on x"), ([u32::MAX; 3], "on x")];
@@ -111,12 +111,22 @@ fn counts_that_the_driver_cannot_take_run_nothing() -> Result<()> {
         let (counts, out) = (stream.upload(&counts)?, stream.zeros::<u32>(1)?);
         // The layer would refuse to read the failed launch's output, so wgpu is asked.
         let peek = crate::native::Peek::new(&stream, &out)?;
+        let valid = stream.upload(&[1u32; 3])?;
         stream.launch_indirect(&counter, &counts, &out)?;
-        let error = stream.synchronize().unwrap_err();
+        // The refused launch might have been meant to write these counts.
+        let next = stream.launch_indirect(&counter, &valid, &out);
+        let error = next.and_then(|()| stream.synchronize()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::TooLarge, "{error}");
         assert!(error.message().contains(cause), "{error}");
         assert_eq!(peek.word(&device)?, 0, "{error}");
     }
+    // An empty grid is within every limit on the product, and other streams' refusals do not count.
+    let stream = device.stream()?;
+    let out = stream.zeros::<u32>(1)?;
+    for counts in [[most, most, 0], [0, most, most], [2, 1, 3]] {
+        stream.launch_indirect(&counter, &stream.upload(&counts)?, &out)?;
+    }
+    assert_eq!(stream.download(&out)?, [6]);
     Ok(())
 }
 
