@@ -163,7 +163,9 @@ impl Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_char('"')?;
         self.0.chars().try_for_each(|character| match character {
-            '"' | '\\' | '\0'..='\x1f' => write!(f, "\\u{:04x}", character as u32),
+            // Perfetto does not decode the numeric form in names, so the short one comes first.
+            '"' | '\\' | '\n' | '\r' | '\t' => write!(f, "{}", character.escape_default()),
+            '\0'..='\x1f' => write!(f, "\\u{:04x}", character as u32),
             _ => f.write_char(character),
         })?;
         f.write_char('"')
