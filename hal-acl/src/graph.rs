@@ -6,8 +6,8 @@
 
 use std::sync::{Arc, Weak};
 
-use hal_core::backend::{Command, CommandList, Operation, Span, Transfer};
-use hal_core::{Error, MemoryKind, Result};
+use hal_core::backend::{Command, CommandList, Operation, Span};
+use hal_core::{Access, Error, MemoryKind, Result};
 use parking_lot::Mutex;
 
 use crate::fork;
@@ -129,34 +129,38 @@ fn note_resources(command: &Command, resources: &mut Resources) {
     }
     command.for_each_access(&mut |span, _| match span.native::<Arc<Binary>>() {
         Some(binary) => resources.keep(binary),
-        None => _ = resources.addresses.insert(span.address()),
+        None => resources.note(span.address()..span.address() + span.size() as u64),
     });
 }
 
 /// About how many of ACL's tasks a command becomes, or `None` if it must not be captured.
 fn task_count(context: &Arc<Context>, command: &Command) -> Option<usize> {
-    let pieces = |span| is_capturable(context, span).then(|| span.size().div_ceil(LONGEST_COPY));
-    let copy_tasks = |copy: &Transfer| pieces(copy.src).and(pieces(copy.dst));
+    let mut may_capture = true;
+    command
+        .for_each_access(&mut |span, access| may_capture &= is_capturable(context, span, access));
+    let pieces = |span: Span| span.size().div_ceil(LONGEST_COPY);
     match command {
+        _ if !may_capture => None,
         Command::Launch(_) => Some(1),
-        Command::Copy(copy) => copy_tasks(copy),
-        Command::PitchedCopy(copy) => copy_tasks(&copy.hull).map(|tasks| tasks.max(copy.height)),
-        Command::CopyBatch(batch) => batch.entries.iter().map(copy_tasks).sum(),
+        Command::Copy(copy) => Some(pieces(copy.dst)),
+        Command::PitchedCopy(copy) => Some(pieces(copy.hull.dst).max(copy.height)),
+        Command::CopyBatch(batch) => Some(batch.entries.iter().map(|copy| pieces(copy.dst)).sum()),
         Command::Fill(fill) => {
             let doublings = fill.dst.size().div_ceil(FILL_SEED).next_power_of_two().ilog2();
-            Some(pieces(fill.dst)? + doublings as usize)
+            Some(pieces(fill.dst) + doublings as usize)
         }
         _ => None,
     }
 }
 
-/// Whether a graph may copy or fill the span. Memory that the context does not own could be freed
-/// before the graph, and the manual allows no host memory but ACL's own. Managed memory is copied
-/// by a host callback.
-fn is_capturable(context: &Arc<Context>, span: Span) -> bool {
+/// Whether a graph may use the span. After a fault a replay cannot always be stopped. The context
+/// then keeps its memory, but it can keep neither another owner's, nor the host away from what the
+/// replay writes. Managed memory is copied by a host callback.
+fn is_capturable(context: &Arc<Context>, span: Span, access: Access) -> bool {
     let owner = (span.native::<Allocation>().map(Allocation::context))
         .or_else(|| span.native::<Arc<Reserved>>().map(|reserved| reserved.context()))
         .or_else(|| span.native::<Arc<Binary>>().map(|binary| binary.context()));
     span.segment().kind() != MemoryKind::Managed
+        && !(access.writes() && span.host_ptr().is_some())
         && owner.is_some_and(|owner| Arc::ptr_eq(owner, context))
 }

@@ -1,6 +1,6 @@
 //! A graph of ACL, and the stream on which it is captured.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Arc;
@@ -52,12 +52,17 @@ impl Drop for Capture<'_> {
 /// What a graph's tasks name.
 #[derive(Default)]
 pub(crate) struct Resources {
-    /// Where each range of memory starts.
-    pub(crate) addresses: BTreeSet<u64>,
+    /// The end of the longest range of memory from each address.
+    ranges: BTreeMap<u64, u64>,
     binaries: HashMap<usize, Arc<Binary>>,
 }
 
 impl Resources {
+    pub(crate) fn note(&mut self, memory: Range<u64>) {
+        let end = self.ranges.entry(memory.start).or_default();
+        *end = memory.end.max(*end);
+    }
+
     pub(crate) fn keep(&mut self, binary: &Arc<Binary>) {
         self.binaries.entry(Arc::as_ptr(binary).addr()).or_insert_with(|| Arc::clone(binary));
     }
@@ -135,7 +140,7 @@ impl NativeGraph {
     }
 
     pub(super) fn names(&self, memory: &Range<u64>) -> bool {
-        self.resources.addresses.range(memory.clone()).next().is_some()
+        self.resources.ranges.range(..memory.end).any(|(_, end)| *end > memory.start)
     }
 
     /// Also ends what a stopped replay has left running on the inner streams. If that may have

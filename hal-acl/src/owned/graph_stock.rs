@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Condvar, Mutex};
 
 use super::graph::{CaptureStream, NativeGraph};
+use crate::exit::EXIT;
 
 /// Each graph takes inner streams from the stock that also serves the program. This many are an
 /// eighth of the smallest stock, the 310P's.
@@ -77,7 +78,7 @@ impl GraphStock {
     /// The graph keeps its share until then, so the budget bounds the number of those threads.
     pub(super) fn destroy_later(self: &Arc<Self>, graph: impl Send + 'static) {
         let mut state = self.state.lock();
-        if state.is_closed {
+        if state.is_closed || is_exiting() {
             drop(state);
             return drop(graph);
         }
@@ -90,7 +91,9 @@ impl GraphStock {
     }
 
     pub(super) fn wait_for_destructions(&self) {
-        self.destroyed.wait_while(&mut self.state.lock(), |state| state.destructions > 0);
+        if !is_exiting() {
+            self.destroyed.wait_while(&mut self.state.lock(), |state| state.destructions > 0);
+        }
     }
 
     /// From now on, a graph is destroyed by the thread that lets go of it.
@@ -98,6 +101,11 @@ impl GraphStock {
         self.state.lock().is_closed = true;
         self.wait_for_destructions();
     }
+}
+
+/// The gate then pauses every thread but the exiting one, which must not wait for them.
+fn is_exiting() -> bool {
+    EXIT.try_enter().is_none()
 }
 
 impl Drop for Share {

@@ -58,7 +58,7 @@ fn from_the_third_time_on_a_replay_is_one_call() {
         let device = open(0)?;
         assert!(device.capabilities().is_native(Feature::Graphs));
         let (stream, kernel) = (device.stream()?, add_one(&device)?);
-        let (sum, out) = (stream.zeros::<u32>(32)?, device.alloc_pinned::<u32>(64)?);
+        let (sum, out) = (stream.zeros::<u32>(32)?, device.alloc::<u32>(64)?);
         let graph = record(&device, |step| {
             // Long enough to be filled by several tasks.
             let temporary = step.alloc::<u32>(40_000)?;
@@ -70,10 +70,10 @@ fn from_the_third_time_on_a_replay_is_one_call() {
         for round in 1..=4 {
             let before = (task_calls(), calls(BEGIN), calls(REPLAY));
             stream.replay(&graph)?;
-            let expected = [[round; 16], [0x0101_0101; 16]].concat().repeat(2);
-            assert_eq!(*out.read()?, expected);
             let made = (task_calls() > before.0, calls(BEGIN) - before.1, calls(REPLAY) - before.2);
             assert_eq!(made, (round <= 2, (round == 2).into(), (round >= 2).into()), "{round}");
+            let expected = [[round; 16], [0x0101_0101; 16]].concat().repeat(2);
+            assert_eq!(stream.download(&out)?, expected);
         }
         Ok(())
     });
@@ -162,7 +162,7 @@ fn nothing_is_captured_in_an_adopted_context_or_for_an_adopted_stream() {
 }
 
 #[test]
-fn a_list_is_not_captured_if_it_is_short_or_copies_memory_that_a_graph_may_not() {
+fn a_list_is_not_captured_if_it_is_short_or_uses_memory_that_a_graph_may_not() {
     on(&["a2"], || {
         let device = open(0)?;
         let (stream, kernel) = (device.stream()?, add_one(&device)?);
@@ -185,9 +185,12 @@ fn a_list_is_not_captured_if_it_is_short_or_copies_memory_that_a_graph_may_not()
         assert_eq!(calls(BEGIN), 0);
         for buffer in [&managed, &foreign] {
             let launch = |step: &StreamHandle| step.launch(&kernel, Grid::items(16), buffer);
-            assert_eq!(native_replays(&stream, launch)?, 3);
+            assert_eq!(native_replays(&stream, launch)?, 0);
             assert_eq!(stream.download(buffer)?, [4; 16]);
         }
+        let pinned = device.alloc_pinned::<u32>(16)?;
+        assert_eq!(native_replays(&stream, |step| step.copy(&plain, &pinned))?, 0);
+        assert_eq!(native_replays(&stream, |step| step.copy(&pinned, &plain))?, 3);
         Ok(())
     });
 }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use super::lender::set_lender;
 use crate::error::{Error, Result};
 use crate::resource::{StreamHandle, StreamKind};
+use crate::schedule::Timeline;
 
 pub(crate) fn renew(stream: &StreamHandle) -> Result<()> {
     let (device, failed) = (stream.device(), stream.timeline().into_owned());
@@ -25,9 +26,7 @@ pub(crate) fn renew(stream: &StreamHandle) -> Result<()> {
         return Err(Error::unsupported("an adopted stream is the application's to replace"));
     }
     let new = device.new_timeline(stream.options())?;
-    if let Some(own) = stream.0.reuse_cache.own_source()
-        && let Err(error) = set_lender(stream, &new, Some(&own))
-    {
+    if let Err(error) = set_up(stream, &new, &failed) {
         new.close();
         return Err(error);
     }
@@ -47,4 +46,13 @@ pub(crate) fn renew(stream: &StreamHandle) -> Result<()> {
     stream.0.reuse_cache.renew(new.id);
     failed.close();
     Ok(())
+}
+
+fn set_up(stream: &StreamHandle, new: &Arc<Timeline>, failed: &Arc<Timeline>) -> Result<()> {
+    // No tracker knows of a library's work on memory that is still lent to it.
+    if stream.0.timeline.has_borrowers() {
+        new.order_behind(&failed.tail().issued_part())?;
+    }
+    let own = stream.0.reuse_cache.own_source();
+    own.map_or(Ok(()), |own| set_lender(stream, new, Some(&own)))
 }

@@ -9,7 +9,8 @@ use crate::source::Access;
 /// A launch whose group counts are read when its turn comes.
 ///
 /// With a count past its limit, nothing runs and the command fails with the error of
-/// [`Self::resolve`].
+/// [`Self::resolve`]. Nothing may run after an earlier command of the stream has failed either,
+/// since the counts may then be anything.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct IndirectLaunch {

@@ -106,7 +106,7 @@ pub(crate) fn queue(
         |(view, access): (&View, _)| HostBuffer { span: view.span(), access, is_taken: false };
     let buffers = on_host.map(buffer).collect();
     // Work that the task queues on its outputs must come behind the copies that bring them back.
-    let (copies_are_queued, _opener) = Latch::closed();
+    let (copies_are_queued, opener) = Latch::closed();
     let run = move || {
         copies_are_queued.wait();
         task(&mut HostBuffers { buffers, slices: PhantomData })
@@ -116,7 +116,9 @@ pub(crate) fn queue(
 
     let mut written = staged().filter(|(used, _)| used.access.writes());
     let copy_back = || written.try_for_each(|(used, copy)| copy_checked(encoder, copy, used.view));
-    encoder.tail().held_during(|| inserted(copy_back)).map_err(|refusal| {
+    let queued = encoder.tail().held_during(|| inserted(copy_back));
+    drop(opener);
+    queued.map_err(|refusal| {
         let outputs = uses.iter().filter(|used| used.access.writes());
         encoder.poison(outputs.map(|used| used.view), refusal)
     })

@@ -27,6 +27,11 @@ impl CurrentTimeline {
         }
     }
 
+    /// Whether it has a clone, which only lenders and their loans hold.
+    pub(crate) fn has_borrowers(&self) -> bool {
+        Arc::strong_count(&self.renewed) > 1
+    }
+
     /// The caller still holds the old one, so that it is not dropped under the lock.
     pub(crate) fn replace(&self, new: Arc<Timeline>) {
         let latest = self.renewed.get_or_init(|| Mutex::new(Arc::clone(&new)));

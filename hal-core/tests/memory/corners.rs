@@ -267,3 +267,39 @@ fn an_allocator_can_learn_when_a_freed_block_is_ready() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_renewed_stream_follows_a_librarys_work_on_memory_that_is_still_lent() -> Result<()> {
+    let stream = hal_host::open()?.stream()?;
+    let _loan = stream.lender()?.lend(64, None)?;
+    let gate = Gate::in_kernel(&stream);
+    // SAFETY: the work queues nothing.
+    let failed = unsafe { stream.foreign(&[], |_| Err::<(), _>(Error::invalid("no plan"))) };
+    assert!(failed.is_err());
+    stream.renew()?;
+    let next = stream.record()?;
+    assert!(!next.is_done()?);
+    drop(gate);
+    next.wait()
+}
+
+#[test]
+fn a_callback_cannot_wait_for_one_whose_every_way_out_is_behind_either() -> Result<()> {
+    let device = hal_host::open()?;
+    let (streams, (answered, answers)) = ([device.stream()?, device.stream()?], mpsc::channel());
+    let starters = streams.each_ref().map(|stream| {
+        let ((starter, events), answered) = (mpsc::channel::<Vec<EventHandle>>(), answered.clone());
+        let wait = move |before| {
+            let _ = answered.send(EventHandle::wait_any(&events.recv().unwrap()));
+            before
+        };
+        stream.callback(wait).map(|()| starter)
+    });
+    let behind_both = vec![streams[0].record()?, streams[1].record()?];
+    for starter in starters {
+        starter?.send(behind_both.clone()).unwrap();
+    }
+    let first = answers.recv_timeout(PATIENCE).unwrap();
+    assert_eq!(first.unwrap_err().kind(), ErrorKind::WouldDeadlock);
+    device.synchronize()
+}

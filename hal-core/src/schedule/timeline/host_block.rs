@@ -124,9 +124,15 @@ impl BlockedWait {
             return *verdict;
         }
         let place = verdicts.len();
-        verdicts.push((Arc::clone(&choice), false));
-        verdicts[place].1 = choice.any_of.iter().all(|point| self.leads_back(point, verdicts));
-        verdicts[place].1
+        // A point that leads to this very wait is no way out of it.
+        verdicts.push((Arc::clone(&choice), true));
+        let is_stuck = choice.any_of.iter().all(|point| self.leads_back(point, verdicts));
+        if !is_stuck {
+            // The later verdicts may rest on that assumption.
+            verdicts.truncate(place + 1);
+            verdicts[place].1 = false;
+        }
+        is_stuck
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A backend that claims such launches is offered the command. For any other, and after a refusal,
 //! the backlog's worker waits for the steps before it, reads the counts, and puts an ordinary
-//! launch in the step's place. The thread that queued it waits for nothing.
+//! launch in the step's place. The thread that queued it does that only if no other can be had.
 
 use std::sync::Arc;
 

@@ -195,6 +195,18 @@ impl Timeline {
         Ok(count)
     }
 
+    /// Makes later steps follow `point`, whatever its outcome.
+    pub(crate) fn order_behind(self: &Arc<Self>, point: &Timepoint) -> Result<()> {
+        let mut producer = Producer::new(self)?;
+        if !point.has_ended() {
+            producer.ensure_worker()?;
+            // The native stream of `point` has failed, so no driver is asked to wait for it.
+            producer.push(Step::WaitOnHost(point.clone(), None), String::new);
+        }
+        producer.finish();
+        Ok(())
+    }
+
     /// Makes later steps follow `point`, and share its failure.
     pub(crate) fn follow(
         self: &Arc<Self>,
