@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, OnceLock};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use hal_core::backend::{Fault, Status};
@@ -10,13 +10,25 @@ use hal_core::{Error, Event, Result};
 
 use crate::lock::{lock, unpoisoned};
 
-/// Spins briefly, since sleeping and waking cost more than most small commands.
+/// Spins briefly, since sleeping and waking cost more than most small commands. Once one side of a
+/// stream sleeps, the other has to outlast its waking, or from then on both sleep at every step.
 pub(crate) fn spin_until(is_ready: impl Fn() -> bool) -> bool {
     const SPINS: usize = 256;
-    (0..SPINS).any(|_| {
-        std::hint::spin_loop();
-        is_ready()
-    })
+    const PATIENCE: Duration = Duration::from_micros(50);
+    static IS_ALONE: LazyLock<bool> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from) == 1);
+    let mut start = None;
+    loop {
+        for _ in 0..SPINS {
+            std::hint::spin_loop();
+            if is_ready() {
+                return true;
+            }
+        }
+        if *IS_ALONE || start.get_or_insert_with(Instant::now).elapsed() >= PATIENCE {
+            return false;
+        }
+    }
 }
 
 pub(crate) struct Progress {

@@ -23,8 +23,11 @@ pub(crate) struct CompiledKernel {
 /// An item's index on the first axis is `(first_group + its group) * group_size[0] + its place`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+// With `prepared` next to the empty `values`, the compiler copies all their room at each launch.
+#[repr(C)]
 pub struct Launch {
     kernel: NonNull<CompiledKernel>,
+    prepared: IfRecorded,
     /// The items on each axis of the user's whole grid.
     pub items: [u64; 3],
     /// The groups to run now, on each axis.
@@ -37,7 +40,6 @@ pub struct Launch {
     pub shared_bytes: usize,
     pub(crate) buffers: SmallVec<[Option<Span>; 8]>,
     pub(crate) values: SmallVec<[u8; 256]>,
-    prepared: IfRecorded,
 }
 
 // SAFETY: the pointer is a shared reference to a `CompiledKernel`, which is `Sync`.

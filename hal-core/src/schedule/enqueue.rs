@@ -131,13 +131,22 @@ fn order_locked<'a>(
     hazards: &mut Option<Hazards>,
 ) -> Result<()> {
     let timeline = producer.timeline();
-    if locked.iter().any(|(used, tracker)| {
-        used.borrow().is_eager || !tracker.is_clear(used.borrow().access, timeline)
-    }) {
+    if !is_clear(locked, timeline) {
         push_waits(producer, locked, refusal, hazards.insert(Hazards::default()))?;
     }
     locked.note(timeline, producer.next_count());
     Ok(())
+}
+
+/// Whether the uses plainly have no hazards. `Iterator::all` would not be inlined.
+#[inline(always)]
+fn is_clear<'a>(locked: &impl Locked<'a>, timeline: &Timeline) -> bool {
+    for (used, tracker) in locked.iter() {
+        if used.borrow().is_eager || !tracker.is_clear(used.borrow().access, timeline) {
+            return false;
+        }
+    }
+    true
 }
 
 fn push_waits<'a>(

@@ -87,7 +87,7 @@ unsafe fn run_groups(
         lines.resize(lines.len() + missing, CacheLine([0; 64]));
         // SAFETY: the lines are plain bytes, and there are enough of them.
         let frame = unsafe { std::slice::from_raw_parts_mut(lines.as_mut_ptr().cast(), size) };
-        describe(&compiled.frame, launch, frame)?;
+        set_up(&compiled.frame, launch, frame)?;
         while !groups.is_empty() {
             let (x, row) = (groups.start % width, groups.start / width);
             let count = (width - x).min(groups.end - groups.start);
@@ -105,7 +105,23 @@ unsafe fn run_groups(
     })
 }
 
+/// The start of a recorded launch's frame. A launch has the same layout at each replay.
+struct Header(Box<[u8]>);
+
 /// Fills in what is the same for all groups of the launch.
+fn set_up(layout: &Frame, launch: &Launch, frame: &mut [u8]) -> Result<()> {
+    let (header, rest) = frame.split_at_mut(layout.cleared.start as usize);
+    rest[..layout.cleared.size as usize].fill(0);
+    match launch
+        .prepared(|| describe(layout, launch, header).map(|()| Header(Box::from(&*header))))?
+    {
+        Some(Header(prepared)) => header.copy_from_slice(prepared),
+        None => describe(layout, launch, header)?,
+    }
+    Ok(())
+}
+
+/// Writes the header.
 fn describe(layout: &Frame, launch: &Launch, frame: &mut [u8]) -> Result<()> {
     put_words(frame, GROUP_COUNT, launch.groups);
     put_words(frame, ITEM_COUNT, launch.items);
@@ -119,7 +135,6 @@ fn describe(layout: &Frame, launch: &Launch, frame: &mut [u8]) -> Result<()> {
     }
     let values = launch.values();
     put(frame, layout.values.start, &values[..values.len().min(layout.values.size as usize)]);
-    frame[layout.cleared.start as usize..][..layout.cleared.size as usize].fill(0);
     Ok(())
 }
 
