@@ -1,7 +1,7 @@
 //! How many invocations run together.
 
 use hal_wgsl::analysis::{Divergence, Shape};
-use hal_wgsl::ir::{Input, Op, Program, Statement, for_each_statement};
+use hal_wgsl::ir::{Input, Op, Program, Space, Statement, for_each_statement};
 
 use super::MAX_LANES;
 
@@ -12,7 +12,11 @@ const MANY_CARRIED: usize = 8;
 /// and only lanes in one row of the group are known to have neighbouring addresses.
 pub(super) fn choose_lanes(program: &Program) -> u32 {
     let (width, items) = (program.group_size[0], program.group_items());
-    let widest = if most_carried(program) < MANY_CARRIED { MAX_LANES } else { MAX_LANES / 2 };
+    let widest = match most_carried(program) {
+        ..MANY_CARRIED => MAX_LANES,
+        _ if transposes_tiles(program) => MAX_LANES / 4,
+        _ => MAX_LANES / 2,
+    };
     let (most, in_row) = (items.next_power_of_two().clamp(4, widest), 1 << width.trailing_zeros());
     match items {
         _ if has_subgroups(program) => MAX_LANES,
@@ -34,6 +38,25 @@ fn most_carried(program: &Program) -> usize {
         }
     });
     most
+}
+
+/// Whether a loop reads a `vec4` of workgroup memory for each lane, from places that lie apart. Such a
+/// load is transposed for all lanes at once, and its results stay in registers only if those are few.
+fn transposes_tiles(program: &Program) -> bool {
+    let (divergence, mut found) = (Divergence::in_lanes(program, MAX_LANES / 2), false);
+    let is_transposed = |statement: &Statement| match statement {
+        Statement::Load { results, access } if results.len() == 4 => {
+            program.memory(access.memory).space == Space::Workgroup
+                && divergence.distance(access) > 16
+        }
+        _ => false,
+    };
+    for_each_statement(&program.body, &mut |statement| {
+        if let Statement::Loop { body, .. } = statement {
+            found |= body.iter().any(is_transposed);
+        }
+    });
+    found
 }
 
 fn has_subgroups(program: &Program) -> bool {

@@ -128,6 +128,7 @@ impl Binary {
             Self::Add => a.wrapping_add(b),
             Self::Sub => a.wrapping_sub(b),
             Self::Mul => a.wrapping_mul(b),
+            Self::MulHigh => a.wrapping_mul(b) >> 32,
             Self::UDiv => a.checked_div(b)?,
             Self::URem => a.checked_rem(b)?,
             Self::SDiv => x.checked_div(y)?.cast_unsigned(),

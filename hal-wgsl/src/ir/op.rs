@@ -213,6 +213,8 @@ pub enum Binary {
     Sub,
     /// The product of integers or floats.
     Mul,
+    /// The high half of the unsigned product of two `I32`s.
+    MulHigh,
     /// The quotient of floats.
     Div,
     /// The unsigned quotient. For this and the next three, the divisor is computed so that it is

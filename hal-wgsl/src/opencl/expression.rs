@@ -146,6 +146,7 @@ fn binary(op: Binary, a: Operand, b: Operand, ty: Type) -> String {
         Binary::Add => infix("+"),
         Binary::Sub => infix("-"),
         Binary::Mul => infix("*"),
+        Binary::MulHigh => format!("mul_hi((uint){a}, (uint){b})"),
         Binary::Div | Binary::UDiv => infix("/"),
         Binary::URem => infix("%"),
         Binary::SDiv => with_sign("/"),

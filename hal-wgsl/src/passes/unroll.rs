@@ -17,6 +17,10 @@ const MAX_SIZE: usize = 1024;
 const MAX_ROUNDS_WITH_ARRAY: usize = 64;
 const MAX_SIZE_WITH_ARRAY: usize = 2048;
 
+/// How many times its own size a large program may grow. A generated matrix product has dozens of
+/// nests of three short loops, and its sums stay in memory unless every one of them is unrolled.
+const MAX_GROWTH: usize = 8;
+
 /// The statements that unrolling may still add, which keeps compile time linear in the source.
 pub(super) struct Budget(usize);
 
@@ -24,7 +28,7 @@ impl Budget {
     pub(super) fn for_program(program: &Program) -> Self {
         let mut size = 0;
         for_each_statement(&program.body, &mut |_| size += 1);
-        Self((4 * MAX_SIZE_WITH_ARRAY + size).min(1 << 16))
+        Self((4 * MAX_SIZE_WITH_ARRAY + MAX_GROWTH * size).min(1 << 16))
     }
 }
 

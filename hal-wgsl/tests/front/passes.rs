@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::Path;
 
-use hal_core::{Capabilities, Format};
+use hal_core::{Capabilities, Feature, Format, Support};
 use hal_wgsl::passes::{coalesced, with_shared_quotients, without_library_calls};
 use hal_wgsl::{Shader, Variant};
 
@@ -15,7 +15,9 @@ const LANES: u32 = 16;
 fn lowered(wgsl: &str) -> hal_core::Result<String> {
     let source = hal_wgsl::module("test.wgsl", wgsl)?;
     let shader = Shader::new(&source, source.code_in(Format::STANDARD_WGSL).unwrap())?;
-    let entry = shader.entry(&source.signatures()[0], &Capabilities::default())?;
+    let mut capabilities = Capabilities::default();
+    capabilities.set(Feature::I64, Support::Native);
+    let entry = shader.entry(&source.signatures()[0], &capabilities)?;
     let group_size = entry.fixed_group_size().unwrap();
     let mut program = entry.lower(Variant { group_size, shared_bytes: 0 })?;
     if wgsl.contains("gang") {

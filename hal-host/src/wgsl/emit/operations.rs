@@ -149,6 +149,8 @@ impl Emitter<'_> {
             Binary::Add => ins.iadd(a, b),
             Binary::Sub => ins.isub(a, b),
             Binary::Mul => ins.imul(a, b),
+            Binary::MulHigh if is_vector => self.high_halves(a, b),
+            Binary::MulHigh => ins.umulhi(a, b),
             Binary::UDiv | Binary::SDiv if is_vector => self.divide(op, a, b),
             Binary::UDiv => ins.udiv(a, b),
             Binary::SDiv => ins.sdiv(a, b),

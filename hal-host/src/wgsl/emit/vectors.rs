@@ -56,6 +56,17 @@ impl Emitter<'_> {
         })
     }
 
+    /// The high halves of the lanes' unsigned products.
+    pub(super) fn high_halves(&mut self, a: cl::Value, b: cl::Value) -> cl::Value {
+        let low = [a, b].map(|words| self.b.ins().uwiden_low(words));
+        let high = [a, b].map(|words| self.b.ins().uwiden_high(words));
+        let [low, high] = [low, high].map(|[a, b]| {
+            let products = self.b.ins().imul(a, b);
+            self.cast(types::I32X4, products)
+        });
+        self.pick(low, high, [1, 3, 5, 7])
+    }
+
     /// Divides as `f64`, whose rounding cannot carry a quotient of 32-bit integers to the next one.
     pub(super) fn divide(&mut self, op: Binary, a: cl::Value, b: cl::Value) -> cl::Value {
         let (is_signed, rounder) = (op == Binary::SDiv, self.doubles(ROUNDER));

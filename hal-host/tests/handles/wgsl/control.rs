@@ -161,3 +161,26 @@ fn the_longest_row_runs_each_invocation_once() {
         }";
     assert_eq!(run(wgsl, u32::MAX as usize / 51, &[&[0u32; 40]]).unwrap()[0], [1; 40]);
 }
+
+#[test]
+fn a_test_of_the_place_in_a_group_is_right_at_the_groups_edge() {
+    for limit in 2..=5u32 {
+        let wgsl = format!(
+            "@group(0) @binding(0) var<storage, read_write> out: array<vec4u>;
+             @compute @workgroup_size(4, 2)
+             fn main(@builtin(local_invocation_index) i: u32, @builtin(local_invocation_id) id: vec3u) {{
+                 let own = vec2(id.x, i);
+                 let limits = vec2({limit}u, {limit}u + 4);
+                 out[2 * i] = vec4u(vec4(own < limits, own <= limits));
+                 out[2 * i + 1] = vec4u(vec4(own >= limits, own > limits));
+             }}"
+        );
+        let expected = (0..8).flat_map(|i| {
+            let pairs = [(i % 4, limit), (i, limit + 4)];
+            let tests = [u32::lt, u32::le, u32::ge, u32::gt];
+            tests.map(|test| pairs.map(|(own, limit)| u32::from(test(&own, &limit))))
+        });
+        let found = super::run(&wgsl, 1, &[&[9u32; 64]]).unwrap().remove(0);
+        assert_eq!(found, Vec::from_iter(expected.flatten()), "with a limit of {limit}");
+    }
+}

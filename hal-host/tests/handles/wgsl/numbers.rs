@@ -15,7 +15,7 @@ fn word_pairs() -> (Vec<u32>, Vec<u32>) {
 #[test]
 fn integer_operations_follow_wgsl() {
     type Case = (&'static str, fn(u32, u32) -> u32);
-    let cases: [Case; 14] = [
+    let cases: [Case; 18] = [
         ("x / y", |x, y| x.checked_div(y).unwrap_or(x)),
         ("x % y", |x, y| x.checked_rem(y).unwrap_or(0)),
         ("x / 7 + y % 1000", |x, y| x / 7 + y % 1000),
@@ -30,6 +30,12 @@ fn integer_operations_follow_wgsl() {
         }),
         ("reverseBits(x) ^ countTrailingZeros(y)", |x, y| x.reverse_bits() ^ y.trailing_zeros()),
         ("u32((u64(x) * u64(y)) >> 32)", |x, y| ((u64::from(x) * u64::from(y)) >> 32) as u32),
+        ("u32((u64(x) * 0xfffffffdlu) >> 32)", |x, _| ((u64::from(x) * 0xffff_fffd) >> 32) as u32),
+        ("u32((u64(x) * 0x100000003lu) >> 32)", |x, _| {
+            (u64::from(x).wrapping_mul(0x1_0000_0003) >> 32) as u32
+        }),
+        ("u32((u64(x) * u64(y)) >> 31)", |x, y| ((u64::from(x) * u64::from(y)) >> 31) as u32),
+        ("x * u32(x < y) + select(1u, 0u, x < y) * y", u32::min),
         ("u32(f32(x) * 2.0)", |x, _| (x as f32 * 2.0).min(4_294_967_040.0) as u32),
         ("u32(i32(f32(x) - 3e9))", |x, _| (x as f32 - 3e9) as i32 as u32),
     ];

@@ -62,6 +62,7 @@ impl Builder {
             | (Negate, Op::Unary(Negate, inner))
             | (Bitcast, Op::Unary(Bitcast, inner))
             | (Truncate, Op::Unary(ZeroExtend | SignExtend, inner)) => Some(inner),
+            (Truncate, Op::Binary(Binary::UShr, product, count)) => self.high_half(product, count),
             (RoundToHalf, Op::Unary(RoundToHalf | FromHalf, _)) => Some(a),
             (FromHalf, Op::Unary(ToHalf, inner)) => Some(self.unary(RoundToHalf, inner)),
             (ToHalf, Op::Unary(RoundToHalf, inner)) => Some(self.convert(Type::I32, ToHalf, inner)),
@@ -80,6 +81,22 @@ impl Builder {
             }
             _ => None,
         }
+    }
+
+    /// WGSL has no operator for the high half of a product, so generated code that divides by
+    /// multiplying goes through 64 bits. Those have no vectors on the host.
+    fn high_half(&mut self, product: Value, count: Value) -> Option<Value> {
+        let (Op::Binary(Binary::Mul, a, b), Some(32)) =
+            (self.program.op(product), self.program.constant(count))
+        else {
+            return None;
+        };
+        let [a, b] = [a, b].map(|factor| match self.program.op(factor) {
+            Op::Unary(Unary::ZeroExtend, narrow) => Some(narrow),
+            Op::Constant(bits) => u32::try_from(bits).ok().map(|bits| self.word(bits)),
+            _ => None,
+        });
+        Some(self.binary(Binary::MulHigh, a?, b?))
     }
 
     fn fold_floats(&mut self, op: Binary, a: Value, b: Value) -> Option<Value> {
@@ -108,6 +125,7 @@ impl Builder {
             return match op {
                 And | Or | UMin | UMax | SMin | SMax if a == b => Some(a),
                 Sub | Xor if a == b => Some(self.constant(ty, 0)),
+                Mul => self.times_truth(a, b).or_else(|| self.times_truth(b, a)),
                 _ => None,
             };
         };
@@ -143,12 +161,28 @@ impl Builder {
         Some(self.binary(op, a, b))
     }
 
+    /// A product with `u32(condition)`, by which generated code masks an index, as a select.
+    fn times_truth(&mut self, number: Value, truth: Value) -> Option<Value> {
+        let Op::Select(condition, one, zero) = self.program.op(truth) else { return None };
+        let is_truth = [one, zero].map(|it| self.program.constant(it)) == [Some(1), Some(0)];
+        is_truth.then(|| self.select(condition, number, zero))
+    }
+
     fn fold_compare(&mut self, op: Compare, a: Value, b: Value) -> Option<Value> {
         let constant = |value| self.program.constant(value);
         let answer = match (op, constant(a), constant(b), self.program.op(a)) {
             _ if a == b => matches!(op, Compare::Eq | Compare::ULe | Compare::SLe),
             (Compare::ULt, _, Some(0), _) => false,
             (Compare::ULe, Some(0), ..) => true,
+            // A barrier behind such a test is then seen to be reached by the whole group.
+            (Compare::ULt, _, Some(limit), _) if self.is_local_below(a, limit) => true,
+            (Compare::ULe, _, Some(most), _) if self.is_local_below(a, most.saturating_add(1)) => {
+                true
+            }
+            (Compare::ULe, Some(limit), ..) if self.is_local_below(b, limit) => false,
+            (Compare::ULt, Some(most), ..) if self.is_local_below(b, most.saturating_add(1)) => {
+                false
+            }
             (_, _, Some(_), Op::Select(condition, yes, no))
                 if constant(yes).and(constant(no)).is_some() =>
             {
@@ -158,6 +192,16 @@ impl Builder {
             _ => return None,
         };
         Some(self.constant(Type::Bool, answer.into()))
+    }
+
+    /// Whether the value is a place in the group, and the group's size keeps it below `limit`.
+    fn is_local_below(&self, value: Value, limit: u64) -> bool {
+        let count = match self.program.op(value) {
+            Op::Input(Input::LocalIndex) => self.program.group_items(),
+            Op::Input(Input::LocalId(axis)) => self.program.group_size[usize::from(axis)],
+            _ => return false,
+        };
+        u64::from(count) <= limit
     }
 
     fn fold_select(&mut self, condition: Value, yes: Value, no: Value) -> Option<Value> {
