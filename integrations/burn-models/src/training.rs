@@ -1,6 +1,6 @@
 //! Trains a model on a device and on Burn's CPU backend, from the same weights and data.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use burn::module::{Module, ModuleMapper, Param};
 use burn::optim::{GradientsParams, ModuleOptimizer};
 use burn::tensor::{Device, Tensor};
@@ -26,6 +26,13 @@ pub(crate) trait Task: Module {
 pub(crate) fn check<T: Task>(device: &Device, steps: usize, small: bool) -> Result<Outcome> {
     let (losses, seconds) = train::<T>(device, steps, small)?;
     let (reference, _) = train::<T>(&Device::flex(), steps, small)?;
+    // Two runs that learned nothing would agree too.
+    let fall = reference[0] - reference[steps - 1];
+    ensure!(
+        fall > 10.0 * TOLERANCE,
+        "{} learns too little in {steps} steps to be checked",
+        T::NAME
+    );
     let differences = losses.iter().zip(&reference).map(|(ours, theirs)| ours - theirs);
     let mut outcome = Outcome::new(T::NAME, differences, TOLERANCE, seconds);
     (outcome.losses, outcome.reference_losses) = (losses, reference);

@@ -5,9 +5,10 @@
 
 use std::fmt;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
 use hal_runtime::{
-    DeviceHandle, Error, ErrorKind, EventHandle, KernelHandle, Result, StreamHandle, StreamOptions,
+    DeviceHandle, Error, ErrorKind, KernelHandle, Result, StreamHandle, StreamOptions,
 };
 use parking_lot::Mutex;
 use wgpu::{DeviceLostReason, Features};
@@ -15,6 +16,7 @@ use wgpu::{DeviceLostReason, Features};
 use crate::error::{ErrorSink, require};
 use crate::progress::Progress;
 use crate::properties::Properties;
+use crate::query::Clock;
 
 pub(crate) struct Context {
     pub(crate) device: DeviceHandle,
@@ -26,8 +28,9 @@ pub(crate) struct Context {
     /// Held while work is queued, and while a buffer is mapped, unmapped or destroyed. So a
     /// submission stays in one piece, and what it has checked stays true.
     pub(crate) order: Mutex<()>,
-    /// What timestamps count from, if the device has them.
-    pub(crate) epoch: Option<EventHandle>,
+    pub(crate) is_queue_dropped: AtomicBool,
+    /// It is there if the device has timestamps.
+    pub(crate) clock: Option<Clock>,
     /// The kernel that checks the counts of an indirect dispatch.
     pub(crate) count_check: OnceLock<KernelHandle>,
 }
@@ -38,12 +41,13 @@ impl Context {
         let has_timestamps = properties.features.contains(Features::TIMESTAMP_QUERY);
         Ok(Self {
             device: device.clone(),
-            epoch: has_timestamps.then(|| stream.record_timed()).transpose()?,
+            clock: has_timestamps.then(|| Clock::new(&stream)).transpose()?,
             stream,
             properties,
             errors: ErrorSink::default(),
             progress: Progress::default(),
             order: Mutex::default(),
+            is_queue_dropped: false.into(),
             count_check: OnceLock::new(),
         })
     }
@@ -83,16 +87,8 @@ impl Context {
 
     /// A failure makes the stream skip all later work. wgpu can only express that as a lost device.
     pub(crate) fn lose(&self, failure: &Error) {
-        self.errors.lose(DeviceLostReason::Unknown, failure.to_string());
-    }
-}
-
-impl Drop for Context {
-    /// wgpu promises to call every callback.
-    fn drop(&mut self) {
-        if self.progress.has_waiters() {
-            self.poll(wgpu::wgt::PollType::wait_indefinitely()).ok();
-        }
+        self.errors.note_loss(DeviceLostReason::Unknown, failure.to_string());
+        self.errors.announce_loss();
     }
 }
 

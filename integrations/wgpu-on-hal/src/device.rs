@@ -98,7 +98,8 @@ impl DeviceInterface for Device {
 
     fn create_buffer(&self, desc: &wgpu::BufferDescriptor<'_>) -> DispatchBuffer {
         let (call, create) = ("Device::create_buffer", || Buffer::new(&self.0, desc));
-        DispatchBuffer::custom(Object::<Buffer>::new(&self.0, call, desc.label, create))
+        let buffer = Object::new(&self.0, call, desc.label, create);
+        DispatchBuffer::custom(buffer.on_drop(Buffer::abort_mapping))
     }
 
     fn create_query_set(&self, desc: &wgpu::QuerySetDescriptor<'_>) -> DispatchQuerySet {
@@ -133,8 +134,11 @@ impl DeviceInterface for Device {
         self.0.poll(poll)
     }
 
+    /// As in wgpu, the next poll calls the callback.
     fn destroy(&self) {
-        self.0.errors.lose(wgpu::DeviceLostReason::Destroyed, "the device was destroyed".into());
+        self.0
+            .errors
+            .note_loss(wgpu::DeviceLostReason::Destroyed, "the device was destroyed".into());
     }
 
     fn get_internal_counters(&self) -> wgpu::InternalCounters {

@@ -88,9 +88,8 @@ impl ErrorSink {
     }
 
     /// Only the first loss counts.
-    pub(crate) fn lose(&self, reason: DeviceLostReason, message: String) {
+    pub(crate) fn note_loss(&self, reason: DeviceLostReason, message: String) {
         self.0.lock().loss.get_or_insert((reason, message));
-        self.announce_loss();
     }
 
     pub(crate) fn set_loss_callback(&self, callback: BoxDeviceLostCallback) {
@@ -98,7 +97,8 @@ impl ErrorSink {
         self.announce_loss();
     }
 
-    fn announce_loss(&self) {
+    /// Calls the program's callback, if the device is lost and it has not been called.
+    pub(crate) fn announce_loss(&self) {
         let mut state = self.0.lock();
         if let Some((reason, message)) = state.loss.clone()
             && let Some(callback) = state.on_loss.take()

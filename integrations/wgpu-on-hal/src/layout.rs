@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use hal_runtime::{Error, Result};
-use hal_wgsl::{BindingInfo, Space};
+use hal_wgsl::{BindingInfo, EntryInfo, Space};
 use wgpu::custom::{BindGroupLayoutInterface, PipelineLayoutInterface};
 use wgpu::{BindGroupLayoutEntry, BindingType, BufferBindingType, Features, Limits, ShaderStages};
 
@@ -119,20 +119,26 @@ impl PipelineLayout {
             Some(layout) => context.get::<GroupLayout>(layout.as_custom()).cloned(),
             None => Ok(Arc::default()),
         });
-        Self::new(context, groups.collect::<Result<_>>()?, desc.immediate_size)
+        let groups = groups.collect::<Result<Vec<_>>>()?;
+        let is_derived = groups.iter().any(|group| group.derived_for.is_some());
+        require!(!is_derived, "a derived bind group layout fits only its own pipeline");
+        Self::new(context, groups, desc.immediate_size)
     }
 
-    /// For an entry point that uses these variables.
-    pub(crate) fn derived(context: &Context, variables: &[BindingInfo]) -> Result<Self> {
+    /// As in wgpu, it has the bindings that the entry point uses, and the immediates of its module.
+    pub(crate) fn derived(context: &Context, entry: &EntryInfo) -> Result<Self> {
         static PIPELINES: AtomicU64 = AtomicU64::new(0);
         let pipeline = Some(PIPELINES.fetch_add(1, Ordering::Relaxed));
         let (mut slots, mut immediate_size) = (BTreeMap::<_, Vec<_>>::new(), 0);
-        for variable in variables {
+        let unused = entry.unused_bindings().filter(|it| it.space == Space::Immediate);
+        for variable in entry.bindings.iter().chain(unused) {
             match variable.place {
                 Some((group, binding)) => {
                     slots.entry(group).or_default().push(Slot::of_variable(binding, variable));
                 }
-                None => immediate_size = variable.fixed_size.next_multiple_of(4),
+                None => {
+                    immediate_size = immediate_size.max(variable.fixed_size.next_multiple_of(4))
+                }
             }
         }
         let (limits, mut groups) = (context.limits(), Vec::new());

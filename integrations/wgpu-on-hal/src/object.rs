@@ -15,6 +15,7 @@ pub(crate) struct Object<T> {
     /// The call that made it, such as `Device::create_buffer`.
     origin: &'static str,
     value: Option<Arc<T>>,
+    on_drop: fn(&T),
 }
 
 impl<T> Object<T> {
@@ -28,11 +29,29 @@ impl<T> Object<T> {
         let label = label.unwrap_or_default();
         let value = context.require_not_lost().and_then(|()| create());
         let value = context.report(origin, label, value).map(Into::into);
-        Self { context: Arc::clone(context), label: label.to_owned(), origin, value }
+        Self {
+            context: Arc::clone(context),
+            label: label.to_owned(),
+            origin,
+            value,
+            on_drop: |_| {},
+        }
+    }
+
+    /// `action` runs when the program drops its last handle, even if commands still hold the value.
+    pub(crate) fn on_drop(mut self, action: fn(&T)) -> Self {
+        self.on_drop = action;
+        self
     }
 
     pub(crate) fn valid(&self) -> Result<&Arc<T>> {
         self.value.as_ref().ok_or_else(|| Error::invalid(format!("{self:?} is invalid")))
+    }
+}
+
+impl<T> Drop for Object<T> {
+    fn drop(&mut self) {
+        self.value.as_deref().into_iter().for_each(self.on_drop);
     }
 }
 

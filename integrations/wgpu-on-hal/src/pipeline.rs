@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hal_runtime::{Constant, Error, KernelHandle, Result};
-use hal_wgsl::{BindingInfo, EntryInfo, Layout, Scalar};
+use hal_wgsl::{BindingInfo, EntryInfo, Scalar};
 use wgpu::custom::{ComputePipelineInterface, DispatchBindGroupLayout};
 use wgpu::{Limits, ShaderStages};
 
@@ -20,8 +20,6 @@ pub(crate) struct Pipeline {
     pub(crate) params: Vec<Param>,
     /// The bytes of the kernel's last argument, or 0 if it uses no immediate data.
     pub(crate) immediate_size: usize,
-    /// A bit for each word of the immediate data that is not padding, and so must be set.
-    pub(crate) immediate_words: u64,
 }
 
 pub(crate) struct Param {
@@ -42,20 +40,18 @@ impl Pipeline {
         require!(desc.cache.is_none(), "the pipeline cache is invalid");
         let layout = match desc.layout {
             Some(layout) => Arc::clone(context.get::<PipelineLayout>(layout.as_custom())?),
-            None => Arc::new(PipelineLayout::derived(context, &entry.bindings)?),
+            None => Arc::new(PipelineLayout::derived(context, entry)?),
         };
 
-        let (mut params, mut immediate_size, mut immediate_words) = (Vec::new(), 0, 0);
+        let (mut params, mut immediate_size) = (Vec::new(), 0);
         for variable in &entry.bindings {
             let name = &variable.name;
             if let Some(place) = variable.place {
                 let param = Param::new(&layout, place, variable);
                 params.push(param.map_err(|it| it.context(format_args!("`{name}` at {place:?}")))?);
             } else {
-                let (needed, given) = (variable.layout.data_end(), layout.immediate_size);
-                require!(needed <= given, "`{name}` has {needed} bytes, and the layout {given}");
-                immediate_size = needed as usize;
-                immediate_words = words_of(&variable.layout, 0);
+                require!(layout.immediate_size > 0, "the layout has no immediates for `{name}`");
+                immediate_size = variable.layout.data_end() as usize;
             }
         }
 
@@ -65,7 +61,7 @@ impl Pipeline {
         }
         let kernel = context.device.load(&source)?.kernel(&entry.name)?;
         check_group_size(kernel.fixed_group_size().unwrap_or([1; 3]), context.limits())?;
-        Ok(Self { kernel, layout, params, immediate_size, immediate_words })
+        Ok(Self { kernel, layout, params, immediate_size })
     }
 }
 
@@ -86,20 +82,6 @@ impl Param {
     }
 }
 
-/// A bit for each word that holds a scalar. The layout ends within the 64 words of immediate data.
-fn words_of(layout: &Layout, offset: u32) -> u64 {
-    let union = |all, words| all | words;
-    match layout {
-        Layout::Scalar(scalar) => (if scalar.size() > 4 { 0b11 } else { 1 }) << (offset / 4),
-        Layout::Array { element, count, stride } => (0..count.unwrap_or(0))
-            .map(|index| words_of(element, offset + index * stride))
-            .fold(0, union),
-        Layout::Struct { members, .. } => {
-            members.iter().map(|it| words_of(&it.layout, offset + it.offset)).fold(0, union)
-        }
-    }
-}
-
 /// Converts a value for an override as WebGPU does.
 fn constant(entry: &EntryInfo, key: &str, value: f64) -> Result<Constant> {
     let declared = entry
@@ -109,6 +91,7 @@ fn constant(entry: &EntryInfo, key: &str, value: f64) -> Result<Constant> {
     // The override of another entry point has no effect, and 0 fits any type. If the module has no
     // such override at all, the layer says so.
     let Some(declared) = declared else { return Ok(Constant::U32(0)) };
+    require!(declared.id.is_none() || declared.name != key, "{key:?} must be set by its `@id`");
     let (whole, rounded) = (value.trunc(), value as f32);
     let converted = match declared.scalar {
         Scalar::Bool => Some(Constant::Bool(value != 0.0 && !value.is_nan())),

@@ -1,9 +1,11 @@
 //! Which submissions have ended, and the callbacks that wait for them.
 //!
-//! As in native wgpu, callbacks run only within `Device::poll` and `Queue::submit`.
+//! As in native wgpu, callbacks run only within `Device::poll` and `Queue::submit`, or once the queue
+//! is dropped.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use hal_runtime::{Error, ErrorKind, EventHandle, Result};
@@ -81,26 +83,32 @@ impl Context {
 
     pub(crate) fn poll(&self, poll: PollType<u64>) -> Result<PollStatus, PollError> {
         let submitted = self.progress.submitted();
-        let waited = match poll {
-            PollType::Wait { submission_index: Some(index), .. } if index > submitted => {
-                return Err(PollError::WrongSubmissionIndex(index, submitted));
+        let (target, timeout) = match poll {
+            PollType::Wait { submission_index: index, timeout } => {
+                (index.unwrap_or(submitted), timeout)
             }
-            PollType::Wait { submission_index, timeout } => {
-                self.wait(submission_index.unwrap_or(submitted), timeout)
-            }
-            PollType::Poll => Ok(()),
+            PollType::Poll => (0, None),
         };
-        let is_late = waited.as_ref().is_err_and(|error| error.kind() == ErrorKind::Timeout);
-        let waited = if is_late { Ok(()) } else { waited };
-        if let Err(failure) = waited.and_then(|()| self.look()) {
+        if target > submitted {
+            return Err(PollError::WrongSubmissionIndex(target, submitted));
+        }
+        if let Err(failure) = self.wait(target, timeout).and_then(|()| self.look()) {
             self.lose(&failure);
         }
-        let is_idle = self.call_waiters();
+        let ended = self.call_waiters();
+        self.errors.announce_loss();
         match poll {
-            _ if is_idle => Ok(PollStatus::QueueEmpty),
-            _ if is_late => Err(PollError::Timeout),
+            _ if ended >= self.progress.submitted() => Ok(PollStatus::QueueEmpty),
+            _ if ended < target => Err(PollError::Timeout),
             PollType::Wait { .. } => Ok(PollStatus::WaitSucceeded),
             PollType::Poll => Ok(PollStatus::Poll),
+        }
+    }
+
+    /// Once the queue is gone, callbacks do not wait for a poll.
+    pub(crate) fn call_last_waiters(&self) {
+        if self.is_queue_dropped.load(Ordering::SeqCst) && self.progress.has_waiters() {
+            self.poll(PollType::wait_indefinitely()).ok();
         }
     }
 
@@ -110,8 +118,11 @@ impl Context {
             && !self.errors.is_lost()
             && let Some((index, event)) = self.progress.unfinished_from(index)
         {
-            timeout.map_or_else(|| event.wait(), |timeout| event.wait_timeout(timeout))?;
-            self.progress.note_ended(index);
+            match timeout.map_or_else(|| event.wait(), |timeout| event.wait_timeout(timeout)) {
+                Ok(()) => self.progress.note_ended(index),
+                Err(error) if error.kind() == ErrorKind::Timeout => {}
+                Err(failure) => return Err(failure),
+            }
         }
         Ok(())
     }
@@ -130,8 +141,8 @@ impl Context {
         Ok(())
     }
 
-    /// Calls the callbacks that are due, and tells whether all submissions have ended.
-    fn call_waiters(&self) -> bool {
+    /// Calls the callbacks that are due, and gives the last submission that has ended.
+    fn call_waiters(&self) -> u64 {
         let is_lost = self.errors.is_lost();
         let mut state = self.progress.0.lock();
         let ended = if is_lost { u64::MAX } else { state.ended };
@@ -145,7 +156,6 @@ impl Context {
                 }
             }
         }
-        let is_idle = ended >= state.submitted;
         drop(state);
         for (callback, result) in mapped {
             if let Err(failure) = &result {
@@ -154,6 +164,6 @@ impl Context {
             callback(result.map_err(|_| wgpu::BufferAsyncError));
         }
         done.into_iter().for_each(|callback| callback());
-        is_idle
+        ended
     }
 }

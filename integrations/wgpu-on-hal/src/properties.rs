@@ -42,7 +42,7 @@ impl Properties {
         Ok(Self {
             info: info(device, &runner),
             features: features(device, &runner),
-            limits: limits(device.limits(), runner.limits()),
+            limits: limits(device, &runner),
         })
     }
 
@@ -90,14 +90,13 @@ fn info(device: &DeviceHandle, runner: &DeviceHandle) -> AdapterInfo {
 fn features(device: &DeviceHandle, runner: &DeviceHandle) -> Features {
     let available = Feature::ALL.iter().filter(|&&feature| runner.capabilities().has(feature));
     let mut features = available.fold(Features::IMMEDIATES, |all, &it| all | shader_features(it));
-    // There the layer's compiler computes `f16` as `f32`, whatever OpenCL C could do.
-    if runner.info().backend == "opencl" {
+    if widens_halves(runner) {
         features |= Features::SHADER_F16;
     }
     if features.contains(Features::SHADER_INT64_ATOMIC_MIN_MAX) {
         features |= Features::SHADER_INT64_ATOMIC_ALL_OPS;
     }
-    if features.contains(Features::SUBGROUP) {
+    if features.contains(Features::SUBGROUP) && has_subgroup_barrier(runner) {
         features |= Features::SUBGROUP_BARRIER;
     }
     if device.capabilities().has(Feature::EventTiming) {
@@ -108,7 +107,21 @@ fn features(device: &DeviceHandle, runner: &DeviceHandle) -> Features {
     features
 }
 
-fn limits(memory: &hal_runtime::Limits, kernels: &hal_runtime::Limits) -> Limits {
+/// On OpenCL the layer's compiler keeps an `f16` as an `f32`, whatever OpenCL C could do.
+fn widens_halves(runner: &DeviceHandle) -> bool {
+    runner.info().backend == "opencl"
+}
+
+/// The layer has no feature for this, and a device with subgroups may lack it.
+fn has_subgroup_barrier(runner: &DeviceHandle) -> bool {
+    let text = "@compute @workgroup_size(1) fn main() { subgroupBarrier(); }";
+    let source = hal_runtime::wgsl("subgroup_barrier.wgsl", text);
+    source.and_then(|source| runner.load(&source)?.kernel("main")).is_ok()
+}
+
+fn limits(device: &DeviceHandle, runner: &DeviceHandle) -> Limits {
+    let (memory, kernels) = (device.limits(), runner.limits());
+    let shared_bytes = kernels.max_shared_bytes / if widens_halves(runner) { 2 } else { 1 };
     let narrow = |value: u64| u32::try_from(value).unwrap_or(u32::MAX);
     // WGSL counts bytes and items in 32 bits.
     let binding = narrow(kernels.max_binding.min(memory.max_allocation) as u64);
@@ -132,7 +145,7 @@ fn limits(memory: &hal_runtime::Limits, kernels: &hal_runtime::Limits) -> Limits
         max_dynamic_storage_buffers_per_pipeline_layout: buffers,
         max_dynamic_uniform_buffers_per_pipeline_layout: buffers,
         max_immediate_size: IMMEDIATE_SIZE,
-        max_compute_workgroup_storage_size: narrow(kernels.max_shared_bytes as u64),
+        max_compute_workgroup_storage_size: narrow(shared_bytes as u64),
         max_compute_invocations_per_workgroup: kernels.max_group_items,
         max_compute_workgroup_size_x: x,
         max_compute_workgroup_size_y: y,

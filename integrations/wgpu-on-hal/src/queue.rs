@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use hal_runtime::{Error, Result};
 use wgpu::custom::*;
@@ -45,6 +46,15 @@ impl Queue {
         let lists = lists.collect::<Result<Vec<_>>>()?;
         lists.iter().try_for_each(|list| list.require_available())?;
         lists.iter().try_for_each(|list| list.run(&self.0))
+    }
+}
+
+impl Drop for Queue {
+    /// As in wgpu, this calls every callback. One that holds a buffer would otherwise keep the device
+    /// alive for good.
+    fn drop(&mut self) {
+        self.0.is_queue_dropped.store(true, Ordering::SeqCst);
+        self.0.call_last_waiters();
     }
 }
 

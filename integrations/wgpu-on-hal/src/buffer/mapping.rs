@@ -124,7 +124,11 @@ impl Buffer {
     ) -> Option<(BufferMapCallback, Result<()>)> {
         let state = &mut *self.state.lock();
         let (range, callback) = match mem::replace(&mut state.map, MapState::Unmapped) {
-            MapState::Pending(range, callback) if state.last_use <= ended => (range, callback),
+            MapState::Pending(range, callback)
+                if state.last_use <= ended && state.memory.is_some() =>
+            {
+                (range, callback)
+            }
             // The request was aborted, and another may have taken its place.
             other => {
                 state.map = other;
@@ -137,6 +141,14 @@ impl Buffer {
         };
         let mapping = memory.and_then(|it| Mapping::new(it, range, &mut state.unwritten, false));
         Some((callback, mapping.map(|mapping| state.map = MapState::Mapped(mapping))))
+    }
+
+    /// For a buffer that is destroyed or dropped.
+    pub(crate) fn abort_mapping(&self) {
+        let previous = mem::replace(&mut self.state.lock().map, MapState::Unmapped);
+        if let MapState::Pending(_, callback) = previous {
+            callback(Err(BufferAsyncError));
+        }
     }
 
     /// Gives the callback of a request that this aborts.
@@ -167,6 +179,8 @@ impl BufferInterface for Object<Buffer> {
             Ok((buffer, submission)) => {
                 buffer.state.lock().map = MapState::Pending(range, callback);
                 self.context.progress.add_waiter(submission, Waiter::Mapping(Arc::clone(buffer)));
+                drop(order);
+                self.context.call_last_waiters();
             }
             Err(error) => {
                 drop(order);
@@ -201,13 +215,10 @@ impl BufferInterface for Object<Buffer> {
 
     fn destroy(&self) {
         let Ok(buffer) = self.valid() else { return };
-        let (order, mut state) = (self.context.order.lock(), buffer.state.lock());
-        state.memory = None;
-        let previous = mem::replace(&mut state.map, MapState::Unmapped);
-        drop((state, order));
-        if let MapState::Pending(_, callback) = previous {
-            callback(Err(BufferAsyncError));
-        }
+        let order = self.context.order.lock();
+        buffer.state.lock().memory = None;
+        drop(order);
+        buffer.abort_mapping();
     }
 }
 

@@ -51,6 +51,10 @@ impl Buffer {
             true => context.device.alloc_with(size as usize, &options.kind(MemoryKind::Pinned))?,
             false => context.stream.alloc_with(size as usize, &options)?,
         };
+        if is_mappable {
+            // The pool may give memory that work still uses. Waiting here spares a poll that wait.
+            drop(memory.write()?);
+        }
         let (mut unwritten, mut map) = (Unwritten::all(size), MapState::Unmapped);
         if mapped_at_creation {
             let host = match is_mappable {

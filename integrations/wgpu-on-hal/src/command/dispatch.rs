@@ -26,8 +26,7 @@ pub(super) struct Bindings {
     pipeline: Option<Arc<Pipeline>>,
     groups: Vec<Option<Arc<BindGroup>>>,
     immediates: Vec<u8>,
-    /// A bit for each word of the immediate data that has been set.
-    immediate_words: u64,
+    has_set_immediates: bool,
 }
 
 pub(super) enum Groups {
@@ -67,7 +66,7 @@ impl Bindings {
         let (range, size) = (offset as usize..offset as usize + data.len(), self.immediates.len());
         require!((range.start | range.end).is_multiple_of(4), "{range:?} is not whole words");
         require!(range.end <= size, "{range:?} overruns the {size} immediate bytes of the layout");
-        self.immediate_words |= range.clone().step_by(4).map(|at| 1 << (at / 4)).sum::<u64>();
+        self.has_set_immediates = true;
         self.immediates[range].copy_from_slice(data);
         Ok(())
     }
@@ -75,9 +74,8 @@ impl Bindings {
     pub(super) fn dispatch(&self, groups: Groups) -> Result<Dispatch> {
         let pipeline = self.pipeline()?;
         self.check_usage(pipeline, &groups)?;
-        let missing = pipeline.immediate_words & !self.immediate_words;
-        let first = 4 * missing.trailing_zeros();
-        require!(missing == 0, "the immediate data at offset {first} has not been set");
+        let has_immediates = self.has_set_immediates || pipeline.immediate_size == 0;
+        require!(has_immediates, "the immediate data has not been set");
 
         let mut arguments =
             pipeline.params.iter().map(|it| self.argument(it)).collect::<Result<Vec<_>>>()?;
@@ -91,7 +89,9 @@ impl Bindings {
                 }
             }
         }
-        let immediates = self.immediates[..pipeline.immediate_size].to_vec();
+        // A layout may leave out members that the kernel does not read.
+        let mut immediates = self.immediates.clone();
+        immediates.resize(pipeline.immediate_size, 0);
         Ok(Dispatch { pipeline: Arc::clone(pipeline), arguments, immediates, groups })
     }
 

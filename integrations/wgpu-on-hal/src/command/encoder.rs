@@ -95,11 +95,11 @@ impl CommandEncoderInterface for Encoder {
             let (source, destination) = (self.buffer(source)?, self.buffer(destination)?);
             require!(!Arc::ptr_eq(source, destination), "{source} is also the destination");
             let from = source.transfer_range(BufferUsages::COPY_SRC, source_offset, size)?;
-            let from = commands.use_buffer(source, from)?;
+            let from = commands.use_buffer(source, from);
             let size = Some(from.size());
             let to =
                 destination.transfer_range(BufferUsages::COPY_DST, destination_offset, size)?;
-            let to = commands.use_buffer(destination, to)?;
+            let to = commands.use_buffer(destination, to);
             commands.list.push(Command::Copy { from, to });
             Ok(())
         });
@@ -109,7 +109,7 @@ impl CommandEncoderInterface for Encoder {
         self.record("clear_buffer", |Recording { commands, .. }| {
             let buffer = self.buffer(buffer)?;
             let range = buffer.transfer_range(BufferUsages::COPY_DST, offset, size)?;
-            let range = commands.use_buffer(buffer, range)?;
+            let range = commands.use_buffer(buffer, range);
             commands.list.push(Command::Clear(range));
             Ok(())
         });
@@ -141,7 +141,7 @@ impl CommandEncoderInterface for Encoder {
             let queries = set.range(first, count)?;
             let size = Some(u64::from(count) * u64::from(QUERY_SIZE));
             let to = buffer.range(BufferUsages::QUERY_RESOLVE, offset, size)?;
-            let to = commands.use_buffer(buffer, to)?;
+            let to = commands.use_buffer(buffer, to);
             commands.query_sets.push(Arc::clone(set));
             commands.list.push(Command::Resolve { set: Arc::clone(set), queries, to });
             Ok(())

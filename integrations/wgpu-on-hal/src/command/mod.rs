@@ -40,10 +40,9 @@ pub(crate) struct Commands {
 }
 
 impl Commands {
-    fn use_buffer(&mut self, buffer: &Arc<Buffer>, range: Range<u64>) -> Result<BufferRange> {
-        buffer.require_not_destroyed()?;
+    fn use_buffer(&mut self, buffer: &Arc<Buffer>, range: Range<u64>) -> BufferRange {
         self.buffers.push(Arc::clone(buffer));
-        Ok(BufferRange { buffer: Arc::clone(buffer), range })
+        BufferRange { buffer: Arc::clone(buffer), range }
     }
 
     fn add_timestamp(&mut self, set: &Arc<QuerySet>, index: u32) -> Result<()> {

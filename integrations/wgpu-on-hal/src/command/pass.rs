@@ -92,7 +92,7 @@ impl ComputePassInterface for Pass {
         self.encoder.attempt("dispatch_workgroups_indirect", |recording| {
             let (buffer, size) = (self.encoder.buffer(buffer)?, size_of::<[u32; 3]>() as u64);
             let range = buffer.transfer_range(BufferUsages::INDIRECT, offset, Some(size))?;
-            let counts = recording.commands.use_buffer(buffer, range)?;
+            let counts = recording.commands.use_buffer(buffer, range);
             self.dispatch(recording, Groups::Indirect(counts))
         });
     }

@@ -131,3 +131,26 @@ fn a_dispatch_reaches_the_most_groups_on_each_axis() {
         assert_eq!(gpu.download::<u32>(&last), [most - 1; 3]);
     });
 }
+
+#[test]
+fn workgroup_memory_can_be_filled_with_halves() {
+    on_ours(|gpu| {
+        if !gpu.device.features().contains(Features::SHADER_F16) {
+            return;
+        }
+        let count = gpu.device.limits().max_compute_workgroup_storage_size / 2;
+        let pipeline = gpu.pipeline(&format!(
+            "enable f16;
+             @group(0) @binding(0) var<storage, read_write> x: u32;
+             var<workgroup> all: array<f16, {count}>;
+             @compute @workgroup_size(64) fn main(@builtin(local_invocation_index) i: u32) {{
+                 all[x - i] = f16(i + 1);
+                 workgroupBarrier();
+                 if i == 1 {{ x = u32(all[x]); }}
+             }}"
+        ));
+        let x = gpu.upload(&[count - 1], STORAGE);
+        gpu.dispatch(&pipeline, &[x.as_entire_binding()], 1);
+        assert_eq!(gpu.download::<u32>(&x), [1]);
+    });
+}

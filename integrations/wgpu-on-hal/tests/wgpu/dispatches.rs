@@ -112,6 +112,28 @@ fn each_dispatch_has_the_immediates_of_its_time() {
 }
 
 #[test]
+fn entry_points_can_share_immediates_of_which_they_read_a_part_or_nothing() {
+    everywhere(|gpu| {
+        let text = "
+            struct Shared { first: u32, second: u32 }
+            var<immediate> values: Shared;
+            @group(0) @binding(0) var<storage, read_write> out: u32;
+            @compute @workgroup_size(1) fn part() { out += values.first; }
+            @compute @workgroup_size(1) fn nothing() { out += 10; }";
+        let out = gpu.buffer(4, STORAGE);
+        for name in ["part", "nothing"] {
+            let pipeline = gpu.pipeline_with(text, None, Some(name), &[]);
+            gpu.pass(|pass| {
+                gpu.bind(pass, &pipeline, &[out.as_entire_binding()]);
+                pass.set_immediates(0, &3u32.to_le_bytes());
+                pass.dispatch_workgroups(1, 1, 1);
+            });
+        }
+        assert_eq!(gpu.download::<u32>(&out), [13]);
+    });
+}
+
+#[test]
 fn an_indirect_dispatch_reads_what_earlier_work_wrote() {
     everywhere(|gpu| {
         let count = gpu.pipeline(

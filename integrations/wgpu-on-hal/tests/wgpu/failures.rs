@@ -76,6 +76,7 @@ fn a_destroyed_device_says_so_once_and_then_does_nothing() {
     everywhere(|gpu| {
         let (losses, buffer) = (watch_loss(gpu), gpu.buffer(4, READBACK));
         gpu.device.destroy();
+        assert!(losses.try_recv().is_err());
         gpu.wait();
         assert_eq!(losses.try_recv().unwrap().0, DeviceLostReason::Destroyed);
         mistake(gpu, "unreported");
@@ -139,13 +140,30 @@ fn a_mapping_waits_only_for_its_own_work_and_a_wait_can_time_out() {
 }
 
 #[test]
+fn a_mapping_needs_no_poll_once_the_queue_is_dropped() {
+    everywhere(|gpu| {
+        let gpu = gpu.plain();
+        let [before, after, dropped] = [(); 3].map(|()| gpu.upload(&[2u32], READBACK));
+        let aborted = gpu.map(dropped.slice(..), MapMode::Read);
+        drop(dropped);
+        assert_eq!(aborted.try_recv(), Ok(false));
+        let mapped = gpu.map(before.slice(..), MapMode::Read);
+        drop(gpu);
+        assert_eq!(mapped.try_recv(), Ok(true));
+        after.map_async(MapMode::Read, .., |result| result.unwrap());
+        assert_eq!(*after.get_mapped_range(..).unwrap(), [2, 0, 0, 0]);
+    });
+}
+
+#[test]
 fn dropping_everything_calls_the_last_callbacks_and_frees_the_stream() {
     let ((gpu, injector), (done, is_done)) = (faulty_host(), mpsc::channel());
     gpu.download::<u32>(&gpu.upload(&[1u32], STORAGE));
     gpu.queue.submit([]);
-    gpu.queue.on_submitted_work_done(move || done.send(()).unwrap());
+    let held = gpu.buffer(4, STORAGE);
+    gpu.queue.on_submitted_work_done(move || done.send(held.size()).unwrap());
     drop(gpu);
-    assert_eq!(is_done.try_recv(), Ok(()));
+    assert_eq!(is_done.try_recv(), Ok(4));
     // A worker releases it. Waiting for all workers would include those of other tests.
     let start = Instant::now();
     while injector.live_handles().streams > 0 {

@@ -81,6 +81,7 @@ fn of_encoders() {
         // One bad command buffer stops the whole submission.
         let both = [&x, &y].map(|buffer| gpu.record(|it| it.clear_buffer(buffer, 0, None)));
         y.destroy();
+        gpu.record(|it| it.clear_buffer(&y, 0, None));
         gpu.refuses("is destroyed", || gpu.queue.submit(both));
         assert_eq!(gpu.download::<u32>(&x), [1; 4]);
     });
@@ -155,6 +156,14 @@ fn of_shaders_and_pipelines() {
             gpu.refuses(reason, || gpu.pipeline_with(INCREMENT, Some(&layout), None, &[]));
         }
         gpu.refuses("max_bind_groups", || gpu.pipeline(INCREMENT).get_bind_group_layout(4));
+        let numbered = format!("@id(3) {open}");
+        gpu.refuses("by its `@id`", || {
+            gpu.pipeline_with(&numbered, None, None, &[("amount", 1.0)])
+        });
+        let derived = gpu.pipeline(INCREMENT);
+        gpu.refuses("its own pipeline", || {
+            gpu.layout(&[Some(&derived.get_bind_group_layout(0))], 0)
+        });
         gpu.refuses("TIMESTAMP_QUERY", || gpu.timestamps(1));
     });
 }
@@ -197,11 +206,10 @@ fn of_passes() {
         refuses("overruns the 8", &|it| it.set_immediates(4, &[0; 8]));
         refuses("not whole words", &|it| it.set_immediates(2, &[0; 4]));
         gpu.refuses("no pipeline", || gpu.pass(|it| it.dispatch_workgroups(1, 1, 1)));
-        gpu.refuses("offset 4 has not been set", || {
+        gpu.refuses("has not been set", || {
             gpu.pass(|pass| {
                 pass.set_pipeline(&pipeline);
                 pass.set_bind_group(0, &group(8, &y), &[0]);
-                pass.set_immediates(0, &[1; 4]);
                 pass.dispatch_workgroups(1, 1, 1);
             });
         });

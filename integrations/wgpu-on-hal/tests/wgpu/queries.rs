@@ -28,6 +28,7 @@ fn timestamps_rise_in_the_order_of_their_commands() {
         });
         gpu.run(|encoder| {
             encoder.write_timestamp(&set, 5);
+            encoder.resolve_query_set(&set, 4..5, &times, 0);
             encoder.resolve_query_set(&set, 1..6, &times, 256);
         });
         let times = gpu.download::<u64>(&times).split_off(32);
