@@ -1,5 +1,6 @@
 //! The emulated product, chosen once per process by environment variables.
 
+use std::env::VarError;
 use std::ffi::CStr;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -61,6 +62,9 @@ pub(crate) struct Config {
     /// The unit of kernel timeouts, in microseconds.
     pub(crate) tick: u64,
     pub(crate) check_leaks: bool,
+    /// How long HCCL waits for the other ranks, in an operation and in its set-up.
+    pub(crate) hccl_timeout: Duration,
+    pub(crate) hccl_connect_timeout: Duration,
     /// What was wrong with the variables. `aclInit` fails with it.
     pub(crate) problems: Vec<String>,
 }
@@ -99,6 +103,10 @@ fn parse_number(text: &str) -> Option<usize> {
     })
 }
 
+fn seconds(variable: Result<String, VarError>, default: u64) -> Duration {
+    Duration::from_secs(variable.ok().and_then(|text| text.parse().ok()).unwrap_or(default))
+}
+
 fn read() -> Config {
     let mut problems = Vec::new();
     let profile = Profile::chosen().unwrap_or_else(|problem| {
@@ -129,6 +137,8 @@ fn read() -> Config {
         delay: Duration::from_micros(number("DELAY_US", 1000, 0, 3_600_000_000) as u64),
         tick: number("TICK_US", tick, 1, 60_000_000) as u64,
         check_leaks: number("CHECK_LEAKS", 0, 0, 1) == 1,
+        hccl_timeout: seconds(std::env::var("HCCL_EXEC_TIMEOUT"), 1836),
+        hccl_connect_timeout: seconds(std::env::var("HCCL_CONNECT_TIMEOUT"), 120),
         problems,
     }
 }

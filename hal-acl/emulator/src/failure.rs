@@ -59,6 +59,7 @@ pub(crate) enum Violation {
     StreamMisuse,
     GraphMisuse,
     AllocatorMisuse,
+    CollectiveMisuse,
     Panic,
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use super::hccl::communicator::COMMUNICATORS;
 use super::{aclnn, allocator, binary};
 use crate::abi::*;
 use crate::config::CONFIG;
@@ -18,7 +19,7 @@ const FAILED_RUN: i32 = 70;
 /// The process whose run is judged.
 static JUDGED_PROCESS: OnceLock<u32> = OnceLock::new();
 
-fn live_resources() -> [(&'static str, usize); 13] {
+fn live_resources() -> [(&'static str, usize); 14] {
     let descriptors = allocator::DESCRIPTORS.table().len()
         + binary::IMAGES.table().len()
         + aclnn::tensor::TENSORS.table().len()
@@ -26,6 +27,7 @@ fn live_resources() -> [(&'static str, usize); 13] {
         + aclnn::EXECUTORS.table().len();
     let binaries = binary::MODULES.table().len();
     let allocators = allocator::REGISTERED.table().len();
+    let communicators = COMMUNICATORS.table().len();
     let machine = lock();
     let space = &machine.space;
     let regions = |kind: fn(&&Region) -> bool| space.regions.values().filter(kind).count();
@@ -45,6 +47,7 @@ fn live_resources() -> [(&'static str, usize); 13] {
         ("binaries", binaries),
         ("allocators", allocators),
         ("descriptors", descriptors),
+        ("communicators", communicators),
     ]
 }
 

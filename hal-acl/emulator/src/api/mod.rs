@@ -12,6 +12,7 @@ pub(crate) mod control;
 pub(crate) mod copy;
 pub(crate) mod event;
 pub(crate) mod graph;
+pub(crate) mod hccl;
 pub(crate) mod launch;
 mod objects;
 pub(crate) mod registration;

@@ -1,6 +1,6 @@
 //! The emulator's own functions, for tests. Their pointers are NULL or valid, as in ACL's.
 
-use super::acl::FUNCTIONS;
+use super::{acl, hccl};
 use crate::abi::{Handle, INVALID_PARAM};
 use crate::api::{allocator, control};
 use crate::entry::{Injection, Rule, enter};
@@ -9,7 +9,7 @@ use crate::pointers::{Out, Text};
 
 fn function_named(name: &Text) -> Result<&'static str> {
     let name = name.get()?;
-    let known = FUNCTIONS.iter().find(|known| **known == name).copied();
+    let known = acl::FUNCTIONS.iter().chain(hccl::FUNCTIONS).find(|known| **known == name).copied();
     known.ok_or_else(|| failure!(INVALID_PARAM, "the emulator has no function {name:?}"))
 }
 

@@ -7,3 +7,4 @@ mod table;
 
 mod acl;
 mod control;
+mod hccl;

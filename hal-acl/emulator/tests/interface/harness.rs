@@ -89,7 +89,8 @@ pub(crate) fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Outpu
         command.env_remove(name);
     }
     for (name, value) in [("DELAY_US", "3600000000")].iter().chain(variables) {
-        let prefix = if *name == VISIBLE { "" } else { "ACL_EMULATOR_" };
+        let prefix =
+            if *name == VISIBLE || name.starts_with("HCCL_") { "" } else { "ACL_EMULATOR_" };
         command.env(format!("{prefix}{name}"), value);
     }
     command.env("EMULATOR_TEST_CHILD", "1").output().unwrap()

@@ -10,6 +10,7 @@ mod caches;
 mod captures;
 mod copies;
 mod graphs;
+mod hccl;
 mod kernels;
 mod memory;
 mod operators;
