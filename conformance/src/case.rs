@@ -18,7 +18,16 @@ pub(crate) const PEER_AREA: &str = "peer";
 /// The cases of this area run in each way but the device's own code.
 pub(crate) const WGSL_AREA: &str = "wgsl";
 
+/// These areas launch often, and need no pool. They stand together in a run.
+const FRUGAL_AREAS: [&str; 5] = ["indirect", "graph", "renewal", "profile", "wrapper"];
+
 impl Case {
+    /// Whether a light run spares it the pools and the repeat on the fallback host. At each launch,
+    /// Oclgrind's race detector takes time for every byte that the driver has given out.
+    pub(crate) fn is_frugal(&self) -> bool {
+        FRUGAL_AREAS.contains(&self.area)
+    }
+
     /// The area, `::` and the case's own name.
     pub fn name(&self) -> String {
         format!("{}::{}", self.area, self.name)

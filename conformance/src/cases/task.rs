@@ -20,7 +20,7 @@ cases! { "task";
     blocks_only_its_stream: HostTasks, DropInFlight;
     queues_a_reader_of_its_output: HostTasks, AnyThread;
     large_buffers: HostTasks;
-    overlapping_uses: HostTasks;
+    uses_that_overlap: HostTasks;
     keeps_to_its_declared_uses: HostTasks;
     error_spreads: TaskFailure, Spread;
     panic_spreads: TaskFailure, Spread;
@@ -147,7 +147,7 @@ fn large_buffers(cx: &Context) -> Result<()> {
     dst.check(format_args!("a task on {size} bytes"))
 }
 
-fn overlapping_uses(cx: &Context) -> Result<()> {
+fn uses_that_overlap(cx: &Context) -> Result<()> {
     let stream = cx.device.stream()?;
     for kind in KINDS {
         let mut arena = Arena::of_kind(&cx.device, kind, 256)?;

@@ -39,11 +39,14 @@ impl Suite {
     fn serve(&self, request: &Request, kept: &mut Option<Context>) -> Result<()> {
         let case = crate::cases().find(|case| case.name() == request.case);
         let case = case.context("the worker does not know this case")?;
+        let is_frugal = case.is_frugal() && self.checked_options()?.light;
         let open = || {
             let (backend, options) = (self.backend.clone(), self.checked_options()?);
-            Context::open(backend, request.device, options, |place| Reply::Progress(place).send())
+            let report_progress = |place| Reply::Progress(place).send();
+            Context::open(backend, request.device, options, is_frugal, report_progress)
         };
-        let mut context = kept.take().map_or_else(open, Ok).context("opening the device")?;
+        let fitting = kept.take().filter(|context| context.is_frugal == is_frugal);
+        let mut context = fitting.map_or_else(open, Ok).context("opening the device")?;
         if let Some((name, index)) = &request.peer {
             let mut backends = [&self.backend].into_iter().chain(&self.peers);
             let backend = backends.find(|backend| backend.name() == name);
@@ -62,6 +65,9 @@ impl Suite {
 fn in_each_way(case: Case, context: &mut Context) -> Result<()> {
     let mut ways = context.ways();
     ways.retain(|&way| way != Way::Native || case.area != WGSL_AREA);
+    if context.is_frugal && ways.len() > 1 {
+        ways.retain(|&way| way != Way::Host);
+    }
     let (mut skipped, mut passed) = (None, Vec::new());
     for (position, &way) in ways.iter().enumerate() {
         context.enter(way, position > 0);

@@ -49,6 +49,8 @@ pub(crate) struct Context {
     pub(super) position: usize,
     /// The case has already run in another way.
     pub(crate) is_repeat: bool,
+    /// The run is light and the case [frugal](crate::Case::is_frugal), so the pools are off.
+    pub(crate) is_frugal: bool,
     pub(super) has_asked: AtomicBool,
     pub(super) copying_stall: OnceLock<Workload>,
     /// Kept to the case's end if they fit, since their reuse would order streams that should be free.
@@ -61,15 +63,18 @@ impl Context {
         backend: Arc<dyn Backend>,
         index: usize,
         options: Options,
+        is_frugal: bool,
         report_progress: fn(String),
     ) -> Result<Self> {
         let device = DeviceHandle::new(backend.open(index)?)?;
+        let device = if is_frugal { without_pools(device)? } else { device };
         let has_timing = device.capabilities().has(Feature::EventTiming);
         Ok(Self {
             opening: has_timing.then(|| Opening::record(&device).ok()).flatten(),
             kernels: WayKernels::all(&device, &options),
             position: 0,
             is_repeat: false,
+            is_frugal,
             has_asked: AtomicBool::new(false),
             device,
             options,
@@ -109,16 +114,13 @@ impl Context {
 
     /// The device opened anew, with its own pool, accounts and fate.
     pub(crate) fn fresh(&self) -> Result<DeviceHandle> {
-        Ok(DeviceHandle::new(self.open_native()?)?)
+        let device = DeviceHandle::new(self.open_native()?)?;
+        if self.is_frugal { without_pools(device) } else { Ok(device) }
     }
 
     /// As [`Self::fresh`] with the pools off, so that each allocation is the driver's own.
     pub(crate) fn unpooled(&self) -> Result<DeviceHandle> {
-        let device = self.fresh()?;
-        for kind in KINDS {
-            device.pool(kind)?.set_enabled(false);
-        }
-        Ok(device)
+        without_pools(self.fresh()?)
     }
 
     /// Tells the run that a long case is getting on, which restarts its timeout.
@@ -186,6 +188,13 @@ impl Context {
     pub(crate) fn is_host(&self) -> bool {
         self.device.info().kind == DeviceKind::Host
     }
+}
+
+fn without_pools(device: DeviceHandle) -> Result<DeviceHandle> {
+    for kind in KINDS {
+        device.pool(kind)?.set_enabled(false);
+    }
+    Ok(device)
 }
 
 pub(super) fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {

@@ -106,10 +106,15 @@ fn main() -> ExitCode {
         Bug::PitchHas16Bits,
         Bug::BatchEntrySizeHas16Bits,
         Bug::GraphLosesItsLastCommand,
-        Bug::GraphKeyOmitsAddresses,
         Bug::CountOfZeroRunsOneGroup,
     ]
-    .map(|bug| Trial::test(format!("{bug:?}_shrinks"), move || random_programs_shrink(bug, 8)));
+    .map(|bug| (bug, 8))
+    .into_iter()
+    // It takes three buffers, a recording, a rebinding and two replays.
+    .chain([(Bug::GraphKeyOmitsAddresses, 12)])
+    .map(|(bug, most)| {
+        Trial::test(format!("{bug:?}_shrinks"), move || random_programs_shrink(bug, most))
+    });
     let control = Trial::test("the_wrapper_alone_passes", the_wrapper_alone_passes);
     let trials = [control].into_iter().chain(caught).chain(shrunk).collect();
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
