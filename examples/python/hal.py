@@ -53,7 +53,7 @@ class _Layout(ctypes.Structure):
 
 class _Grid(ctypes.Structure):
     _fields_ = [("size", c_size_t * 3), ("unit", c_uint32), ("group_size", c_uint32 * 3),
-                ("shared_bytes", c_size_t)]
+                ("shared_bytes", c_size_t), ("reserved", c_uint64)]
 
 
 class _Arg(ctypes.Structure):
@@ -125,7 +125,7 @@ class Tensor:
     def __dlpack_device__(self):
         kind, index = c_int32(), c_int32()
         _call("tensor_get_dlpack_device", self._handle, byref(kind), byref(index))
-        # No Python framework takes a cl_mem, and PyTorch 2.14 deletes such a tensor as it refuses
+        # No Python framework takes a cl_mem, and PyTorch 2.10 deletes such a tensor as it refuses
         # it, yet leaves the capsule unused. So OpenCL's memory is offered only as a copy.
         return _CPU if kind.value == _OPENCL else (kind.value, index.value)
 
@@ -169,9 +169,10 @@ class Device:
         return Tensor(_Handle("tensor", "tensor_create", buffer, byref(layout)))
 
     def from_dlpack(self, array, copy=None):
-        """A tensor that shares the memory of another framework's array."""
+        """A tensor that shares the memory of another framework's array, whose work has ended. It is
+        a copy where that is impossible, unless `copy` is False."""
         try:
-            capsule = array.__dlpack__(max_version=(1, 1))
+            capsule = array.__dlpack__(max_version=(1, 1), copy=False if copy is False else None)
         except TypeError:
             capsule = array.__dlpack__()
         name, used_name, suffix = _VERSIONED if _has_name(capsule, _VERSIONED[0]) else _UNVERSIONED

@@ -37,6 +37,14 @@ class OlderForm:
         self.__dlpack__ = lambda stream=None: array.__dlpack__()
 
 
+class OnHost:
+    """Asks for host memory, which PyTorch's `from_dlpack(device="cpu")` does not do."""
+
+    def __init__(self, tensor, copy):
+        self.__dlpack_device__ = lambda: (1, 0)
+        self.__dlpack__ = lambda **_: tensor.__dlpack__(dl_device=(1, 0), copy=copy)
+
+
 class Sharing(unittest.TestCase):
     def test_a_kernel_changes_an_array_in_place(self):
         for form in (lambda array: array, OlderForm):
@@ -60,14 +68,14 @@ class Sharing(unittest.TestCase):
     def test_device_memory_is_copied_only_if_that_is_allowed(self):
         ours = device.zeros((4,))
         saxpy(4, ours, count_up(4), TWO)
-        self.assertEqual(xp.from_dlpack(ours, device="cpu").tolist(), [0, 2, 4, 6])
-        if SELECTOR != "acl":
+        if SELECTOR != "acl":  # Ascend's memory is offered as it is, for torch_npu
             self.assertEqual(xp.from_dlpack(ours).tolist(), [0, 2, 4, 6])
+        self.assertEqual(xp.from_dlpack(OnHost(ours, copy=None)).tolist(), [0, 2, 4, 6])
         if SELECTOR == "host":
-            self.assertEqual(xp.from_dlpack(ours, device="cpu", copy=False).tolist(), [0, 2, 4, 6])
+            self.assertEqual(xp.from_dlpack(OnHost(ours, copy=False)).tolist(), [0, 2, 4, 6])
         else:
             with self.assertRaisesRegex(BufferError, "allow a copy"):
-                xp.from_dlpack(ours, device="cpu", copy=False)
+                xp.from_dlpack(OnHost(ours, copy=False))
 
     def test_kernels_on_overlapping_imports_are_ordered_across_streams(self):
         other = hal.Device(SELECTOR)
@@ -113,6 +121,11 @@ class NumPyOnly(unittest.TestCase):
         del tensor
         device.synchronize()
         self.assertIsNone(watch())
+
+    def test_numpy_reads_any_devices_memory(self):
+        ours = device.zeros((4,))
+        saxpy(4, ours, count_up(4), TWO)
+        self.assertEqual(xp.from_dlpack(ours, device="cpu").tolist(), [0, 2, 4, 6])
 
     def test_a_read_only_array_stays_so(self):
         x = count_up(4)

@@ -54,7 +54,7 @@ struct DLManagedTensorVersioned;
 // A flag of an event: it notes when it is reached, for `hal_event_get_elapsed`.
 #define HAL_EVENT_TIMING 1
 
-// A flag of `hal_buffer_map`: while conflicting work is pending, give a NULL mapping at once.
+// A flag of `hal_buffer_map`: while conflicting work is pending, give `HAL_ERROR_TIMEOUT` at once.
 #define HAL_MAP_NO_WAIT 1
 
 // A flag of wrapped memory: refuse every write to it.
@@ -420,13 +420,13 @@ enum hal_constant_type_t
   : uint32_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
-    // 0 or 1.
+    // A `bool`.
     HAL_CONSTANT_BOOL = 0,
-    // An unsigned integer of 32 bits.
+    // A `uint32_t`.
     HAL_CONSTANT_U32 = 1,
-    // A signed integer of 32 bits.
+    // An `int32_t`.
     HAL_CONSTANT_I32 = 2,
-    // A finite float of 32 bits.
+    // A finite `float`.
     HAL_CONSTANT_F32 = 3,
 };
 #ifndef __cplusplus
@@ -777,8 +777,8 @@ typedef struct {
     hal_memory_kind_t kind;
     // Whether writing through this view is refused.
     bool is_read_only;
-    // Whether nothing but this handle holds any of the allocation, so that an operator may reuse
-    // it for its output. Queued work and further references to the handle do not count.
+    // Whether nothing but this reference holds any of the allocation, so that an operator may reuse
+    // it for its output. Queued work does not count.
     bool is_unique;
 } hal_buffer_info_t;
 
@@ -899,6 +899,8 @@ typedef struct {
     size_t size;
     // The alignment of the value or of an element, in bytes.
     size_t alignment;
+    // For later versions. It is 0.
+    uint64_t reserved[2];
 } hal_param_t;
 
 // A kernel's name and parameters, written by hand.
@@ -945,6 +947,8 @@ typedef struct {
     uint32_t group_size[3];
     // The memory that a group's items share, for a kernel that takes it. Otherwise it is 0.
     size_t shared_bytes;
+    // For later versions. It is 0.
+    uint64_t reserved;
 } hal_grid_t;
 
 // One argument of a launch. `hal_arg_buffer`, `hal_arg_value` and `hal_arg_absent` make one.
@@ -1081,7 +1085,8 @@ uint32_t hal_get_version(void);
 //
 // Releasing a handle never waits, so what it held may be freed a little later. A process can exit
 // at any time, but call this first under a leak checker, or if release hooks need an interpreter
-// that is about to shut down.
+// that is about to shut down. In a callback or a release function it gives
+// `HAL_ERROR_WOULD_DEADLOCK`, and a DLPack deleter must not call it.
 hal_status_t hal_wait_for_background_work(uint64_t timeout_ns);
 
 // The name of a status, such as "HAL_ERROR_BUSY". It lasts for good, and is never NULL.
@@ -1095,7 +1100,7 @@ const char *hal_last_error_message(void);
 hal_status_t hal_last_error_info(hal_error_info_t *info);
 
 // Sets this thread's last error, and returns `status`. A callback that fails returns this, so that
-// whoever meets its failure gets the message.
+// whoever meets its failure gets the message. That may be NULL, and need not be UTF-8.
 hal_status_t hal_set_last_error(hal_status_t status, const char *message);
 
 // Lists the devices of every backend. It opens none.
@@ -1497,11 +1502,11 @@ void hal_source_retain(const hal_source_t *source);
 void hal_source_release(hal_source_t *source);
 
 // Specialises the source. In standard WGSL this sets the override of that name, or of that `@id`
-// in decimal. A value that the type does not hold is refused.
+// in decimal. `value` points to a value of that type.
 hal_status_t hal_source_set_constant(const hal_source_t *source,
                                      const char *name,
                                      hal_constant_type_t constant_type,
-                                     double value);
+                                     const void *value);
 
 // Adds `size` bytes of code for the named kernels, or for all if `kernel_count` is 0. Text has no
 // zero byte at its end. Nothing checks the bounds in OpenCL C or a binary, so such a kernel must
@@ -1798,7 +1803,8 @@ hal_status_t hal_tensor_get_dlpack_device(const hal_tensor_t *tensor,
                                           int32_t *device_id);
 
 // Waits for the work on the tensor, and gives a DLPack tensor that keeps its memory alive until its
-// deleter runs, on any thread. `flags` has any of the three `HAL_DLPACK_` flags.
+// deleter runs, on any thread. `flags` has any of the three `HAL_DLPACK_` flags. A mapping that
+// conflicts with the consumer's use gives `HAL_ERROR_BUSY`.
 //
 // The buffer stays usable. The consumer's own accesses are not ordered with work that is queued
 // later, so wait for such work before the consumer touches the elements again.
@@ -1813,7 +1819,11 @@ hal_status_t hal_dlpack_export_unversioned(const hal_tensor_t *tensor,
 
 // Takes over a DLPack tensor whose producer has finished its work on it. Its deleter runs once, on
 // any thread, after the last view is released and the last work has ended. If the call fails, as it
-// does for a malformed tensor, the tensor is still the caller's.
+// does for a malformed tensor, the tensor is still the caller's. After a success do not touch
+// `managed` again, since the deleter may have run already, as it has for a copy.
+//
+// While work uses the tensor, its producer leaves alone all bytes from its lowest element to its
+// highest. That includes the gaps between elements, which a staged launch copies back.
 //
 // Imports of the same bytes are ordered against each other, and against the buffer that the bytes
 // were exported from. `flags` is 0, `HAL_DLPACK_COPY_IF_NEEDED` or `HAL_DLPACK_COPY`.
@@ -1845,13 +1855,13 @@ void hal_dlpack_delete_unversioned(struct DLManagedTensor *managed);
 
 // A grid of so many items on each axis.
 static inline hal_grid_t hal_grid_items(size_t x, size_t y, size_t z) {
-    hal_grid_t grid = {{x, y, z}, HAL_GRID_ITEMS, {0, 0, 0}, 0};
+    hal_grid_t grid = {{x, y, z}, HAL_GRID_ITEMS, {0, 0, 0}, 0, 0};
     return grid;
 }
 
 // A grid of so many groups on each axis.
 static inline hal_grid_t hal_grid_groups(size_t x, size_t y, size_t z) {
-    hal_grid_t grid = {{x, y, z}, HAL_GRID_GROUPS, {0, 0, 0}, 0};
+    hal_grid_t grid = {{x, y, z}, HAL_GRID_GROUPS, {0, 0, 0}, 0, 0};
     return grid;
 }
 

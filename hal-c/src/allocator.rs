@@ -149,8 +149,8 @@ pub unsafe extern "C" fn hal_device_get_driver_allocator(
     kind: MaybeUninit<hal_memory_kind_t>,
     allocator: Option<&mut *mut hal_allocator_t>,
 ) -> hal_status_t {
-    // SAFETY: C passes a number.
     create(allocator, || {
+        // SAFETY: C passes a number.
         need!(device).0.driver_allocator(unsafe { decode(kind) }?).map(hal_allocator_t)
     })
 }

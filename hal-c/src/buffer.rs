@@ -162,8 +162,8 @@ pub struct hal_buffer_info_t {
     pub kind: hal_memory_kind_t,
     /// Whether writing through this view is refused.
     pub is_read_only: bool,
-    /// Whether nothing but this handle holds any of the allocation, so that an operator may reuse
-    /// it for its output. Queued work and further references to the handle do not count.
+    /// Whether nothing but this reference holds any of the allocation, so that an operator may reuse
+    /// it for its output. Queued work does not count.
     pub is_unique: bool,
 }
 
@@ -176,8 +176,8 @@ pub unsafe extern "C" fn hal_stream_alloc(
     options: *const hal_alloc_options_t,
     buffer: Option<&mut *mut hal_buffer_t>,
 ) -> hal_status_t {
-    // SAFETY: the options are null or valid.
     create(buffer, || {
+        // SAFETY: the options are null or valid.
         need!(stream).0.alloc_with(size, &unsafe { alloc_options(options) }?).map(hal_buffer_t)
     })
 }
@@ -190,8 +190,8 @@ pub unsafe extern "C" fn hal_device_alloc(
     options: *const hal_alloc_options_t,
     buffer: Option<&mut *mut hal_buffer_t>,
 ) -> hal_status_t {
-    // SAFETY: the options are null or valid.
     create(buffer, || {
+        // SAFETY: the options are null or valid.
         need!(device).0.alloc_with(size, &unsafe { alloc_options(options) }?).map(hal_buffer_t)
     })
 }
@@ -244,9 +244,12 @@ pub extern "C" fn hal_buffer_read_only(
 /// Describes the buffer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hal_buffer_get_info(
-    buffer: Option<&hal_buffer_t>,
+    buffer: *const hal_buffer_t,
     info: *mut hal_buffer_info_t,
 ) -> hal_status_t {
+    // SAFETY: it is null or a live handle.
+    let (buffer, is_unshared) =
+        unsafe { (buffer.as_ref(), !buffer.is_null() && boundary::has_one_reference(buffer)) };
     let body = || {
         let buffer = &need!(buffer).0;
         let (host_pointer, device_address) = addresses(buffer);
@@ -257,7 +260,7 @@ pub unsafe extern "C" fn hal_buffer_get_info(
             device_address,
             kind: encode(buffer.kind())?,
             is_read_only: buffer.is_read_only(),
-            is_unique: buffer.is_unique(),
+            is_unique: is_unshared && buffer.is_unique(),
         })
     };
     // SAFETY: `info` is null or starts with its size.

@@ -2,8 +2,9 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::sync::mpsc;
 
-use hal_runtime::{Access, BufferUse, HostBuffers, Result};
+use hal_runtime::{Access, BufferUse, Error, HostBuffers, Result};
 
 use crate::boundary::{array, call, convert_all, decode, with_release};
 use crate::buffer::hal_buffer_t;
@@ -113,12 +114,18 @@ pub unsafe extern "C" fn hal_stream_add_host_task(
         let (stream, task, (uses, accesses)) =
             (&need!(stream).0, need!(task), read_uses(uses, count)?);
         with_release(release, user_data, |user_data| {
+            // A call can fail after its task is queued, and the data is then not ours to use.
+            let (accept, accepted) = mpsc::channel();
             stream.host_task(&uses, move |buffers| {
+                accepted.recv().map_err(|_| Error::invalid("the call that queued it failed"))?;
                 let spans = host_spans(buffers, &accesses)?;
                 run_callback("a host task", || {
                     task(user_data.pointer(), spans.as_ptr(), spans.len())
                 })
-            })
+            })?;
+            // A task that has been skipped no longer listens.
+            let _ = accept.send(());
+            Ok(())
         })
     })
 }

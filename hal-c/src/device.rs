@@ -80,8 +80,8 @@ pub unsafe extern "C" fn hal_device_open(
     selector: *const c_char,
     device: Option<&mut *mut hal_device_t>,
 ) -> hal_status_t {
-    // SAFETY: `selector` is null or a string.
     create(device, || {
+        // SAFETY: `selector` is null or a string.
         hal_runtime::open(unsafe { text(selector, "selector") }?).map(hal_device_t::new)
     })
 }

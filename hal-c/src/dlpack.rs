@@ -167,7 +167,8 @@ fn export<T: ManagedTensor>(tensor: Option<&hal_tensor_t>, flags: u32) -> Result
 }
 
 /// Waits for the work on the tensor, and gives a DLPack tensor that keeps its memory alive until its
-/// deleter runs, on any thread. `flags` has any of the three `HAL_DLPACK_` flags.
+/// deleter runs, on any thread. `flags` has any of the three `HAL_DLPACK_` flags. A mapping that
+/// conflicts with the consumer's use gives `HAL_ERROR_BUSY`.
 ///
 /// The buffer stays usable. The consumer's own accesses are not ordered with work that is queued
 /// later, so wait for such work before the consumer touches the elements again.
@@ -208,7 +209,11 @@ unsafe fn import<T: ManagedTensor>(
 
 /// Takes over a DLPack tensor whose producer has finished its work on it. Its deleter runs once, on
 /// any thread, after the last view is released and the last work has ended. If the call fails, as it
-/// does for a malformed tensor, the tensor is still the caller's.
+/// does for a malformed tensor, the tensor is still the caller's. After a success do not touch
+/// `managed` again, since the deleter may have run already, as it has for a copy.
+///
+/// While work uses the tensor, its producer leaves alone all bytes from its lowest element to its
+/// highest. That includes the gaps between elements, which a staged launch copies back.
 ///
 /// Imports of the same bytes are ordered against each other, and against the buffer that the bytes
 /// were exported from. `flags` is 0, `HAL_DLPACK_COPY_IF_NEEDED` or `HAL_DLPACK_COPY`.

@@ -4,11 +4,9 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::{NonNull, null_mut};
 
-use hal_runtime::{Access, Error, External, Pinning, Result};
+use hal_runtime::{Access, Error, ErrorKind, External, Pinning, Result};
 
-use crate::boundary::{
-    self, answer_pointer, check_flags, create, decode, into_handle, null, with_release,
-};
+use crate::boundary::{self, check_flags, create, decode, null, with_release};
 use crate::buffer::hal_buffer_t;
 use crate::device::hal_device_t;
 use crate::library::hal_release_fn_t;
@@ -37,7 +35,7 @@ meanings!(hal_access_t => Access {
     HAL_ACCESS_READ_WRITE => Access::ReadWrite,
 });
 
-/// A flag of `hal_buffer_map`: while conflicting work is pending, give a NULL mapping at once.
+/// A flag of `hal_buffer_map`: while conflicting work is pending, give `HAL_ERROR_TIMEOUT` at once.
 pub const HAL_MAP_NO_WAIT: u32 = 1;
 
 /// A flag of wrapped memory: refuse every write to it.
@@ -58,7 +56,7 @@ pub unsafe extern "C" fn hal_buffer_map(
     mapping: Option<&mut *mut hal_mapping_t>,
     data: Option<&mut *mut c_void>,
 ) -> hal_status_t {
-    answer_pointer(mapping, || {
+    create(mapping, || {
         let data = need!(data);
         *data = null_mut();
         check_flags(flags, HAL_MAP_NO_WAIT)?;
@@ -78,7 +76,8 @@ pub unsafe extern "C" fn hal_buffer_map(
                     Box::new(guard) as _
                 })
             };
-        Ok(guard.map_or(null_mut(), |_guard| into_handle(hal_mapping_t { _guard })))
+        let pending = || Error::new(ErrorKind::Timeout, "work on the buffer is pending");
+        Ok(hal_mapping_t { _guard: guard.ok_or_else(pending)? })
     })
 }
 
@@ -107,8 +106,9 @@ pub unsafe extern "C" fn hal_device_wrap_host_memory(
 ) -> hal_status_t {
     create(buffer, || {
         check_flags(flags, HAL_WRAP_READ_ONLY | HAL_WRAP_PINNED | HAL_WRAP_MAPPED)?;
-        let (device, start) =
-            (&need!(device).0, NonNull::new(data.cast()).ok_or_else(|| null("data"))?);
+        // An empty buffer gets an address that suits every type.
+        let start = NonNull::new(data).or((size == 0).then(|| NonNull::<u128>::dangling().cast()));
+        let (device, start) = (&need!(device).0, start.ok_or_else(|| null("data"))?.cast());
         let limit = (usize::MAX - data.addr()).min(isize::MAX.cast_unsigned());
         if size > limit {
             return Err(Error::too_large("the size", size as u64, limit as u64));

@@ -4,9 +4,8 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use hal_runtime::{Arg, Error, Grid, IndirectGrid, Result};
-use smallvec::SmallVec;
 
-use crate::boundary::{array, at_entry, call, decode};
+use crate::boundary::{array, call, check_reserved, convert_all, decode};
 use crate::buffer::hal_buffer_t;
 use crate::module::hal_kernel_t;
 use crate::status::hal_status_t;
@@ -36,13 +35,16 @@ pub struct hal_grid_t {
     pub group_size: [u32; 3],
     /// The memory that a group's items share, for a kernel that takes it. Otherwise it is 0.
     pub shared_bytes: usize,
+    /// For later versions. It is 0.
+    pub reserved: u64,
 }
 
 impl hal_grid_t {
     /// # Safety
     /// The unit holds a number.
     #[inline(always)]
-    pub(crate) unsafe fn to_rust(self) -> Result<Grid> {
+    pub(crate) unsafe fn convert(&self) -> Result<Grid> {
+        check_reserved(self.reserved)?;
         let [x, y, z] = self.size;
         // SAFETY: the caller's promise.
         let mut grid = match unsafe { decode(self.unit) }? {
@@ -84,10 +86,35 @@ pub struct hal_arg_t {
 }
 
 impl hal_arg_t {
+    /// The usual cases of [`Self::convert`], with no result to move about. Says whether it stored.
+    ///
+    /// # Safety
+    /// As for [`Self::convert`].
+    #[inline(always)]
+    unsafe fn store<'a>(&'a self, slot: &mut MaybeUninit<Arg<'a>>) -> bool {
+        const BUFFER: u32 = hal_arg_kind_t::HAL_ARG_BUFFER as u32;
+        const VALUE: u32 = hal_arg_kind_t::HAL_ARG_VALUE as u32;
+        const ABSENT: u32 = hal_arg_kind_t::HAL_ARG_ABSENT as u32;
+        let Self { kind, pointer, size } = self;
+        // SAFETY: the caller's promise, and the guards.
+        unsafe {
+            match kind.as_ptr().cast::<u32>().read() {
+                BUFFER if !pointer.is_null() => {
+                    slot.write(Arg::buffer(&(*pointer.cast::<hal_buffer_t>()).0))
+                }
+                VALUE if !pointer.is_null() && isize::try_from(*size).is_ok() => {
+                    slot.write(Arg::bytes(std::slice::from_raw_parts(pointer.cast(), *size)))
+                }
+                ABSENT => slot.write(Arg::absent()),
+                _ => return false,
+            };
+        }
+        true
+    }
+
     /// # Safety
     /// The kind holds a number, and the pointer is null or what the kind says.
-    #[inline(always)]
-    pub(crate) unsafe fn to_rust(&self) -> Result<Arg<'_>> {
+    pub(crate) unsafe fn convert(&self) -> Result<Arg<'_>> {
         // SAFETY: the caller's promise.
         unsafe {
             Ok(match decode(self.kind)? {
@@ -114,14 +141,26 @@ unsafe fn with_args(
     count: usize,
     launch: impl FnOnce(&[Arg]) -> Result<()>,
 ) -> Result<()> {
-    let mut converted = SmallVec::<[Arg; 16]>::new();
-    // SAFETY: the caller's promise.
+    let (mut few, many) = ([const { MaybeUninit::uninit() }; 16], &mut Vec::new());
+    // SAFETY: the caller's promise. The first `count` of `few` are used only once they are filled.
     unsafe {
-        for (index, arg) in array(args, count, "args")?.iter().enumerate() {
-            converted.push(arg.to_rust().map_err(|error| at_entry(error, index))?);
-        }
+        let args = array(args, count, "args")?;
+        let fits =
+            count <= few.len() && args.iter().zip(&mut few).all(|(arg, slot)| arg.store(slot));
+        launch(if fits { few[..count].assume_init_ref() } else { convert_many(args, many)? })
     }
-    launch(&converted)
+}
+
+/// # Safety
+/// The entries are valid.
+#[cold]
+unsafe fn convert_many<'a, 'v>(
+    args: &'a [hal_arg_t],
+    into: &'v mut Vec<Arg<'a>>,
+) -> Result<&'v [Arg<'a>]> {
+    // SAFETY: the caller's promise.
+    *into = convert_all(args, |arg| unsafe { arg.convert() })?;
+    Ok(into)
 }
 
 /// Queues a kernel, with one argument for each of its parameters that is not a variable.
@@ -138,7 +177,7 @@ pub unsafe extern "C" fn hal_stream_launch(
 ) -> hal_status_t {
     // SAFETY: the grid and the arguments are null or valid.
     call(|| unsafe {
-        let (stream, kernel, grid) = (&need!(stream).0, &need!(kernel).0, need!(grid).to_rust()?);
+        let (stream, kernel, grid) = (&need!(stream).0, &need!(kernel).0, need!(grid).convert()?);
         with_args(args, arg_count, |args| stream.launch(kernel, grid, args))
     })
 }
@@ -160,7 +199,8 @@ pub unsafe extern "C" fn hal_stream_launch_indirect(
         let (stream, kernel) = (&need!(stream).0, &need!(kernel).0);
         let counts = need!(counts).part(offset, size_of::<[u32; 3]>())?.cast()?;
         let mut grid = IndirectGrid::new(&counts);
-        if let Some(&hal_grid_t { size, group_size, shared_bytes, .. }) = group {
+        if let Some(&hal_grid_t { size, group_size, shared_bytes, reserved, .. }) = group {
+            check_reserved(reserved)?;
             if size != [1; 3] {
                 return Err(Error::invalid(format!("the grid of one group has the size {size:?}")));
             }
@@ -182,7 +222,7 @@ pub unsafe extern "C" fn hal_kernel_prepare(
 ) -> hal_status_t {
     // SAFETY: the grid and the arguments are null or valid.
     call(|| unsafe {
-        let (kernel, grid) = (&need!(kernel).0, need!(grid).to_rust()?);
+        let (kernel, grid) = (&need!(kernel).0, need!(grid).convert()?);
         with_args(args, arg_count, |args| kernel.prepare(grid, args))
     })
 }

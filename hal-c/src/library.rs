@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hal_runtime::{Error, ErrorKind};
 
-use crate::boundary::{call, timeout};
+use crate::boundary::{call, is_in_callback, timeout};
 use crate::status::hal_status_t;
 
 /// The major version of this header.
@@ -33,10 +33,17 @@ pub extern "C" fn hal_get_version() -> u32 {
 ///
 /// Releasing a handle never waits, so what it held may be freed a little later. A process can exit
 /// at any time, but call this first under a leak checker, or if release hooks need an interpreter
-/// that is about to shut down.
+/// that is about to shut down. In a callback or a release function it gives
+/// `HAL_ERROR_WOULD_DEADLOCK`, and a DLPack deleter must not call it.
 #[unsafe(no_mangle)]
 pub extern "C" fn hal_wait_for_background_work(timeout_ns: u64) -> hal_status_t {
     call(|| {
+        if is_in_callback() {
+            return Err(Error::new(
+                ErrorKind::WouldDeadlock,
+                "a callback is background work itself",
+            ));
+        }
         let is_idle =
             hal_runtime::wait_for_background_work(timeout(timeout_ns).unwrap_or(Duration::MAX));
         is_idle

@@ -86,8 +86,8 @@ pub unsafe extern "C" fn hal_module_get_kernel(
     name: *const c_char,
     kernel: Option<&mut *mut hal_kernel_t>,
 ) -> hal_status_t {
-    // SAFETY: `name` is null or a string.
     create(kernel, || {
+        // SAFETY: `name` is null or a string.
         Ok(hal_kernel_t(need!(module).0.kernel(unsafe { text(name, "name") }?)?, OnceLock::new()))
     })
 }
@@ -165,6 +165,7 @@ pub extern "C" fn hal_kernel_get_param(
             access: MaybeUninit::new(encode(access)?),
             size: param.element.size(),
             alignment: param.element.align(),
+            reserved: [0; 2],
         })
     })
 }

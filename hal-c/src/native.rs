@@ -103,8 +103,8 @@ pub unsafe extern "C" fn hal_device_adopt_acl(
     context: *mut c_void,
     device: Option<&mut *mut hal_device_t>,
 ) -> hal_status_t {
-    // SAFETY: the context is null, or alive for as long as the comment says.
     create(device, || {
+        // SAFETY: the context is null, or alive for as long as the comment says.
         DeviceHandle::new(unsafe { acl::Acl::new().adopt_context(context) }?).map(hal_device_t::new)
     })
 }

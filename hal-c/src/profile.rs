@@ -54,8 +54,8 @@ pub unsafe extern "C" fn hal_range_begin(
     name: *const c_char,
     range: Option<&mut *mut hal_range_t>,
 ) -> hal_status_t {
-    // SAFETY: `name` is null or a string.
     create(range, || {
+        // SAFETY: `name` is null or a string.
         Ok(hal_range_t { _guard: need!(stream).0.range(unsafe { text(name, "name") }?) })
     })
 }
@@ -102,8 +102,12 @@ pub extern "C" fn hal_profile_finish(
 ) -> hal_status_t {
     answer(count, || {
         let hal_profile_t { running, entries } = need!(profile);
+        if let Some(entries) = entries.get() {
+            return Ok(entries.len());
+        }
         let running = running.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let profile = running.ok_or_else(|| Error::invalid("the profile is finished"))?.finish()?;
+        let profile =
+            running.ok_or_else(|| Error::invalid("the profile has been stopped"))?.finish()?;
         let entry = |is_range| {
             move |timings: Timings| Entry { name: c_string(&timings.name), timings, is_range }
         };

@@ -65,10 +65,10 @@ impl hal_change_t {
                     changes.buffer(&need!(slot).0, &need!(buffer).0)
                 }
                 hal_change_kind_t::HAL_CHANGE_ARG => {
-                    changes.arg(self.command, text(self.name, "name")?, self.arg.to_rust()?)
+                    changes.arg(self.command, text(self.name, "name")?, self.arg.convert()?)
                 }
                 hal_change_kind_t::HAL_CHANGE_GRID => {
-                    changes.grid(self.command, self.grid.to_rust()?)
+                    changes.grid(self.command, self.grid.convert()?)
                 }
             })
         }

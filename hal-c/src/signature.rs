@@ -5,7 +5,9 @@ use std::mem::MaybeUninit;
 
 use hal_runtime::{Access, Element, Error, ModuleSource, Result, Signature};
 
-use crate::boundary::{array, call, check_flags, convert_all, create, decode, text};
+use crate::boundary::{
+    array, call, check_flags, check_reserved, convert_all, create, decode, text,
+};
 use crate::host_memory::hal_access_t;
 use crate::source::hal_source_t;
 use crate::status::hal_status_t;
@@ -39,6 +41,8 @@ pub struct hal_param_t {
     pub size: usize,
     /// The alignment of the value or of an element, in bytes.
     pub alignment: usize,
+    /// For later versions. It is 0.
+    pub reserved: [u64; 2],
 }
 
 /// A flag of a signature: the kernel takes shared memory, whose size each launch sets.
@@ -67,6 +71,7 @@ impl hal_param_t {
         // SAFETY: the caller's promise.
         let (name, kind, access) =
             unsafe { (text(self.name, "its name")?, decode(self.kind)?, decode(self.access)) };
+        self.reserved.into_iter().try_for_each(check_reserved)?;
         let element = Element::opaque(self.size, self.alignment);
         Ok(match kind {
             hal_param_kind_t::HAL_PARAM_BUFFER => signature.buffer(name, element, access?),
@@ -97,7 +102,7 @@ fn add_variable(
 impl hal_signature_t {
     /// # Safety
     /// The name is null or a string, and the parameters are null or as many as it says.
-    unsafe fn to_rust(&self) -> Result<Signature> {
+    unsafe fn convert(&self) -> Result<Signature> {
         check_flags(self.flags, HAL_SIGNATURE_SHARED_MEMORY)?;
         // SAFETY: the caller's promise.
         let mut signature = unsafe {
@@ -122,7 +127,7 @@ pub unsafe extern "C" fn hal_source_create(
 ) -> hal_status_t {
     // SAFETY: `name` is null or a string, and the array has `count` valid entries.
     create(source, || unsafe {
-        let signatures = convert_all(array(signatures, count, "signatures")?, |it| it.to_rust())?;
+        let signatures = convert_all(array(signatures, count, "signatures")?, |it| it.convert())?;
         Ok(hal_source_t::new(ModuleSource::new(text(name, "name")?, signatures)))
     })
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hal_runtime::{Constant, Error, Format, ModuleSource, Result, Way};
 
-use crate::boundary::{self, array, call, convert_all, create, decode, text};
+use crate::boundary::{self, array, call, convert_all, create, decode, null, text};
 use crate::status::hal_status_t;
 
 /// Named kernels in one or more formats, which any device can load. A change affects only later
@@ -75,29 +75,31 @@ meanings!(hal_way_t => Way {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum hal_constant_type_t {
-    /// 0 or 1.
+    /// A `bool`.
     HAL_CONSTANT_BOOL = 0,
-    /// An unsigned integer of 32 bits.
+    /// A `uint32_t`.
     HAL_CONSTANT_U32 = 1,
-    /// A signed integer of 32 bits.
+    /// An `int32_t`.
     HAL_CONSTANT_I32 = 2,
-    /// A finite float of 32 bits.
+    /// A finite `float`.
     HAL_CONSTANT_F32 = 3,
 }
 
 meanings!(hal_constant_type_t: HAL_CONSTANT_BOOL, HAL_CONSTANT_U32, HAL_CONSTANT_I32, HAL_CONSTANT_F32);
 
 impl hal_constant_type_t {
-    /// `None` if the type does not hold the value. Only a float is rounded.
-    fn constant(self, value: f64) -> Option<Constant> {
-        let (unsigned, signed, float) = (value as u32, value as i32, value as f32);
-        let (constant, fits) = match self {
-            Self::HAL_CONSTANT_BOOL => (Constant::Bool(value == 1.0), value == 0.0 || value == 1.0),
-            Self::HAL_CONSTANT_U32 => (Constant::U32(unsigned), f64::from(unsigned) == value),
-            Self::HAL_CONSTANT_I32 => (Constant::I32(signed), f64::from(signed) == value),
-            Self::HAL_CONSTANT_F32 => (Constant::F32(float), float.is_finite()),
-        };
-        fits.then_some(constant)
+    /// # Safety
+    /// `value` points to a value of this type.
+    unsafe fn read(self, value: *const c_void) -> Constant {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::HAL_CONSTANT_BOOL => Constant::Bool(value.cast::<u8>().read() != 0),
+                Self::HAL_CONSTANT_U32 => Constant::U32(value.cast::<u32>().read_unaligned()),
+                Self::HAL_CONSTANT_I32 => Constant::I32(value.cast::<i32>().read_unaligned()),
+                Self::HAL_CONSTANT_F32 => Constant::F32(value.cast::<f32>().read_unaligned()),
+            }
+        }
     }
 }
 
@@ -110,8 +112,8 @@ pub unsafe extern "C" fn hal_source_create_wgsl(
     wgsl: *const c_char,
     source: Option<&mut *mut hal_source_t>,
 ) -> hal_status_t {
-    // SAFETY: both are null or strings.
     create(source, || {
+        // SAFETY: both are null or strings.
         unsafe { hal_runtime::wgsl(text(name, "name")?, text(wgsl, "wgsl")?) }
             .map(hal_source_t::new)
     })
@@ -132,19 +134,22 @@ pub unsafe extern "C" fn hal_source_release(source: *mut hal_source_t) {
 }
 
 /// Specialises the source. In standard WGSL this sets the override of that name, or of that `@id`
-/// in decimal. A value that the type does not hold is refused.
+/// in decimal. `value` points to a value of that type.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hal_source_set_constant(
     source: Option<&hal_source_t>,
     name: *const c_char,
     constant_type: MaybeUninit<hal_constant_type_t>,
-    value: f64,
+    value: *const c_void,
 ) -> hal_status_t {
     call(|| {
         // SAFETY: C passes null or a string, and a number.
         let (name, constant_type) = unsafe { (text(name, "name")?, decode(constant_type)?) };
-        let misfit = || Error::invalid(format!("{value} is no {constant_type:?}"));
-        let constant = constant_type.constant(value).ok_or_else(misfit)?;
+        if value.is_null() {
+            return Err(null("value"));
+        }
+        // SAFETY: `value` points to a value of that type.
+        let constant = unsafe { constant_type.read(value) };
         need!(source).edit(|source| source.constant(name, constant))
     })
 }

@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 
 use hal_runtime::{Error, ErrorKind, Result};
 
-use crate::boundary::{c_string, call, decode, describe, encode, name, text};
+use crate::boundary::{as_callback, c_string, call, decode, describe, encode, name};
 
 /// The outcome of a call. The numbers never change, and later versions may add more.
 #[repr(u32)]
@@ -156,7 +156,7 @@ pub(crate) unsafe fn run_callback(
 ) -> Result<()> {
     let before = with_last_error(|last| last.serial);
     // SAFETY: the caller's promise.
-    let outcome = unsafe { decode(callback()) };
+    let outcome = unsafe { decode(as_callback(callback)) };
     let kind = match outcome.map_err(|error| error.context(format_args!("the result of {what}")))? {
         Outcome::Success => return Ok(()),
         Outcome::Failure(kind) => kind,
@@ -204,15 +204,23 @@ pub unsafe extern "C" fn hal_last_error_info(info: *mut hal_error_info_t) -> hal
 }
 
 /// Sets this thread's last error, and returns `status`. A callback that fails returns this, so that
-/// whoever meets its failure gets the message.
+/// whoever meets its failure gets the message. That may be NULL, and need not be UTF-8.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hal_set_last_error(
     status: MaybeUninit<hal_status_t>,
     message: *const c_char,
 ) -> hal_status_t {
     // SAFETY: C passes a number, and null or a string.
-    call(|| match unsafe { (decode(status)?, text(message, "message")?) } {
-        (Outcome::Failure(kind), message) => Err(Error::new(kind, message)),
-        _ => Err(Error::invalid("a program cannot set HAL_SUCCESS or HAL_ERROR_INTERNAL")),
-    })
+    let (outcome, message) = unsafe {
+        (decode(status), if message.is_null() { c"no message" } else { CStr::from_ptr(message) })
+    };
+    let error = |kind| Error::new(kind, message.to_string_lossy());
+    match outcome {
+        Ok(Outcome::Failure(kind)) => call(|| Err(error(kind))),
+        Ok(Outcome::Panic) => {
+            store(hal_status_t::HAL_ERROR_INTERNAL, error(ErrorKind::Execution), message.into())
+        }
+        Ok(Outcome::Success) => report(Error::invalid("HAL_SUCCESS is no error")),
+        Err(unknown) => report(unknown),
+    }
 }

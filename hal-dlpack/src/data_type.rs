@@ -3,6 +3,7 @@
 use hal_core::{Error, Result};
 
 use crate::abi::DLDataType;
+use crate::managed::ManagedTensor;
 
 /// A type of element that DLPack defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,6 +85,14 @@ impl DataType {
     pub fn bits(self) -> u32 {
         let packed = u32::from(self.raw.bits) * u32::from(self.raw.lanes);
         if self.is_padded { packed.next_multiple_of(8) } else { packed }
+    }
+
+    /// The older form cannot say whether elements that are not whole bytes are packed.
+    pub(crate) fn check_form<T: ManagedTensor>(self) -> Result<()> {
+        if !T::HAS_FLAGS && (self.is_padded || !self.bits().is_multiple_of(8)) {
+            return Err(Error::unsupported("DLPack's older form needs elements of whole bytes"));
+        }
+        Ok(())
     }
 
     /// The type as DLPack writes it.

@@ -7,7 +7,7 @@ use hal_core::{Access, AllocOptions, Buffer, Error, MemoryKind, Result};
 use crate::abi::{self, DLDevice, DLTensor};
 use crate::managed::{Managed, ManagedTensor};
 use crate::memory::{self, CPU};
-use crate::registry::{Registry, Role};
+use crate::registry::Registry;
 use crate::tensor::{Copying, Tensor};
 
 /// # Exporting
@@ -40,9 +40,7 @@ impl Tensor {
         shared: Option<DLDevice>,
         copying: Copying,
     ) -> Result<Managed<T>> {
-        if !T::HAS_FLAGS && self.dtype().is_padded() {
-            return Err(Error::unsupported("DLPack's older form has no padded elements"));
-        }
+        self.dtype().check_form::<T>()?;
         let is_flag_lost = !T::HAS_FLAGS && self.buffer.is_read_only();
         match (shared, copying) {
             (Some(device), Copying::Never | Copying::IfNeeded) if !is_flag_lost => {
@@ -73,26 +71,26 @@ impl Tensor {
         if self.dtype().is_padded() {
             flags |= abi::FLAG_IS_SUBBYTE_TYPE_PADDED;
         }
-        let mut layout = self.layout.clone();
+        // The copy of the tensor keeps the pool from reusing its memory.
+        let mut source = self.clone();
         let mut tensor = DLTensor {
             data: null_mut(),
             device,
-            ndim: layout.shape.len() as i32,
-            dtype: layout.dtype.raw(),
-            shape: layout.shape.as_mut_ptr(),
-            strides: layout.strides.as_mut_ptr(),
+            ndim: self.shape().len() as i32,
+            dtype: self.dtype().raw(),
+            shape: source.layout.shape.as_mut_ptr(),
+            strides: source.layout.strides.as_mut_ptr(),
             byte_offset: 0,
         };
         if self.buffer.is_empty() {
-            return Ok(Managed::export(tensor, flags, layout));
+            return Ok(Managed::export(tensor, flags, source, ()));
         }
         wait_until_ready(&self.buffer)?;
         let exposed = memory::expose(&self.buffer, &self.layout, device)?;
         (tensor.data, tensor.byte_offset) = (exposed.data, exposed.byte_offset);
         let (space, start) = exposed.position;
-        // The entry holds the buffer, which keeps the pool from reusing its memory.
-        let entry = Registry::get().add(Role::Export, space, start, self.buffer.clone());
-        Ok(Managed::export(tensor, flags, (layout, entry, exposed.handle)))
+        let entry = Registry::get().add_export(space, start, &self.buffer);
+        Ok(Managed::export(tensor, flags, source, (entry, exposed.handle)))
     }
 }
 

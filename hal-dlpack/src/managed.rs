@@ -5,10 +5,12 @@ use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{NonNull, null_mut};
 
-use hal_core::{Error, Result};
+use hal_core::{Buffer, Error, Result};
 
 use self::sealed::Form;
 use crate::abi::{DLManagedTensor, DLManagedTensorVersioned, DLPackVersion, DLTensor, VERSION};
+use crate::layout::Layout;
+use crate::tensor::Tensor;
 
 /// [`DLManagedTensorVersioned`] or the older [`DLManagedTensor`].
 pub trait ManagedTensor: Form {}
@@ -93,6 +95,9 @@ impl Form for DLManagedTensorVersioned {
 /// What the context of one of our exports points to.
 struct Export<T> {
     tensor: T,
+    /// The data and the offset that it was handed out with.
+    place: (*mut c_void, u64),
+    source: Tensor,
     _owner: Box<dyn Send>,
 }
 
@@ -153,9 +158,15 @@ impl<T: ManagedTensor> Managed<T> {
         unsafe { T::contents(self.0.as_ptr()) }
     }
 
-    /// A tensor whose deleter drops `owner`, which holds everything that `tensor` points to.
-    pub(crate) fn export(tensor: DLTensor, flags: u64, owner: impl Send + 'static) -> Self {
-        let export = Export { tensor: T::new(tensor, flags), _owner: Box::new(owner) };
+    /// A tensor that describes `source`. Its deleter drops that and `owner`.
+    pub(crate) fn export(
+        tensor: DLTensor,
+        flags: u64,
+        source: Tensor,
+        owner: impl Send + 'static,
+    ) -> Self {
+        let (place, _owner) = ((tensor.data, tensor.byte_offset), Box::new(owner));
+        let export = Export { tensor: T::new(tensor, flags), place, source, _owner };
         let export = Box::into_raw(Box::new(export));
         // SAFETY: the box is alive, and nobody else has it yet.
         unsafe {
@@ -165,10 +176,18 @@ impl<T: ManagedTensor> Managed<T> {
         }
     }
 
-    /// Whether its deleter is ours. It may answer `false` for our own, if the compiler has made
-    /// two copies of that function.
-    pub(crate) fn is_our_export(&self) -> bool {
-        self.deleter().is_some_and(|deleter| std::ptr::fn_addr_eq(deleter, T::OUR_DELETER))
+    /// The buffer of our own export, if `tensor` and `layout` still cover exactly that. It may miss
+    /// an export, if the compiler has made two copies of the deleter.
+    pub(crate) fn exported_buffer(&self, tensor: &DLTensor, layout: &Layout) -> Option<&Buffer> {
+        self.deleter().filter(|deleter| std::ptr::fn_addr_eq(*deleter, T::OUR_DELETER))?;
+        // SAFETY: a tensor with our deleter has our context, which lives as long as it does.
+        let (place, source) = unsafe {
+            let export = T::context(self.0.as_ptr()).read().cast::<Export<T>>();
+            ((*export).place, &(*export).source)
+        };
+        let is_unchanged = place == (tensor.data, tensor.byte_offset)
+            && (layout.lead, layout.size) == (source.layout.lead, source.layout.size);
+        is_unchanged.then_some(&source.buffer)
     }
 
     fn deleter(&self) -> Option<Deleter<T>> {

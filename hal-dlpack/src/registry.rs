@@ -6,13 +6,13 @@
 //! If it finds one, it becomes an alias of that buffer. Any other import has an address, and joins
 //! the [`AliasSet`] that all such imports share, in which they may overlap in any way.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use arc_swap::ArcSwapOption;
-use hal_core::{AliasSet, Buffer, MemoryKind};
+use hal_core::{AliasSet, Buffer};
 
 /// What a position counts from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,17 +42,17 @@ struct Key {
 pub(crate) struct Entry {
     key: Key,
     buffer: Buffer,
-    pub(crate) role: Role,
     registry: Arc<Registry>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
-    /// An exported buffer. Any view of it keeps its bytes from being reused.
-    Export,
-    /// A whole `cl_mem` of another framework, whose bytes are ours only while a tensor covers them.
-    #[cfg(feature = "opencl")]
-    Root,
+/// Says that a segment is that of an import in an [`AliasSet`], for as long as this lives.
+pub(crate) struct ImportMark {
+    segment: usize,
+    registry: Arc<Registry>,
+}
+
+fn segment_id(buffer: &Buffer) -> usize {
+    buffer.segment().map_or(0, |(segment, _)| std::ptr::from_ref(segment).addr())
 }
 
 /// Bytes that lie in a known buffer.
@@ -66,6 +66,8 @@ pub(crate) struct Registry {
     process: u32,
     entries: Mutex<BTreeMap<Key, Weak<Entry>>>,
     next_serial: AtomicU64,
+    /// The addresses of the segments that have an [`ImportMark`].
+    imported_segments: Mutex<BTreeSet<usize>>,
     pub(crate) host_imports: AliasSet,
     #[cfg(feature = "acl")]
     pub(crate) ascend_imports: AliasSet,
@@ -98,14 +100,38 @@ impl Registry {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Enters a non-empty buffer, whose first byte is at `start`.
-    pub(crate) fn add(
+    fn imported_segments(&self) -> MutexGuard<'_, BTreeSet<usize>> {
+        self.imported_segments.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The mark must be dropped with the buffer's segment.
+    pub(crate) fn mark_import(self: Arc<Self>, buffer: &Buffer) -> ImportMark {
+        self.imported_segments().insert(segment_id(buffer));
+        ImportMark { segment: segment_id(buffer), registry: self }
+    }
+
+    /// Makes sure that imports of an exported buffer are ordered with it, while the result lives.
+    ///
+    /// An import is never entered: it is in a set, or holds an entry that covers it. Otherwise the
+    /// next import of its bytes would keep it alive, and a loop would build an endless chain.
+    pub(crate) fn add_export(
         self: Arc<Self>,
-        role: Role,
         space: Space,
         start: usize,
-        buffer: Buffer,
-    ) -> Arc<Entry> {
+        buffer: &Buffer,
+    ) -> Option<Arc<Entry>> {
+        if self.imported_segments().contains(&segment_id(buffer)) {
+            return None;
+        }
+        let serves = |found: &Found| {
+            found.buffer.overlaps(buffer) && (buffer.is_read_only() || !found.buffer.is_read_only())
+        };
+        let known = self.find(space, &(start..start + buffer.size())).filter(serves);
+        Some(known.map_or_else(|| self.add(space, start, buffer.clone()), |found| found.entry))
+    }
+
+    /// Enters a non-empty buffer, whose first byte is at `start`.
+    pub(crate) fn add(self: Arc<Self>, space: Space, start: usize, buffer: Buffer) -> Arc<Entry> {
         let key = Key {
             space,
             is_read_only: buffer.is_read_only(),
@@ -114,19 +140,15 @@ impl Registry {
             end: start + buffer.size(),
             serial: self.next_serial.fetch_add(1, Ordering::Relaxed),
         };
-        let entry = Arc::new(Entry { key, buffer, role, registry: self });
+        let entry = Arc::new(Entry { key, buffer, registry: self });
         entry.registry.entries().insert(key, Arc::downgrade(&entry));
         entry
     }
 
     /// A view of a non-empty range, if a known buffer holds all of it. It is writable if it can be.
-    pub(crate) fn find(&self, space: Space, bytes: &Range<usize>, writes: bool) -> Option<Found> {
-        let entry = self.find_entry(space, false, bytes).or_else(|| {
-            // Our view of another framework's memory may be read-only where its own is not.
-            let is_binding = |it: &Arc<Entry>| !writes || it.buffer.kind() != MemoryKind::Pageable;
-            self.find_entry(space, true, bytes).filter(is_binding)
-        })?;
-        entry.part(bytes)
+    pub(crate) fn find(&self, space: Space, bytes: &Range<usize>) -> Option<Found> {
+        let writable = self.find_entry(space, false, bytes);
+        writable.or_else(|| self.find_entry(space, true, bytes))?.part(bytes)
     }
 
     fn find_entry(
@@ -160,6 +182,14 @@ impl Drop for Entry {
     fn drop(&mut self) {
         if self.registry.process == std::process::id() {
             self.registry.entries().remove(&self.key);
+        }
+    }
+}
+
+impl Drop for ImportMark {
+    fn drop(&mut self) {
+        if self.registry.process == std::process::id() {
+            self.registry.imported_segments().remove(&self.segment);
         }
     }
 }

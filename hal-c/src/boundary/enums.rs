@@ -41,7 +41,7 @@ macro_rules! meanings {
 
 /// # Safety
 /// `raw` holds a number.
-#[inline]
+#[inline(always)]
 unsafe fn find<E: Enum>(raw: MaybeUninit<E>) -> Result<(E, E::Meaning, &'static str)> {
     const { assert!(size_of::<E>() == size_of::<u32>()) };
     // SAFETY: it is as large as a `u32`, and initialised.
@@ -52,7 +52,7 @@ unsafe fn find<E: Enum>(raw: MaybeUninit<E>) -> Result<(E, E::Meaning, &'static 
 
 /// # Safety
 /// `raw` holds a number.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn decode<E: Enum>(raw: MaybeUninit<E>) -> Result<E::Meaning> {
     // SAFETY: the caller's promise.
     unsafe { find(raw) }.map(|(_, meaning, _)| meaning)
@@ -84,4 +84,14 @@ pub(crate) fn check_flags(flags: u32, known: u32) -> Result<()> {
         0 => Ok(()),
         other => Err(Error::invalid(format!("the flags {other:#x} mean nothing here"))),
     }
+}
+
+/// Refuses a reserved field that is set, so that it can be given a meaning later.
+#[inline(always)]
+pub(crate) fn check_reserved(reserved: u64) -> Result<()> {
+    #[cold]
+    fn refusal() -> Error {
+        Error::invalid("a reserved field is not 0")
+    }
+    if reserved == 0 { Ok(()) } else { Err(refusal()) }
 }

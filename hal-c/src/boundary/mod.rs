@@ -13,16 +13,17 @@ mod growable;
 mod pointers;
 mod user_data;
 
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use hal_runtime::{Error, Result};
 
-pub(crate) use self::enums::{Enum, check_flags, decode, encode, name};
+pub(crate) use self::enums::{Enum, check_flags, check_reserved, decode, encode, name};
 pub(crate) use self::growable::{Options, describe, read_options};
 pub(crate) use self::pointers::{array, array_mut, c_string, null, optional_text, text};
-pub(crate) use self::user_data::{UserData, with_release};
+pub(crate) use self::user_data::{UserData, as_callback, is_in_callback, with_release};
 use crate::library::HAL_WAIT_FOREVER;
 use crate::status::{self, hal_status_t};
 
@@ -64,7 +65,7 @@ pub(crate) fn create<T>(
 }
 
 /// A handle is the pointer of an `Arc`, and each of its references is one count.
-pub(crate) fn into_handle<T>(object: T) -> *mut T {
+fn into_handle<T>(object: T) -> *mut T {
     Arc::into_raw(Arc::new(object)).cast_mut()
 }
 
@@ -88,6 +89,13 @@ pub(crate) unsafe fn release<T: Send + Sync>(handle: *mut T) {
             Ok(())
         });
     }
+}
+
+/// # Safety
+/// `handle` is a live handle.
+pub(crate) unsafe fn has_one_reference<T>(handle: *const T) -> bool {
+    // SAFETY: a live handle is an `Arc`, whose count this leaves as it is.
+    Arc::strong_count(&*ManuallyDrop::new(unsafe { Arc::from_raw(handle) })) == 1
 }
 
 /// `None` for [`HAL_WAIT_FOREVER`].
@@ -117,6 +125,6 @@ pub(crate) fn convert_all<'a, T, U>(
 }
 
 #[cold]
-pub(crate) fn at_entry(error: Error, index: usize) -> Error {
+fn at_entry(error: Error, index: usize) -> Error {
     error.context(format_args!("entry {index}")).with_index(index)
 }

@@ -1,5 +1,6 @@
 //! The pointer that a program passes along with its callbacks.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
@@ -28,7 +29,7 @@ impl Drop for UserData {
     fn drop(&mut self) {
         if let Some(Some(release)) = self.release.get() {
             // SAFETY: the caller of `with_release` vouched for this call.
-            unsafe { release(self.pointer) };
+            as_callback(|| unsafe { release(self.pointer) });
         }
     }
 }
@@ -47,4 +48,18 @@ pub(crate) unsafe fn with_release<T>(
     let value = body(Arc::clone(&user_data))?;
     user_data.release.get_or_init(|| release);
     Ok(value)
+}
+
+thread_local!(static IS_IN_CALLBACK: Cell<bool> = const { Cell::new(false) });
+
+/// Calls one of the program's functions, which cannot unwind.
+pub(crate) fn as_callback<T>(function: impl FnOnce() -> T) -> T {
+    let outer = IS_IN_CALLBACK.replace(true);
+    let value = function();
+    IS_IN_CALLBACK.set(outer);
+    value
+}
+
+pub(crate) fn is_in_callback() -> bool {
+    IS_IN_CALLBACK.get()
 }

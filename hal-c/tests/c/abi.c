@@ -92,20 +92,20 @@ TEST(structs_keep_their_layouts) {
            AT(src_pitch, 32) && AT(dst_offset, 40) && AT(dst_pitch, 48));
     LAYOUT(hal_copy_t, == 40, AT(src, 0) && AT(src_offset, 8) && AT(dst, 16) && AT(dst_offset, 24)
            && AT(size, 32));
-    LAYOUT(hal_param_t, == 32, AT(name, 0) && AT(kind, 8) && AT(access, 12) && AT(size, 16) &&
-           AT(alignment, 24));
+    LAYOUT(hal_param_t, == 48, AT(name, 0) && AT(kind, 8) && AT(access, 12) && AT(size, 16) &&
+           AT(alignment, 24) && AT(reserved, 32));
     LAYOUT(hal_signature_t, == 40, AT(name, 0) && AT(params, 8) && AT(param_count, 16) &&
            AT(group_size, 24) && AT(flags, 36));
     LAYOUT(hal_kernel_info_t, >= 64, AT(param_count, 8) && AT(max_binding, 16) &&
            AT(max_shared_bytes, 24) && AT(max_items, 32) && AT(group_size, 40) &&
            AT(max_group_items, 52) && AT(way, 56));
-    LAYOUT(hal_grid_t, == 48, AT(size, 0) && AT(unit, 24) && AT(group_size, 28) &&
-           AT(shared_bytes, 40));
+    LAYOUT(hal_grid_t, == 56, AT(size, 0) && AT(unit, 24) && AT(group_size, 28) &&
+           AT(shared_bytes, 40) && AT(reserved, 48));
     LAYOUT(hal_arg_t, == 24, AT(kind, 0) && AT(pointer, 8) && AT(size, 16));
     LAYOUT(hal_buffer_use_t, == 16, AT(buffer, 0) && AT(access, 8));
     LAYOUT(hal_host_span_t, == 16, AT(data, 0) && AT(size, 8));
     LAYOUT(hal_graph_info_t, >= 24, AT(command_count, 8) && AT(temporary_bytes, 16));
-    LAYOUT(hal_change_t, == 112, AT(kind, 0) && AT(slot, 8) && AT(buffer, 16) && AT(command, 24) &&
+    LAYOUT(hal_change_t, == 120, AT(kind, 0) && AT(slot, 8) && AT(buffer, 16) && AT(command, 24) &&
            AT(name, 32) && AT(arg, 40) && AT(grid, 64));
     LAYOUT(hal_timings_t, >= 48, AT(name, 8) && AT(count, 16) && AT(total_ns, 24) &&
            AT(median_ns, 32) && AT(is_range, 40));

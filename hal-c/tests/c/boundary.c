@@ -56,6 +56,10 @@ TEST(numbers_that_name_nothing_are_refused) {
     grid.unit = 2;
     GIVES(INVALID_ARGUMENT, hal_stream_launch(stream, add, &grid, NULL, 0));
     SAYS("hal_grid_unit_t");
+    grid = hal_grid_items(1, 1, 1);
+    grid.reserved = 1;
+    GIVES(INVALID_ARGUMENT, hal_stream_launch(stream, add, &grid, NULL, 0));
+    SAYS("reserved");
 }
 
 TEST(text_must_be_utf_8) {
@@ -104,6 +108,10 @@ TEST(null_is_refused_among_good_arguments) {
     GIVES(INVALID_ARGUMENT, launch_add(stream, buffer, NULL, 1));
     CHECK(last_error().index == 1);
     OK(hal_stream_write(stream, NULL, buffer, 4, 0));
+    hal_buffer_release(buffer);
+    GIVES(OUT_OF_MEMORY, hal_set_last_error(HAL_ERROR_OUT_OF_MEMORY, NULL));
+    GIVES(INVALID_ARGUMENT, hal_device_wrap_host_memory(device, NULL, 1, 0, NULL, NULL, &buffer));
+    OK(hal_device_wrap_host_memory(device, NULL, 0, HAL_WRAP_PINNED, NULL, NULL, &buffer));
     hal_buffer_release(buffer);
 }
 

@@ -30,8 +30,7 @@ TEST(mistakes_in_code_are_named) {
     GIVES(COMPILE, hal_source_create_wgsl("bad.wgsl", "fn f() { missing(); }", &source));
     SAYS("bad.wgsl:1");
     OK(hal_source_create_wgsl("add.wgsl", ADD_WGSL, &source));
-    GIVES(INVALID_ARGUMENT, hal_source_set_constant(source, "factor", HAL_CONSTANT_U32, -1));
-    GIVES(INVALID_ARGUMENT, hal_source_set_constant(source, "factor", HAL_CONSTANT_F32, 1e300));
+    GIVES(INVALID_ARGUMENT, hal_source_set_constant(source, "factor", HAL_CONSTANT_U32, NULL));
     OK(hal_source_refuse_way(source, HAL_WAY_WGSL));
     OK(hal_source_refuse_way(source, HAL_WAY_HOST));
     GIVES(UNSUPPORTED, hal_module_load(device, source, &module));
@@ -42,7 +41,7 @@ TEST(a_source_takes_constants_refinements_and_checks) {
     hal_source_t *source;
     hal_module_t *module;
     OK(hal_source_create_wgsl("add.wgsl", ADD_WGSL, &source));
-    OK(hal_source_set_constant(source, "factor", HAL_CONSTANT_U32, 100));
+    OK(hal_source_set_constant(source, "factor", HAL_CONSTANT_U32, &(uint32_t){100}));
     OK(hal_source_set_write_only(source, "add", "out"));
     OK(hal_source_set_optional(source, "add", "x"));
     OK(hal_source_trust(source));

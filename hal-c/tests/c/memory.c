@@ -43,6 +43,10 @@ TEST(views_share_memory_and_say_what_they_are) {
     hal_buffer_release(frozen);
     HOLDS(whole, 1, 12, 13);
 
+    hal_buffer_retain(whole);
+    CHECK(!info_of(whole).is_unique);
+    hal_buffer_release(whole);
+
     // Opaque memory has no address to give.
     hal_buffer_info_t info = info_of(whole);
     CHECK(info.is_unique && info.kind == HAL_MEMORY_DEVICE);
@@ -57,7 +61,7 @@ TEST(a_mapping_waits_for_work_and_excludes_it) {
     void *data;
     sem_t *gate = close_gate(stream);
     OK(hal_stream_copy(stream, x, 0, pinned, 0, 8));
-    OK(hal_buffer_map(pinned, HAL_ACCESS_READ, HAL_MAP_NO_WAIT, &mapping, &data));
+    GIVES(TIMEOUT, hal_buffer_map(pinned, HAL_ACCESS_READ, HAL_MAP_NO_WAIT, &mapping, &data));
     CHECK(mapping == NULL && data == NULL);
     open_gate(gate);
     OK(hal_buffer_map(pinned, HAL_ACCESS_READ_WRITE, 0, &mapping, &data));

@@ -151,6 +151,7 @@ TEST(a_callbacks_failure_fails_the_stream_until_it_is_renewed) {
 
 static hal_status_t wait_for_own_stream(void *stream, hal_status_t outcome) {
     OK(outcome);
+    GIVES(WOULD_DEADLOCK, hal_wait_for_background_work(HAL_WAIT_FOREVER));
     return hal_stream_synchronize(stream, HAL_WAIT_FOREVER);
 }
 

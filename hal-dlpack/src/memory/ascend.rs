@@ -17,13 +17,13 @@ pub(super) fn locate(incoming: &Incoming) -> Result<Source> {
     let index = usize::try_from(id).map_err(|_| Error::invalid(format!("there is no NPU {id}")))?;
     let is_its_npu =
         |device: &DeviceHandle| hal_acl::context(device).is_ok() && device.info().index == index;
-    if let Some(found) = registry.find(Space::Ascend, &bytes, incoming.is_writable) {
+    if let Some(found) = registry.find(Space::Ascend, &bytes) {
         return Ok(Source::Known(found));
     }
     let wrap = |device: &DeviceHandle| {
         let start = incoming.tensor.data.with_addr(bytes.start);
         // SAFETY: the producer has handed the bytes over, and the only other wrappings of them are
-        // imports, which are in the same set. The call refuses another vendor's `kDLExtDev`.
+        // imports, which are in the same set. A `kDLExtDev` is the NPU's, or ACL can tell.
         let external = unsafe { hal_acl::external(device, start, bytes.len()) };
         external.map(|external| external.aliased(&registry.ascend_imports))
     };

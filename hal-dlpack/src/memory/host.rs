@@ -22,7 +22,7 @@ pub(super) fn expose(buffer: &Buffer, layout: &Layout) -> Result<Exposed> {
 
 pub(super) fn locate(incoming: &Incoming) -> Result<Source> {
     let (bytes, registry) = (incoming.addresses()?, Registry::get());
-    if let Some(found) = registry.find(Space::Host, &bytes, incoming.is_writable) {
+    if let Some(found) = registry.find(Space::Host, &bytes) {
         return Ok(Source::Known(found));
     }
     // SAFETY: the addresses start above 0. The producer has handed their bytes over, and the only

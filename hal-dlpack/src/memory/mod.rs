@@ -82,7 +82,6 @@ pub(crate) struct Incoming<'a> {
     pub(crate) device: &'a DeviceHandle,
     pub(crate) tensor: &'a DLTensor,
     pub(crate) layout: &'a Layout,
-    pub(crate) is_writable: bool,
     pub(crate) may_copy: bool,
 }
 

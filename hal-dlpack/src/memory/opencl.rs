@@ -7,7 +7,7 @@ use hal_opencl::{BufferObject, NativeDevice};
 
 use super::{Exposed, Incoming, Source};
 use crate::layout::Layout;
-use crate::registry::{Registry, Role, Space};
+use crate::registry::{Registry, Space};
 
 pub(super) fn expose(buffer: &Buffer, layout: &Layout) -> Result<Exposed> {
     let (object, offset) = NativeDevice::of(buffer.device())?.buffer_object(buffer)?;
@@ -35,11 +35,11 @@ pub(super) fn locate(incoming: &Incoming) -> Result<Source> {
     let wrapping = registry.wrapping.lock().unwrap_or_else(PoisonError::into_inner);
     let context = object.context()?;
     let native = NativeDevice::of(incoming.device).ok().filter(|it| it.context() == context);
-    let mut found = match (registry.find(space, &bytes, incoming.is_writable), native) {
+    let mut found = match (registry.find(space, &bytes), native) {
         (Some(found), _) => found,
         // The root is wrapped whole, so that later imports of any part of it are found.
         (None, Some(native)) => {
-            let entry = registry.clone().add(Role::Root, space, 0, wrap_root(native)?);
+            let entry = registry.clone().add(space, 0, wrap_root(native)?);
             entry.part(&bytes).ok_or_else(|| Error::invalid("the sub-buffer leaves its parent"))?
         }
         (None, None) => {

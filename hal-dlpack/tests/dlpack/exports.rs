@@ -105,7 +105,7 @@ fn memory_that_cannot_be_shared_is_copied_only_if_that_is_allowed() -> Result<()
 
 #[test]
 fn only_the_versioned_form_shares_a_read_only_tensor() -> Result<()> {
-    let buffer = host().stream()?.upload(&[9u32])?;
+    let buffer = hal_runtime::External::from_vec(&host(), vec![9u32]).into_buffer()?;
     let tensor = Tensor::new(&buffer.read_only(), DataType::U32, &[1])?;
     let shared = tensor.export::<Versioned>(Copying::Never)?;
     assert_eq!(shared.flags()?, abi::FLAG_READ_ONLY);
@@ -158,5 +158,21 @@ fn round_trips_build_no_chain() -> Result<()> {
     assert!(tensor.buffer().is_same_view(&original));
     drop(tensor);
     assert!(original.is_unique());
+    Ok(())
+}
+
+#[test]
+fn an_export_of_what_came_back_keeps_no_other_import_alive() -> Result<()> {
+    for device in every_device() {
+        let tensor = Tensor::new(&device.alloc::<u32>(4)?, DataType::U32, &[4])?;
+        let Ok(original) = tensor.export::<Versioned>(Copying::Never) else { continue };
+        let (exported, mut latest) = (original.dl_tensor()?, None);
+        let part = Offer::of(exported.data, exported.device, exported.byte_offset / 4, 1);
+        for round in 0..20 {
+            let back = Tensor::import(&device, part.versioned(), Copying::Never)?;
+            latest.replace(back.export::<Versioned>(Copying::Never)?);
+            assert_eq!(part.deletions(), round);
+        }
+    }
     Ok(())
 }

@@ -92,6 +92,8 @@ fn small_types_are_packed_unless_the_flag_says_otherwise() -> Result<()> {
     let (device, mut offer) = (host(), Producer::new([0; 2]).offer(0, 5));
     offer.tensor.dtype = DLDataType { code: 17, bits: 4, lanes: 1 };
     assert_eq!(import(&device, offer.versioned())?.size(), 3);
+    let older = Tensor::import(&device, offer.older(), Copying::Never);
+    assert_eq!(older.unwrap_err().error.kind(), ErrorKind::Unsupported);
     offer.flags = abi::FLAG_IS_SUBBYTE_TYPE_PADDED;
     let padded = Tensor::import(&device, offer.versioned(), Copying::Never)?;
     assert_eq!(padded.buffer().size(), 5);
@@ -130,6 +132,20 @@ fn an_empty_tensor_needs_no_data_and_stays_on_the_host() -> Result<()> {
         );
         let back = tensor.export::<abi::DLManagedTensor>(Copying::Never)?.dl_tensor()?;
         assert!(back.data.is_null() && back.device == offer.tensor.device);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_export_of_an_import_keeps_no_other_import_alive() -> Result<()> {
+    let (device, offer) = (host(), Producer::new([1, 2]).offer(0, 2));
+    let export = |tensor: Tensor| tensor.export::<abi::DLManagedTensorVersioned>(Copying::Never);
+    let mut latest = export(Tensor::import(&device, offer.versioned(), Copying::Never)?)?;
+    for round in 1..=1000 {
+        latest = export(Tensor::import(&device, latest, Copying::Never)?)?;
+        let next = export(Tensor::import(&device, offer.versioned(), Copying::Never)?)?;
+        drop(std::mem::replace(&mut latest, next));
+        assert_eq!(offer.deletions(), round);
     }
     Ok(())
 }
