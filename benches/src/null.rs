@@ -1,7 +1,8 @@
 //! A backend that only counts its launches, so that all the time measured on it is `hal-core`'s.
 
-use std::sync::Arc;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use hal_core::backend::{Command, Fault, Kernel, Module, Properties, Status, Ticket};
 use hal_core::{
@@ -11,10 +12,22 @@ use hal_core::{
 
 pub const FORMAT: Format = Format::new("null");
 
+/// The addresses of the buffers that launches were given, in order.
+type Log = Arc<Mutex<Vec<Range<u64>>>>;
+
 pub fn open() -> Result<DeviceHandle> {
+    open_device(None)
+}
+
+/// A device that also keeps what [`take_log`] gives.
+pub fn open_with_log() -> Result<DeviceHandle> {
+    open_device(Some(Log::default()))
+}
+
+fn open_device(log: Option<Log>) -> Result<DeviceHandle> {
     let mut properties = Properties::new(DeviceInfo::new("null", 0, "null", DeviceKind::Software));
     properties.formats = vec![FORMAT];
-    DeviceHandle::new(Arc::new(NullDevice { properties, launches: Arc::default() }))
+    DeviceHandle::new(Arc::new(NullDevice { properties, launches: Arc::default(), log }))
 }
 
 /// The launches that a null device has got since the last call, once its streams are idle.
@@ -22,7 +35,14 @@ pub fn take_launches(device: &DeviceHandle) -> u64 {
     device.native::<NullDevice>().map_or(0, |null| null.launches.swap(0, Ordering::Relaxed))
 }
 
+/// The addresses of the buffers of those launches.
+pub fn take_log(device: &DeviceHandle) -> Vec<Range<u64>> {
+    let log = device.native::<NullDevice>().and_then(|null| null.log.as_ref()?.lock().ok());
+    log.map(|mut log| std::mem::take(&mut *log)).unwrap_or_default()
+}
+
 struct NullDevice {
+    log: Option<Log>,
     properties: Properties,
     launches: Arc<AtomicU64>,
 }
@@ -39,7 +59,12 @@ unsafe impl Device for NullDevice {
 
     fn create_stream(&self, _: &StreamOptions) -> Result<Box<dyn Stream>> {
         let total = Arc::clone(&self.launches);
-        Ok(Box::new(NullStream { launches: 0, total, event: Arc::new(Nothing) }))
+        Ok(Box::new(NullStream {
+            launches: 0,
+            total,
+            event: Arc::new(Nothing),
+            log: self.log.clone(),
+        }))
     }
 
     fn load(&self, _: &ModuleSource, _: &Code) -> Result<Box<dyn Module>> {
@@ -53,13 +78,18 @@ struct NullStream {
     launches: u64,
     total: Arc<AtomicU64>,
     event: Arc<dyn Event>,
+    log: Option<Log>,
 }
 
 // SAFETY: it touches no memory and keeps no command.
 unsafe impl Stream for NullStream {
     unsafe fn submit(&mut self, _: Ticket, command: &Command) -> Result<()> {
-        if !matches!(command, Command::Launch(_)) {
+        let Command::Launch(launch) = command else {
             return Err(Error::unsupported("the null device has no bytes to copy"));
+        };
+        if let Some(Ok(mut log)) = self.log.as_deref().map(Mutex::lock) {
+            let spans = launch.buffers().iter().flatten();
+            log.extend(spans.map(|span| span.address()..span.address() + span.size() as u64));
         }
         self.launches += 1;
         Ok(())

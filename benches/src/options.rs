@@ -20,7 +20,7 @@ use crate::survey::{Cell, Comparison, Side};
 pub struct Options {
     /// Run only the rows whose names contain one of these.
     filters: Vec<String>,
-    /// Run only one part's rows. With --docs, the other part of the page stays as it is.
+    /// Run only one part's rows. With --docs, the other parts of the page stay as they are.
     #[arg(long)]
     part: Option<Part>,
     /// Run only these shaders.

@@ -6,12 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use anyhow::{Result, ensure};
+use hal_core::DeviceHandle;
 
-use super::own_cost::{Lane, check_launches};
+use super::own_cost::{Inputs, Lane, Replayer, check_launches};
 use super::{Launcher, Pattern};
 use crate::measure::Figures;
 use crate::null;
 use crate::work::launch::{Chain, STEP};
+use crate::work::step::LAUNCHES;
 
 thread_local! {
     // For each thread, so that counting adds no contention to the timed rows.
@@ -60,14 +62,28 @@ unsafe impl GlobalAlloc for Counting {
 
 /// Allocations against launches, over several times the queue's depth.
 pub fn allocations() -> Result<Figures> {
+    on_null(1, Lane::new, Lane::launch)
+}
+
+/// The same for replays, against the launches in them.
+pub fn replay_allocations() -> Result<Figures> {
+    on_null(LAUNCHES, |device| Replayer::new(device, Inputs::Own), Replayer::replay)
+}
+
+/// `queue` makes a number of steps, each of which has so many launches, and waits for them.
+fn on_null<T>(
+    launches_in_step: usize,
+    prepare: impl FnOnce(&DeviceHandle) -> Result<T>,
+    queue: impl Fn(&T, usize) -> Result<()>,
+) -> Result<Figures> {
     let at_start = ALLOCATIONS.get();
     let device = null::open()?;
-    let (lane, launches) = (Lane::new(&device)?, 4 * device.limits().queue_depth);
-    lane.launch(launches)?;
+    let (side, steps) = (prepare(&device)?, 4 * device.limits().queue_depth);
+    queue(&side, steps)?;
     let when_warm = ALLOCATIONS.get();
     ensure!(when_warm > at_start, "opening a device allocates, yet nothing was counted");
-    lane.launch(launches)?;
-    let ours = ALLOCATIONS.get() - when_warm;
+    queue(&side, steps)?;
+    let (ours, launches) = (ALLOCATIONS.get() - when_warm, steps * launches_in_step);
     check_launches(&device, 2 * launches)?;
     Ok(Figures::Counts { ours, baseline: launches as u64 })
 }

@@ -1,9 +1,12 @@
 //! Our side of each row, written as a user of the layer would write it.
 
 pub mod ascend;
+pub mod c_interface;
 pub mod heap;
 pub mod own_cost;
+pub mod recording;
 mod sides;
+pub mod step;
 pub mod wgsl;
 
 use anyhow::Result;

@@ -3,12 +3,13 @@
 use std::sync::Barrier;
 
 use anyhow::{Result, anyhow, ensure};
-use hal_core::{Buffer, DeviceHandle, KernelHandle, StreamHandle};
+use hal_core::{Buffer, DeviceHandle, Graph, KernelHandle, StreamHandle};
 
 use super::{add_kernel, grid};
 use crate::measure::{Absent, Plan, Trial, time};
 use crate::null;
-use crate::work::launch::ITEMS;
+use crate::work::launch::{self, ITEMS};
+use crate::work::step::LAUNCHES;
 
 /// A stream with the buffers for its launches.
 pub(super) struct Lane {
@@ -41,6 +42,41 @@ impl Lane {
     }
 }
 
+/// What the launches of a graph read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Inputs {
+    /// The same two buffers, as the launches of a [`Lane`] do.
+    Same,
+    /// One of them is each launch's own, as weights are.
+    Own,
+}
+
+/// A stream, and a graph of [`LAUNCHES`] launches.
+pub(super) struct Replayer {
+    stream: StreamHandle,
+    graph: Graph,
+}
+
+impl Replayer {
+    pub(super) fn new(device: &DeviceHandle, inputs: Inputs) -> Result<Self> {
+        let recorder = device.record_graph("launches")?;
+        let mut lane = Lane { stream: recorder.stream().clone(), ..Lane::new(device)? };
+        for _ in 0..LAUNCHES {
+            if inputs == Inputs::Own {
+                lane.inputs[1] = device.alloc(ITEMS)?;
+            }
+            lane.launch_into(&lane.output)?;
+        }
+        Ok(Self { stream: device.stream()?, graph: recorder.finish()? })
+    }
+
+    /// Queues the replays, then waits.
+    pub(super) fn replay(&self, replays: usize) -> Result<()> {
+        (0..replays).try_for_each(|_| self.stream.replay(&self.graph))?;
+        Ok(self.stream.synchronize()?)
+    }
+}
+
 fn operations(plan: Plan) -> usize {
     plan.scale(50_000)
 }
@@ -69,6 +105,16 @@ pub fn launches(plan: Plan, queued: usize) -> Result<Trial> {
     let (lane, batches) = (Lane::new(&device)?, operations(plan).div_ceil(queued));
     Ok(checked(device, batches * queued, move || {
         (0..batches).try_for_each(|_| lane.launch(queued))
+    }))
+}
+
+/// Replayed launches, with a wait after about each [batch](launch::batch) of them.
+pub fn replays(plan: Plan, inputs: Inputs) -> Result<Trial> {
+    let (device, queued) = (null::open()?, launch::batch(plan).div_ceil(LAUNCHES));
+    let replayer = Replayer::new(&device, inputs)?;
+    let batches = operations(plan).div_ceil(queued * LAUNCHES);
+    Ok(checked(device, batches * queued * LAUNCHES, move || {
+        (0..batches).try_for_each(|_| replayer.replay(queued))
     }))
 }
 

@@ -7,9 +7,8 @@ use super::grid;
 use crate::measure::{Absent, Trial, time};
 use crate::shaders::{Data, Shader};
 use crate::work::growth::Generated;
-use crate::work::launch::{ITEMS, Words};
+use crate::work::launch::ITEMS;
 use crate::work::shader::{Checks, Runner};
-use crate::work::step::{self, KERNELS, LAUNCHES, Model};
 
 /// The source has no fallback, so the host never runs in another device's place.
 pub(super) fn build(device: &DeviceHandle, text: &str, kernel: &str) -> Result<KernelHandle> {
@@ -96,38 +95,4 @@ pub fn builds(device: DeviceHandle, shader: Generated) -> Result<Trial> {
         ensure!(stream.download(&out)? == shader.expected, "the sums are wrong");
         Ok(sample)
     }))
-}
-
-pub struct Layers {
-    stream: StreamHandle,
-    kernels: Vec<KernelHandle>,
-    weights: Vec<Buffer<u32>>,
-    state: Buffer<u32>,
-}
-
-impl Layers {
-    pub fn new(device: &DeviceHandle) -> Result<Self> {
-        let stream = device.stream()?;
-        let text = step::wgsl("@group(0) @binding(3) var<uniform> scalar: u32;");
-        let kernels = (0..KERNELS).map(|kernel| build(device, &text, &step::name(kernel)));
-        let weights = (0..LAUNCHES).map(|launch| stream.upload(&step::weights(launch)));
-        Ok(Self {
-            kernels: kernels.collect::<Result<_>>()?,
-            weights: weights.collect::<Result<_, _>>()?,
-            state: stream.zeros(ITEMS)?,
-            stream,
-        })
-    }
-}
-
-impl Model for Layers {
-    fn step(&mut self, first: u32, output: &mut Words) -> Result<()> {
-        let launches = self.weights.iter().zip(self.kernels.iter().cycle());
-        for (scalar, (weights, kernel)) in (first..).zip(launches) {
-            let out = self.stream.alloc::<u32>(ITEMS)?;
-            self.stream.launch(kernel, grid(), (&self.state, weights, &out, scalar))?;
-            self.state = out;
-        }
-        Ok(self.stream.read(&self.state, output)?)
-    }
 }

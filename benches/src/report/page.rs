@@ -23,6 +23,7 @@ fn marks(part: Part) -> [&'static str; 2] {
     match part {
         Part::Layer => ["<!-- generated: start -->", "<!-- generated: end -->"],
         Part::Kernels => ["<!-- generated kernels: start -->", "<!-- generated kernels: end -->"],
+        Part::Graphs => ["<!-- generated graphs: start -->", "<!-- generated graphs: end -->"],
     }
 }
 
@@ -37,6 +38,7 @@ impl Page {
         let lines: Vec<&Line> = lines.iter().filter(|line| line.part == self.part).collect();
         let (chart, setting, times) = match self.part {
             Part::Layer => ("performance.svg", first_devices(plan), String::new()),
+            Part::Graphs => ("performance-graphs.svg", first_devices(plan), String::new()),
             Part::Kernels => {
                 let times = format!("\n{}", shaders::markdown(&shaders::times(survey)));
                 ("performance-kernels.svg", peers(plan, survey), times)
@@ -105,7 +107,7 @@ mod tests {
 
     #[test]
     fn only_the_marked_section_is_replaced() {
-        let (layer @ [start, end], [other_start, other_end]) = Part::ALL.map(marks).into();
+        let [layer @ [start, end], [other_start, other_end], _] = Part::ALL.map(marks);
         let other = format!("{other_start}\nkept\n{other_end}");
         let table = markdown(&Vec::from_iter(&super::super::line::examples()));
         let page = splice(&format!("{other}\n{start}\nold\n{end}\nb"), layer, &table).unwrap();
@@ -117,7 +119,7 @@ mod tests {
     #[test]
     fn the_kernels_are_written_without_touching_the_other_part() {
         let folder = std::env::temp_dir().join(format!("hal-benches-{}", std::process::id()));
-        let [layer, kernels] = Part::ALL.map(|part| marks(part).join("\nold\n"));
+        let [layer, kernels, _] = Part::ALL.map(|part| marks(part).join("\nold\n"));
         std::fs::create_dir_all(&folder).unwrap();
         std::fs::write(folder.join(PAGE), format!("{kernels}\n{layer}")).unwrap();
         let mut lines = super::super::line::examples();

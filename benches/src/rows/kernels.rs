@@ -6,12 +6,14 @@ use hal_wgpu::Wgpu;
 
 use super::{Method, Row};
 use crate::baseline::{opencl, wgpu};
+use crate::layer::step::Layers;
 use crate::layer::{self, Launcher, Pattern, heap, wgsl};
 use crate::measure::contest;
 use crate::shaders::SHADERS;
 use crate::survey::{Comparison, Side, Summary, cores};
 use crate::work::growth::Shape;
 use crate::work::launch::chain;
+use crate::work::step::Scalars::AllNew;
 use crate::work::step::steps;
 
 /// The shaders that have a target against plain Rust.
@@ -130,13 +132,13 @@ fn launches() -> Vec<Row> {
             heap::wgsl_allocations()
         }),
         Row::new("step-opencl", "A model's step, OpenCL", (1.1, "ocl-core, prepared"), |plan| {
-            let ours = steps(plan, wgsl::Layers::new(&layer::open(&OpenCl)?)?);
-            contest(plan, ours, steps(plan, opencl::step::Layers::new()?))
+            let ours = steps(plan, Layers::new(&layer::open(&OpenCl)?, AllNew)?);
+            contest(plan, ours, steps(plan, opencl::step::Layers::new(AllNew)?))
         }),
         Row::new("step-wgpu", "A model's step, wgpu", (1.1, "one wgpu pass, prepared"), |plan| {
             let device = layer::open(&Wgpu)?;
-            let baseline = steps(plan, wgpu::step::Layers::new(device.info())?);
-            contest(plan, steps(plan, wgsl::Layers::new(&device)?), baseline)
+            let baseline = steps(plan, wgpu::step::Layers::new(device.info(), AllNew)?);
+            contest(plan, steps(plan, Layers::new(&device, AllNew)?), baseline)
         }),
     ]
 }

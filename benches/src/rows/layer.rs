@@ -8,7 +8,7 @@ use hal_wgpu::Wgpu;
 
 use super::Row;
 use crate::baseline::{cubecl, memcpy, opencl, wgpu};
-use crate::layer::{self, Launcher, Pattern, ascend, heap, own_cost};
+use crate::layer::{self, Launcher, Pattern, ascend, c_interface, heap, own_cost};
 use crate::measure::{Figures, Plan, Trial, contest};
 use crate::null;
 use crate::work::allocation::{self, Script, TRACES};
@@ -54,6 +54,10 @@ fn launches() -> Vec<Row> {
     vec![
         Row::new("launch-own-cost", "Own cost of a launch", (0.05, RAW), |plan| {
             against_raw_launch(plan, own_cost::launches(plan, launch::batch(plan))?)
+        }),
+        Row::new("launch-c", "Own cost of a launch from C", (1.15, "the Rust call"), |plan| {
+            let rust = own_cost::launches(plan, launch::batch(plan))?;
+            contest(plan, c_interface::launches(plan)?, rust)
         }),
         Row::new("launch-opencl", "Tiny launch, OpenCL", (1.10, RAW), tiny(&OpenCl)),
         Row::new("launch-wgpu-raw", "Tiny launch, wgpu", (1.25, "one wgpu pass"), |plan| {

@@ -1,5 +1,6 @@
 //! What is compared with what, and the targets.
 
+mod graphs;
 mod kernels;
 mod layer;
 
@@ -15,15 +16,18 @@ pub enum Part {
     Layer,
     /// WGSL kernels.
     Kernels,
+    /// Recording and replaying graphs.
+    Graphs,
 }
 
 impl Part {
-    pub const ALL: [Self; 2] = [Self::Layer, Self::Kernels];
+    pub const ALL: [Self; 3] = [Self::Layer, Self::Kernels, Self::Graphs];
 
     pub fn rows(self) -> Vec<Row> {
         match self {
             Self::Layer => layer::all(),
             Self::Kernels => kernels::all(),
+            Self::Graphs => graphs::all(),
         }
     }
 }

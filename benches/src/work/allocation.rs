@@ -27,7 +27,7 @@ pub trait Pool: 'static {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Step {
+pub(super) enum Step {
     /// Drops what the slot holds, if anything, once the new block is there.
     Allocate {
         slot: usize,
@@ -41,7 +41,7 @@ enum Step {
 /// Allocations and drops over numbered slots, so that playing it needs no look-up table.
 #[derive(Clone, Default)]
 pub struct Script {
-    steps: Vec<Step>,
+    pub(super) steps: Vec<Step>,
     slots: usize,
 }
 
@@ -111,7 +111,7 @@ fn operations(plan: Plan) -> usize {
     plan.scale(20_000)
 }
 
-fn mixed_size(random: &mut fastrand::Rng) -> usize {
+pub(super) fn mixed_size(random: &mut fastrand::Rng) -> usize {
     random.usize(256..16 << 10)
 }
 

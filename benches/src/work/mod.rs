@@ -3,6 +3,7 @@
 pub mod allocation;
 pub mod growth;
 pub mod launch;
+pub mod lifetimes;
 pub mod shader;
 pub mod step;
 pub mod transfer;

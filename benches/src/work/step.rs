@@ -13,8 +13,31 @@ pub const LAUNCHES: usize = 256;
 /// The state starts as zeros. Launch `n` runs kernel `n % KERNELS`, which computes
 /// `out = x * factor(kernel) + weights(n) + scalar`.
 pub trait Model: 'static {
-    /// Queues the launches, whose scalars count up from `first`, and reads the last output.
-    fn step(&mut self, first: u32, output: &mut Words) -> Result<()>;
+    fn scalars(&self) -> Scalars;
+
+    /// Queues the launches of a step that has `done` launches before it, and reads the last output.
+    fn step(&mut self, done: u32, output: &mut Words) -> Result<()>;
+}
+
+/// Which launches get a new scalar in each step.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scalars {
+    AllNew,
+    /// Only launch [`Self::CHANGED`] does.
+    OneNew,
+}
+
+impl Scalars {
+    pub const CHANGED: usize = LAUNCHES / 2;
+
+    pub fn is_new(self, launch: usize) -> bool {
+        self == Self::AllNew || launch == Self::CHANGED
+    }
+
+    /// A launch's scalar, in a step that has `done` launches before it.
+    pub fn of(self, launch: usize, done: u32) -> u32 {
+        launch as u32 + if self.is_new(launch) { done } else { 0 }
+    }
 }
 
 /// It is odd, so no later launch hides a wrong bit.
@@ -66,21 +89,22 @@ pub fn opencl_c() -> String {
 
 pub fn steps(plan: Plan, mut model: impl Model) -> Trial {
     let weights: Vec<Words> = (0..LAUNCHES).map(weights).collect();
-    let (mut outputs, mut state, mut scalar) = (vec![[0; ITEMS]; plan.scale(4)], [0u32; ITEMS], 0);
+    let (mut outputs, mut state, mut done) = (vec![[0; ITEMS]; plan.scale(4)], [0u32; ITEMS], 0);
     Box::new(move || {
         let sample = time(outputs.len() * LAUNCHES, || {
-            let mut steps = (scalar..).step_by(LAUNCHES).zip(&mut outputs);
-            steps.try_for_each(|(first, output)| model.step(first, output))
+            let mut steps = (done..).step_by(LAUNCHES).zip(&mut outputs);
+            steps.try_for_each(|(done, output)| model.step(done, output))
         })?;
         for output in &outputs {
             for (launch, weights) in weights.iter().enumerate() {
+                let scalar = model.scalars().of(launch, done);
                 for (x, weight) in state.iter_mut().zip(weights) {
                     let product = x.wrapping_mul(factor(launch % KERNELS));
                     *x = product.wrapping_add(*weight).wrapping_add(scalar);
                 }
-                scalar += 1;
             }
-            ensure!(*output == state, "the output is wrong after {scalar} launches");
+            done += LAUNCHES as u32;
+            ensure!(*output == state, "the output is wrong after {done} launches");
         }
         Ok(sample)
     })

@@ -6,7 +6,7 @@ use wgpu::{BindGroup, Buffer, ComputePipeline};
 
 use super::{Gpu, Outbound, TINY};
 use crate::work::launch::Words;
-use crate::work::step::{self, KERNELS, LAUNCHES, Model};
+use crate::work::step::{self, KERNELS, LAUNCHES, Model, Scalars};
 
 pub struct Layers {
     gpu: Gpu,
@@ -14,10 +14,11 @@ pub struct Layers {
     groups: Vec<BindGroup>,
     states: [Buffer; 2],
     outbound: Outbound,
+    scalars: Scalars,
 }
 
 impl Layers {
-    pub fn new(info: &DeviceInfo) -> Result<Self> {
+    pub fn new(info: &DeviceInfo, scalars: Scalars) -> Result<Self> {
         let gpu = Gpu::open(info)?;
         gpu.require(wgpu::Features::IMMEDIATES)?;
         let entries = [0, 1, 2].map(|binding| wgpu::BindGroupLayoutEntry {
@@ -52,20 +53,25 @@ impl Layers {
             groups: (0..LAUNCHES).map(group).collect(),
             outbound: Outbound::new(&gpu, TINY),
             states,
+            scalars,
             gpu,
         })
     }
 }
 
 impl Model for Layers {
-    fn step(&mut self, first: u32, output: &mut Words) -> Result<()> {
+    fn scalars(&self) -> Scalars {
+        self.scalars
+    }
+
+    fn step(&mut self, done: u32, output: &mut Words) -> Result<()> {
         self.gpu.run(|encoder| {
             let mut pass = encoder.begin_compute_pass(&Default::default());
             let launches = self.groups.iter().zip(self.pipelines.iter().cycle());
-            for (scalar, (group, pipeline)) in (first..).zip(launches) {
+            for (launch, (group, pipeline)) in launches.enumerate() {
                 pass.set_pipeline(pipeline);
                 pass.set_bind_group(0, group, &[]);
-                pass.set_immediates(0, &scalar.to_ne_bytes());
+                pass.set_immediates(0, &self.scalars.of(launch, done).to_ne_bytes());
                 pass.dispatch_workgroups(1, 1, 1);
             }
             drop(pass);
