@@ -119,7 +119,7 @@ class NumPyOnly(unittest.TestCase):
         saxpy(100, tensor, count_up(100), ONE)
         self.assertIsNotNone(watch())
         del tensor
-        device.synchronize()
+        hal._finish()
         self.assertIsNone(watch())
 
     def test_numpy_reads_any_devices_memory(self):

@@ -25,7 +25,7 @@ fn check_sharing(
     assert_eq!((second.is_done()?, head.deletions()), (false, 0));
     drop(gate);
     device.synchronize()?;
-    assert_eq!((head.deletions(), tail.deletions()), (1, 1));
+    assert_eq!((head.awaited_deletions(), tail.awaited_deletions()), (1, 1));
     assert_eq!(words(&theirs.slice(..24)?)?, [0, 1, 11, 11, 1, 0]);
     assert_eq!(words(&lasting)?, [0, 1, 11, 11, 1, 0]);
 

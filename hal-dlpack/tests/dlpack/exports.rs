@@ -138,7 +138,7 @@ fn a_part_of_an_export_that_comes_back_is_ordered_with_its_buffer() -> Result<()
             drop(gate);
             second.synchronize()?;
             assert_eq!(
-                (device.download(&buffer.slice(69..73)?)?, part.deletions()),
+                (device.download(&buffer.slice(69..73)?)?, part.awaited_deletions()),
                 (vec![4, 41, 41, 4], 1)
             );
         }

@@ -18,7 +18,11 @@ fn a_kernel_changes_an_import_in_place_which_is_released_after_it() -> Result<()
         assert_eq!(offer.deletions(), 0);
         drop(gate);
         stream.synchronize()?;
-        assert_eq!((producer.words(), offer.deletions()), (vec![1, 21, 31, 4], 1), "{device:?}");
+        assert_eq!(
+            (producer.words(), offer.awaited_deletions()),
+            (vec![1, 21, 31, 4], 1),
+            "{device:?}"
+        );
     }
     Ok(())
 }

@@ -2,8 +2,9 @@
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, mpsc};
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Condvar, Mutex, mpsc};
+use std::time::Duration;
 
 use hal_dlpack::abi::{self, DLDevice, DLManagedTensor, DLManagedTensorVersioned, DLTensor};
 use hal_dlpack::{Copying, DataType, Managed, Tensor};
@@ -69,7 +70,7 @@ pub(crate) struct Offer {
     pub(crate) version: abi::DLPackVersion,
     pub(crate) flags: u64,
     memory: Arc<[AtomicU32]>,
-    deletions: Arc<AtomicUsize>,
+    deletions: Arc<(Mutex<usize>, Condvar)>,
 }
 
 /// Host memory of another framework.
@@ -124,7 +125,14 @@ impl Offer {
 
     /// How often the deleters of its tensors have run.
     pub(crate) fn deletions(&self) -> usize {
-        self.deletions.load(SeqCst)
+        *self.deletions.0.lock().unwrap()
+    }
+
+    /// The same, once one has run. A release behind a kernel on the fallback host happens on that
+    /// host's stream, and so may come just after the device's stream is idle.
+    pub(crate) fn awaited_deletions(&self) -> usize {
+        let ((count, changed), patience) = (&*self.deletions, Duration::from_secs(60));
+        *changed.wait_timeout_while(count.lock().unwrap(), patience, |count| *count == 0).unwrap().0
     }
 
     /// The description, and the context that keeps what it points to.
@@ -143,7 +151,8 @@ impl Offer {
         // SAFETY: the caller's promise.
         let Self { memory: _memory, deletions, .. } =
             *unsafe { Box::from_raw(context.cast::<Self>()) };
-        deletions.fetch_add(1, SeqCst);
+        *deletions.0.lock().unwrap() += 1;
+        deletions.1.notify_all();
     }
 
     pub(crate) fn versioned(&self) -> Managed {
