@@ -111,3 +111,25 @@ fn split_across_host_and_opencl() {
 fn split_across_opencl_and_wgpu() {
     check(&["opencl", "wgpu"]);
 }
+
+#[cfg(feature = "mpi")]
+#[test]
+fn split_across_the_ranks_of_a_job() {
+    let _turn = TURN.lock();
+    let reference: Reference = serde_json::from_str(include_str!("reference.json")).unwrap();
+    let jobs = [
+        (2, &["host"][..]),
+        (3, &["host"]),
+        (2, &["acl", "host"]),
+        (3, &["host", "opencl", "wgpu"]),
+    ];
+    for (ranks, backends) in jobs {
+        let drivers: Vec<_> = backends.iter().copied().filter(|name| *name != "acl").collect();
+        for case in common::open_or_skip(&drivers).map_or(&[][..], |_| &reference.cases) {
+            let mut gpt2 = common::gpt2(backends, &case.prompt, case.generated_ids.len());
+            let output = common::stdout_of(&mut common::under_mpirun(ranks, gpt2.arg("--json")));
+            let report: Report = serde_json::from_str(&output).unwrap();
+            assert_eq!(report.generated_ids, case.generated_ids, "{ranks} ranks on {backends:?}");
+        }
+    }
+}

@@ -1,11 +1,14 @@
 //! Continues a prompt with GPT-2.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use hal_examples::gpt2::{Checkpoint, DEFAULT_MODEL, Gpt2, Source};
+use hal_collective::Communicator;
+use hal_examples::gpt2::{Checkpoint, Config, DEFAULT_MODEL, Gpt2, Source, Tokenizer};
+use hal_runtime::DeviceHandle;
 use indicatif::ProgressBar;
 use serde_json::json;
 
@@ -31,29 +34,91 @@ struct Options {
     /// Launches each token's kernels one by one, in place of replaying a graph.
     #[arg(long)]
     no_graph: bool,
+    /// Splits every layer across the ranks of an MPI job. A machine's ranks take the devices in turn.
+    #[arg(long)]
+    mpi: bool,
     /// Prints generated_ids, text and tokens_per_second as JSON.
     #[arg(long)]
     json: bool,
 }
 
+/// A prompt and a model that can continue it.
+struct Request {
+    config: Config,
+    tokenizer: Tokenizer,
+    prompt: Vec<u32>,
+    weight_files: Vec<PathBuf>,
+}
+
+impl Request {
+    fn new(options: &Options) -> Result<Self> {
+        let source = Source::new(&options.model)?;
+        let (config, tokenizer) = (source.config()?, source.tokenizer()?);
+        let prompt = tokenizer.encode(&options.prompt)?;
+        // Before the large download.
+        config.check_request(&prompt, options.tokens)?;
+        Ok(Self { config, tokenizer, prompt, weight_files: source.weight_files()? })
+    }
+}
+
 fn main() -> Result<()> {
     let options = Options::parse();
-    let open = |name: &String| hal_runtime::open(name).with_context(|| format!("--device {name}"));
-    let devices = options.device.iter().map(open).collect::<Result<Vec<_>>>()?;
-    let source = Source::new(&options.model)?;
-    let (config, tokenizer) = (source.config()?, source.tokenizer()?);
-    let prompt = tokenizer.encode(&options.prompt)?;
-    // Before the large download.
-    config.check_request(&prompt, options.tokens)?;
+    if options.mpi {
+        return run_as_rank(&options);
+    }
+    let devices = options.device.iter().map(|name| open(name)).collect::<Result<Vec<_>>>()?;
+    run(&options, Request::new(&options)?, &devices, None)
+}
 
+fn open(selector: &str) -> Result<DeviceHandle> {
+    hal_runtime::open(selector).with_context(|| format!("--device {selector}"))
+}
+
+/// After an error MPI is not finalised, so `mpirun` ends the other ranks.
+#[cfg(feature = "mpi")]
+fn run_as_rank(options: &Options) -> Result<()> {
+    use std::time::Duration;
+
+    const PATIENCE: Duration = Duration::from_secs(600);
+    let mpi = hal_collective::Mpi::init()?;
+    let world = mpi.world()?;
+    let device = open(world.local_device(&options.device).context("there is no --device")?)?;
+    let (is_first_here, ranks) = (world.local_rank() == 0, Communicator::new(&device, world)?);
+
+    // One rank of each machine downloads the model, however long that takes.
+    let request = is_first_here.then(|| Request::new(options)).transpose()?;
+    ranks.set_timeout(Duration::MAX);
+    device.blocking(|stream| ranks.barrier(stream))?;
+    ranks.set_timeout(PATIENCE);
+    run(options, request.map_or_else(|| Request::new(options), Ok)?, &[device], Some(&ranks))?;
+    Ok(mpi.finalize(PATIENCE)?)
+}
+
+#[cfg(not(feature = "mpi"))]
+fn run_as_rank(_: &Options) -> Result<()> {
+    anyhow::bail!("--mpi needs a build with the feature `mpi`")
+}
+
+fn run(
+    options: &Options,
+    request: Request,
+    devices: &[DeviceHandle],
+    ranks: Option<&Communicator>,
+) -> Result<()> {
+    let Request { config, tokenizer, prompt, weight_files } = request;
     // SAFETY: the hub's cache never changes a file, and the manual asks the same of a folder.
-    let checkpoint = unsafe { Checkpoint::map(&devices[0], &source.weight_files()?) }?;
-    let load = if options.portable { Gpt2::load_portable } else { Gpt2::load };
-    let model = load(config, &checkpoint, &devices)?;
+    let checkpoint = unsafe { Checkpoint::map(&devices[0], &weight_files) }?;
+    let model = match (ranks, options.portable) {
+        (None, false) => Gpt2::load(config, &checkpoint, devices),
+        (None, true) => Gpt2::load_portable(config, &checkpoint, devices),
+        (Some(ranks), false) => Gpt2::load_share(config, &checkpoint, ranks),
+        (Some(ranks), true) => Gpt2::load_portable_share(config, &checkpoint, ranks),
+    }?;
     // The queued copies keep the mapping for as long as they need it.
     drop(checkpoint);
 
-    let bar = ProgressBar::new(options.tokens as u64);
+    let prints = ranks.is_none_or(|ranks| ranks.rank() == 0);
+    let bar = if prints { ProgressBar::new(options.tokens as u64) } else { ProgressBar::hidden() };
     let mut times = vec![Instant::now()];
     let on_token = |_| {
         times.push(Instant::now());
@@ -65,6 +130,9 @@ fn main() -> Result<()> {
     };
     bar.finish_and_clear();
     let generated = generated?;
+    if !prints {
+        return Ok(());
+    }
 
     let (text, rate) = (tokenizer.decode(&generated)?, tokens_per_second(&times));
     if options.json {
@@ -73,7 +141,8 @@ fn main() -> Result<()> {
     } else {
         writeln!(io::stdout(), "{}{text}", options.prompt)?;
         let ids: Vec<_> = devices.iter().map(|device| device.info().id()).collect();
-        writeln!(io::stderr(), "{rate:.1} tokens per second on {}", ids.join(" and "))?;
+        let place = ranks.map_or(ids.join(" and "), |ranks| format!("{} ranks", ranks.size()));
+        writeln!(io::stderr(), "{rate:.1} tokens per second on {place}")?;
     }
     Ok(())
 }

@@ -11,13 +11,17 @@ use super::model::Gpt2;
 use super::ops::{Ops, Tensor};
 
 impl Gpt2 {
-    /// Continues `prompt` by the `count` likeliest tokens, and shows each to `on_token`.
+    /// Continues `prompt` by the `count` likeliest tokens, and shows each to `on_token`. A graph
+    /// cannot record a collective, so a [share](Self::load_share) launches its kernels directly.
     pub fn generate(
         &self,
         prompt: &[u32],
         count: usize,
         mut on_token: impl FnMut(u32),
     ) -> Result<Vec<u32>> {
+        if !self.ops.share.is_whole() {
+            return self.generate_directly(prompt, count, on_token);
+        }
         self.config.check_request(prompt, count)?;
         let mut generated = Vec::new();
         if count == 0 {

@@ -1,7 +1,7 @@
 //! GPT-2 on any device, or split across several.
 //!
-//! Read `model.rs` first, then `ops.rs` for the launches, `decode.rs` for the graph and `weights.rs`
-//! for the uploads. None of them names a backend:
+//! Read `model.rs` first, then `ops.rs` for the launches, `decode.rs` for the graph, `weights.rs`
+//! for the uploads and `share.rs` for the collectives. None of them names a backend:
 //! `kernels/` has one shader for all, and tuned matrix products for two.
 //!
 //! ```no_run
@@ -24,6 +24,7 @@ mod decode;
 mod kernels;
 mod model;
 mod ops;
+mod share;
 mod source;
 mod tokenizer;
 mod weights;

@@ -1,14 +1,17 @@
 //! The model, written once for every backend.
 
+use std::slice::from_ref;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use hal_collective::Communicator;
 use hal_runtime::{DeviceHandle, ModuleSource};
 
 use super::checkpoint::Checkpoint;
 use super::config::Config;
 use super::kernels;
 use super::ops::{Linear, Norm, Ops, Tensor};
+use super::share::Share;
 use super::weights::Loader;
 
 /// The most tokens that pass through the layers together. It bounds the temporaries.
@@ -19,6 +22,7 @@ pub struct Gpt2 {
     pub(super) config: Config,
     /// The first device. It has both ends of the model, because they share their largest tensor.
     pub(super) ops: Arc<Ops>,
+    /// The rows of this rank's tokens.
     pub(super) token_embedding: Tensor,
     position_embedding: Tensor,
     pub(super) layers: Vec<Layer>,
@@ -42,7 +46,7 @@ pub(super) struct Layer {
 impl Gpt2 {
     /// Queues the uploads, giving each device an equal run of layers.
     pub fn load(config: Config, checkpoint: &Checkpoint, devices: &[DeviceHandle]) -> Result<Self> {
-        Self::load_with(&kernels::tuned()?, config, checkpoint, devices)
+        Self::load_with(&kernels::tuned()?, config, checkpoint, devices, None)
     }
 
     /// As [`Self::load`], but every kernel is the WGSL, even where a backend has tuned code.
@@ -51,7 +55,28 @@ impl Gpt2 {
         checkpoint: &Checkpoint,
         devices: &[DeviceHandle],
     ) -> Result<Self> {
-        Self::load_with(&kernels::portable()?, config, checkpoint, devices)
+        Self::load_with(&kernels::portable()?, config, checkpoint, devices, None)
+    }
+
+    /// Queues the uploads of one rank's share of every layer. All ranks must then make the same
+    /// calls, and all get the same results.
+    pub fn load_share(
+        config: Config,
+        checkpoint: &Checkpoint,
+        ranks: &Communicator,
+    ) -> Result<Self> {
+        let devices = [ranks.device().clone()];
+        Self::load_with(&kernels::tuned()?, config, checkpoint, &devices, Some(ranks))
+    }
+
+    /// As [`Self::load_share`], with the kernels of [`Self::load_portable`].
+    pub fn load_portable_share(
+        config: Config,
+        checkpoint: &Checkpoint,
+        ranks: &Communicator,
+    ) -> Result<Self> {
+        let devices = [ranks.device().clone()];
+        Self::load_with(&kernels::portable()?, config, checkpoint, &devices, Some(ranks))
     }
 
     fn load_with(
@@ -59,18 +84,20 @@ impl Gpt2 {
         config: Config,
         checkpoint: &Checkpoint,
         devices: &[DeviceHandle],
+        ranks: Option<&Communicator>,
     ) -> Result<Self> {
         let Config { vocabulary, context, width, layers, .. } = config;
         let count = devices.len();
         ensure!((1..=layers).contains(&count), "cannot split {layers} layers over {count} devices");
-        let mut stages = Vec::new();
+        let (share, mut stages) = (Share::new(&config, ranks)?, Vec::new());
         for device in devices {
-            let ops = Ops::new(device, kernels, &config)?;
+            let ops = Ops::new(device, kernels, &config, &share)?;
             stages.push((Loader::new(checkpoint, &ops)?, Arc::new(ops)));
         }
 
         let (loader, ops) = &stages[0];
-        let token_embedding = loader.tensor("wte.weight", &[vocabulary, width])?;
+        let own_rows = |name| loader.rows(name, &[vocabulary, width], from_ref(&share.tokens));
+        let token_embedding = own_rows("wte.weight")?;
         let position_embedding = loader.tensor("wpe.weight", &[context, width])?;
         let load_layer = |index| {
             let (loader, ops) = &stages[index * count / layers];
@@ -80,7 +107,7 @@ impl Gpt2 {
         let final_norm = loader.norm("ln_f", width)?;
         let table = match config.is_head_tied {
             true => token_embedding.clone(),
-            false => loader.tensor("lm_head.weight", &[vocabulary, width])?,
+            false => own_rows("lm_head.weight")?,
         };
         let parts = table.bindable_rows(width)?.into_iter();
         let head = parts.map(|weight| Linear { weight, bias: None, inputs: width }).collect();
@@ -100,7 +127,7 @@ impl Gpt2 {
         let mut sequence = self.sequence(prompt.len() + count)?;
         let mut generated = Vec::new();
         for _ in 0..count {
-            let input = generated.last().map_or(prompt, std::slice::from_ref);
+            let input = generated.last().map_or(prompt, from_ref);
             let token = greedy(&sequence.feed(input)?)?;
             on_token(token);
             generated.push(token);
@@ -110,22 +137,26 @@ impl Gpt2 {
 
     /// An empty sequence with room for so many tokens.
     pub fn sequence(&self, capacity: usize) -> Result<Sequence<'_>> {
-        let Config { context, width, .. } = self.config;
+        let (context, width) = (self.config.context, self.ops.share.columns.len());
         ensure!(capacity <= context, "{capacity} tokens exceed the model's context of {context}");
         let caches = self.layers.iter().map(|layer| layer.ops.stream.alloc(capacity * 2 * width));
         Ok(Sequence { model: self, caches: caches.collect::<Result<_, _>>()?, len: 0, capacity })
     }
 
     fn embed(&self, tokens: &[u32], first_position: usize) -> Result<Tensor> {
-        let width = self.config.width;
+        let (width, Ops { stream, share, .. }) = (self.config.width, &*self.ops);
         let row = |matrix: &Tensor, index: usize| matrix.slice(index * width..(index + 1) * width);
-        let x = self.ops.stream.alloc(tokens.len() * width)?;
+        let x = stream.alloc(tokens.len() * width)?;
         for (index, &token) in tokens.iter().enumerate() {
-            let meaning = row(&self.token_embedding, token as usize)?;
+            if !share.tokens.contains(&(token as usize)) {
+                stream.fill(&row(&x, index)?, 0.0)?;
+                continue;
+            }
+            let meaning = row(&self.token_embedding, token as usize - share.tokens.start)?;
             let position = self.position(first_position + index)?;
             self.ops.add_into(&row(&x, index)?, &meaning, &position)?;
         }
-        Ok(x)
+        share.sum(stream, x)
     }
 
     /// The embedding of a position.
@@ -138,14 +169,14 @@ impl Gpt2 {
     pub(super) fn predict(&self, ops: &Ops, x: &Tensor) -> Result<Tensor> {
         let last = ops.receive(x.slice(x.len() - self.config.width..)?)?;
         let last = ops.layer_norm(&last, &self.final_norm)?;
-        let logits = ops.stream.alloc(self.config.vocabulary)?;
+        let logits = ops.stream.alloc(ops.share.most_tokens)?;
         let mut rest = logits.clone();
         for part in &self.head {
             let out;
             (out, rest) = rest.split_at(part.outputs())?;
             ops.linear_into(&out, &last, part, None)?;
         }
-        Ok(logits)
+        Ok(ops.share.gather(&ops.stream, logits)?.slice(..self.config.vocabulary)?)
     }
 }
 
@@ -153,36 +184,42 @@ impl Layer {
     fn load(config: &Config, index: usize, loader: &Loader, ops: &Arc<Ops>) -> Result<Self> {
         let Config { width, inner_width, .. } = *config;
         let name = |part: &str| format!("h.{index}.{part}");
-        let attention_in = loader.linear(&name("attn.c_attn"), width, 3 * width)?;
-        let (query, key_value) = attention_in.split_at(width)?;
+        let Share { columns, inner, .. } = &ops.share;
+        // Queries, keys and values lie side by side.
+        let thirds = [0, width, 2 * width].map(|start| start + columns.start..start + columns.end);
+        let attention_in = loader.outputs(&name("attn.c_attn"), [width, 3 * width], &thirds)?;
+        let (query, key_value) = attention_in.split_at(columns.len())?;
         Ok(Self {
             ops: Arc::clone(ops),
             attention_norm: loader.norm(&name("ln_1"), width)?,
             query,
             key_value,
             scale: config.attention_scale(index),
-            attention_out: loader.linear(&name("attn.c_proj"), width, width)?,
+            attention_out: loader.inputs(&name("attn.c_proj"), [width, width], columns)?,
             mlp_norm: loader.norm(&name("ln_2"), width)?,
-            mlp_in: loader.linear(&name("mlp.c_fc"), width, inner_width)?,
-            mlp_out: loader.linear(&name("mlp.c_proj"), inner_width, width)?,
+            mlp_in: loader.outputs(&name("mlp.c_fc"), [width, inner_width], from_ref(inner))?,
+            mlp_out: loader.inputs(&name("mlp.c_proj"), [inner_width, width], inner)?,
         })
     }
 
     /// `cache` has the earlier tokens' keys and values, and ends with room for those of `x`.
     pub(super) fn forward(&self, ops: &Ops, x: Tensor, cache: &Tensor) -> Result<Tensor> {
         let x = ops.receive(x)?;
+        let add_to = |x: &Tensor, input: &Tensor, layer: &Linear| {
+            ops.share.sum(&ops.stream, ops.linear(input, layer, ops.share.is_first().then_some(x))?)
+        };
 
         let normal = ops.layer_norm(&x, &self.attention_norm)?;
         let queries = ops.linear(&normal, &self.query, None)?;
-        let room = cache.slice(cache.len() - 2 * x.len()..)?;
+        let room = cache.slice(cache.len() - 2 * queries.len()..)?;
         ops.linear_into(&room, &normal, &self.key_value, None)?;
         let attended = ops.attention(&queries, cache, self.scale)?;
-        let x = ops.linear(&attended, &self.attention_out, Some(&x))?;
+        let x = add_to(&x, &attended, &self.attention_out)?;
 
         let normal = ops.layer_norm(&x, &self.mlp_norm)?;
         let inner = ops.linear(&normal, &self.mlp_in, None)?;
         ops.activate(&inner)?;
-        Ok(ops.linear(&inner, &self.mlp_out, Some(&x))?)
+        add_to(&x, &inner, &self.mlp_out)
     }
 }
 
@@ -210,7 +247,7 @@ impl Sequence<'_> {
         let mut output = None;
         for batch in tokens.chunks(BATCH) {
             let mut x = model.embed(batch, self.len)?;
-            let cached = (self.len + batch.len()) * 2 * model.config.width;
+            let cached = (self.len + batch.len()) * 2 * model.ops.share.columns.len();
             for (layer, cache) in model.layers.iter().zip(&self.caches) {
                 x = layer.forward(&layer.ops, x, &cache.slice(..cached)?)?;
             }

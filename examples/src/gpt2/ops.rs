@@ -9,6 +9,7 @@ use hal_runtime::{
 };
 
 use super::config::Config;
+use super::share::Share;
 
 /// How many results a group of `matvec` or `score` gives.
 const DOT_PRODUCTS: usize = 16;
@@ -49,6 +50,7 @@ impl Linear {
 pub(super) struct Ops {
     pub(super) stream: StreamHandle,
     pub(super) module: ModuleHandle,
+    pub(super) share: Share,
     config: Config,
     add: KernelHandle,
     activate: KernelHandle,
@@ -66,10 +68,12 @@ impl Ops {
         device: &DeviceHandle,
         kernels: &ModuleSource,
         config: &Config,
+        share: &Share,
     ) -> Result<Self> {
         let module = device.load(kernels)?;
         Ok(Self {
             stream: device.stream_with(&StreamOptions::new().label("compute"))?,
+            share: share.clone(),
             config: config.clone(),
             add: module.kernel("add")?,
             activate: module.kernel("activate")?,
@@ -163,10 +167,10 @@ impl Ops {
         self.stream.launch(kernel, grid, (out, x, weight, bias, residual, *inputs as u32))
     }
 
-    /// Causal attention. `cache` has a key and a value for each position, and the queries belong
-    /// to the last of them.
+    /// Causal attention by this rank's heads. `cache` has a key and a value for each position, and
+    /// the queries belong to the last of them.
     pub(super) fn attention(&self, queries: &Tensor, cache: &Tensor, scale: f32) -> Result<Tensor> {
-        let Config { width, heads, .. } = self.config;
+        let (width, heads) = (self.share.columns.len(), self.share.heads);
         let (tokens, positions) = (queries.len() / width, cache.len() / (2 * width));
         let out = self.stream.alloc(queries.len())?;
 
@@ -181,6 +185,6 @@ impl Ops {
     }
 
     pub(super) fn score_grid(&self, positions: usize, tokens: usize) -> Grid {
-        Grid::groups_3d(positions.div_ceil(DOT_PRODUCTS), self.config.heads, tokens)
+        Grid::groups_3d(positions.div_ceil(DOT_PRODUCTS), self.share.heads, tokens)
     }
 }

@@ -53,3 +53,14 @@ pub(crate) fn gpt2(devices: &[&str], prompt: &str, tokens: usize) -> Command {
     command.args(["--prompt", prompt, "--tokens", &tokens.to_string()]);
     command
 }
+
+/// That `gpt2` command as a job of Open MPI, in shared memory and with the emulator in view.
+#[cfg(feature = "mpi")]
+pub(crate) fn under_mpirun(ranks: usize, gpt2: &Command) -> Command {
+    let options = "--allow-run-as-root --oversubscribe --bind-to none --timeout 600 --mca pml ob1 \
+        --mca btl self,vader --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1 -n";
+    let mut job = Command::new("mpirun");
+    with_emulator(&mut job).env_remove("ACL_EMULATOR_CHECK_LEAKS").args(options.split(' '));
+    job.arg(ranks.to_string()).arg(gpt2.get_program()).args(gpt2.get_args()).arg("--mpi");
+    job
+}

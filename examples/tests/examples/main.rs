@@ -8,4 +8,5 @@ mod hub;
 mod model;
 mod plain;
 mod programs;
+mod share;
 mod tiny;
