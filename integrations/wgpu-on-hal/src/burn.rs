@@ -4,7 +4,12 @@ use burn::tensor::Device;
 use burn::tensor::wgpu::WgpuSetup;
 use hal_runtime::{Error, ErrorKind, Result};
 
-use crate::{Setup, setup};
+use crate::Setup;
+use crate::instance::Adapter;
+
+/// CubeCL measures the speed of memory with a loop that walks over the largest binding. Lavapipe
+/// silently ends that loop early at its own limit of 128 MiB, which the layer reports as a failure.
+const LAVAPIPE_BINDING: u64 = 64 << 20;
 
 /// A device for Burn that computes on what the [selector](hal_runtime#selectors) opens.
 ///
@@ -17,7 +22,12 @@ use crate::{Setup, setup};
 /// # Ok::<(), wgpu_on_hal::hal_runtime::Error>(())
 /// ```
 pub fn burn_device(selector: &str) -> Result<Device> {
-    let setup = setup(&hal_runtime::open(selector)?)?;
+    let device = hal_runtime::open(selector)?;
+    let mut adapter = Adapter::new(&device)?;
+    if device.info().backend == "wgpu" && device.info().name.starts_with("llvmpipe") {
+        adapter.limit_storage_bindings(LAVAPIPE_BINDING);
+    }
+    let setup = Setup::new(adapter)?;
     Device::wgpu_options().setup(setup.into()).init().map_err(|cause| {
         Error::new(ErrorKind::Unavailable, format!("Burn refuses the device: {cause}"))
             .with_source(cause)

@@ -94,6 +94,12 @@ impl Adapter {
         })
     }
 
+    #[cfg(feature = "burn")]
+    pub(crate) fn limit_storage_bindings(&mut self, bytes: u64) {
+        let limit = &mut self.properties.limits.max_storage_buffer_binding_size;
+        *limit = bytes.min(*limit);
+    }
+
     /// A device with all of the adapter's features and limits.
     pub(crate) fn open_in_full(&self) -> Result<Arc<Context>> {
         self.open(self.properties.clone(), None)

@@ -75,12 +75,17 @@ pub struct Setup {
 /// Shows `device` as a wgpu device that does compute work only. Each call makes a new one, with a
 /// stream of its own.
 pub fn setup(device: &DeviceHandle) -> Result<Setup> {
-    let adapter = instance::Adapter::new(device)?;
-    let context = adapter.open_in_full()?;
-    Ok(Setup {
-        instance: wgpu::Instance::from_custom(instance::Instance(Some(adapter.clone()))),
-        adapter: wgpu::Adapter::from_custom(adapter),
-        device: wgpu::Device::from_custom(device::Device(context.clone())),
-        queue: wgpu::Queue::from_custom(queue::Queue(context)),
-    })
+    Setup::new(instance::Adapter::new(device)?)
+}
+
+impl Setup {
+    fn new(adapter: instance::Adapter) -> Result<Self> {
+        let context = adapter.open_in_full()?;
+        Ok(Self {
+            instance: wgpu::Instance::from_custom(instance::Instance(Some(adapter.clone()))),
+            adapter: wgpu::Adapter::from_custom(adapter),
+            device: wgpu::Device::from_custom(device::Device(context.clone())),
+            queue: wgpu::Queue::from_custom(queue::Queue(context)),
+        })
+    }
 }

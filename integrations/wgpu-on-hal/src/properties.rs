@@ -11,6 +11,8 @@ pub(crate) const BACKEND: Backend = Backend::BrowserWebGpu;
 
 /// Every device of the layer takes so many bytes by value.
 const IMMEDIATE_SIZE: u32 = 256;
+/// No GPU has more, and CubeCL multiplies the three sides in 32 bits. PoCL's 4,096 would overflow.
+const MAX_GROUP_SIDE: u32 = 1024;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Properties {
@@ -127,7 +129,7 @@ fn limits(device: &DeviceHandle, runner: &DeviceHandle) -> Limits {
     let binding = narrow(kernels.max_binding.min(memory.max_allocation) as u64);
     let alignment = narrow(memory.alignment as u64).min(256);
     let binding = u64::from(binding - binding % alignment);
-    let [x, y, z] = kernels.max_group_size;
+    let [x, y, z] = kernels.max_group_size.map(|side| side.min(MAX_GROUP_SIDE));
     let groups_of_any_size = narrow(kernels.max_items) / x.max(y).max(z).max(1);
     let groups = kernels.max_groups.into_iter().map(narrow).fold(groups_of_any_size, u32::min);
     // The layer binds uniforms as it does storage, and cares about neither groups nor offsets.
