@@ -7,12 +7,13 @@ use std::time::Duration;
 use hal_core::{Buffer, DeviceHandle, Error, Result, StreamHandle};
 use parking_lot::Mutex;
 
-use crate::call::{Call, Turns};
+use crate::call::Call;
 use crate::link::Link;
 use crate::meeting::Members;
-use crate::per_device::PerDevice;
 use crate::plan::{Plan, Planner, by_peer};
-use crate::queue::{Staging, queue};
+use crate::queue::queue;
+use crate::staging::Staging;
+use crate::turns::{self, Turn, Turns};
 use crate::{DataType, LocalProvider, Message, Number, Operation, Provider, Reduction};
 
 /// One rank of a group, with its device. Clones are the same rank.
@@ -43,10 +44,9 @@ struct Settings {
 impl Communicator {
     /// Joins `device` to the ranks that `provider` reaches.
     pub fn new(device: &DeviceHandle, provider: impl Provider) -> Result<Self> {
-        static SHARED_TURNS: PerDevice<Turns> = PerDevice::new();
         let turns = match provider.device_id() {
             None => Arc::default(),
-            Some(id) if id == device.info().id() => SHARED_TURNS.get(id),
+            Some(id) if id == device.info().id() => turns::SHARED.get(id),
             Some(id) => {
                 return Err(Error::invalid(format!("the provider is on {id}, not {device:?}")));
             }
@@ -236,10 +236,10 @@ impl Communicator {
     ) -> Result<()> {
         let Inner { link, turns, settings, staging, .. } = &*self.0;
         let Settings { timeout, chunk_size } = *settings.lock();
-        let mut calls = turns.calls.lock();
-        let call = Call::new(Arc::clone(link), Arc::clone(turns), *calls, timeout, meetings);
-        *calls += 1;
-        let call = Arc::new(call);
+        // A call that is not counted leaves this rank out of step.
+        let (turn, _queueing) =
+            Turn::take(turns, timeout).map_err(|error| link.fail_quietly(error))?;
+        let call = Arc::new(Call::new(Arc::clone(link), turn, timeout, meetings));
         let plans = self.check(stream).and_then(|()| plan(&Planner { link, chunk_size }));
         let queued = plans.and_then(|plans| queue(stream, &mut staging.lock(), &call, plans));
         queued.inspect_err(|refusal| call.note_failure(refusal))

@@ -26,7 +26,7 @@
 //! | `hccl` | `HcclProvider`, for Ascend NPUs |
 //! | `conformance` | The cases that every provider must pass |
 
-// A call goes from `communicator` through `plan` to `queue`. When its turn has come in `call`, each
+// A call goes from `communicator` through `plan` to `queue`. When its turn has come in `turns`, each
 // `round` moves data over the `link`.
 mod call;
 mod communicator;
@@ -44,6 +44,8 @@ mod providers;
 mod queue;
 mod reduce;
 mod round;
+mod staging;
+mod turns;
 
 pub use communicator::Communicator;
 pub use half::{bf16, f16};

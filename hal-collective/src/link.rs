@@ -68,6 +68,12 @@ impl Link {
         cause
     }
 
+    /// As [`Self::fail`] with no farewell, for when another thread may be using the provider.
+    pub(crate) fn fail_quietly(&self, cause: Error) -> Error {
+        let _ = self.broken.set(cause.clone());
+        cause
+    }
+
     /// The members other than this rank, in ascending order.
     pub(crate) fn peers(&self, members: Members) -> impl Iterator<Item = usize> + Clone + use<> {
         let (rank, ranks) = match members {

@@ -11,8 +11,7 @@
 use std::sync::{Arc, mpsc};
 
 use hal_core::{
-    Access, AllocOptions, Buffer, DeviceHandle, Error, MemoryKind, Result, StreamHandle, StreamId,
-    StreamOptions,
+    Access, Buffer, DeviceHandle, Error, MemoryKind, Result, StreamHandle, StreamOptions,
 };
 
 use crate::Operation;
@@ -20,48 +19,7 @@ use crate::call::Call;
 use crate::meeting::{Meeting, Pieces, Round};
 use crate::plan::{Plan, is_out_of_reach};
 use crate::round::Attendance;
-
-/// A communicator keeps side streams and device chunks for so many of the user's streams.
-const REMEMBERED_STREAMS: usize = 4;
-
-/// What a communicator keeps from one call to the next, so that queued calls share their memory.
-#[derive(Default)]
-pub(crate) struct Staging {
-    /// An input and an output for even rounds, and likewise for odd ones.
-    pinned: [[Chunk; 2]; 2],
-    /// The latest comes last.
-    by_stream: Vec<(StreamId, PerStream)>,
-}
-
-/// What fails along with one of the user's streams, or is ordered only by it.
-#[derive(Default)]
-struct PerStream {
-    side: Option<StreamHandle>,
-    on_device: [Chunk; 2],
-}
-
-#[derive(Default)]
-struct Chunk(Option<Buffer>);
-
-impl Chunk {
-    /// A view with room for the pieces side by side.
-    fn room_for(
-        &mut self,
-        pieces: Pieces,
-        stream: &StreamHandle,
-        kind: MemoryKind,
-    ) -> Result<Buffer> {
-        let size = pieces.packed().hull().end;
-        let buffer = match self.0.take().filter(|buffer| buffer.size() >= size) {
-            Some(buffer) => buffer,
-            None => {
-                let options = AllocOptions::new().kind(kind).label("a chunk of a collective");
-                stream.alloc_with::<u64>(size.div_ceil(size_of::<u64>()), &options)?.bytes()
-            }
-        };
-        self.0.insert(buffer).slice(..size)
-    }
-}
+use crate::staging::{Chunk, PerStream, Staging};
 
 /// Queues the meetings of one call.
 pub(crate) fn queue(
@@ -70,11 +28,12 @@ pub(crate) fn queue(
     call: &Arc<Call>,
     plans: Vec<Plan>,
 ) -> Result<()> {
-    let known = staging.by_stream.iter().position(|(id, _)| *id == stream.id());
-    let (id, own) =
-        known.map_or((stream.id(), PerStream::default()), |at| staging.by_stream.remove(at));
-    let mut queue = Queue { stream, call, pinned: &mut staging.pinned, own, has_started: false };
     let outputs: Vec<_> = plans.iter().flat_map(|plan| plan.outputs.iter().cloned()).collect();
+    // A copy onto itself queues nothing, but finds a guard before any part has been written.
+    outputs.iter().try_for_each(|output| stream.copy(output, output))?;
+    let id = stream.id();
+    let own = staging.take(id);
+    let mut queue = Queue { stream, call, pinned: &mut staging.pinned, own, has_started: false };
     if let Err(refusal) = plans.into_iter().try_for_each(|plan| queue.meeting(plan)) {
         if queue.has_started {
             // The caller hears of the refusal in any case.
@@ -82,22 +41,22 @@ pub(crate) fn queue(
         }
         return Err(refusal);
     }
-    if staging.by_stream.len() == REMEMBERED_STREAMS {
-        staging.by_stream.remove(0);
-    }
-    staging.by_stream.push((id, queue.own));
+    let own = queue.own;
+    staging.put_back(id, own);
     Ok(())
 }
 
 /// Makes the buffers failed results, so that nobody reads a mix of old and new bytes as good.
 pub(crate) fn poison(device: &DeviceHandle, buffers: &[Buffer], cause: Error) -> Result<()> {
     // A stream that has failed takes no writes, so each fails only once its write is queued.
-    buffers.iter().try_for_each(|buffer| {
+    let fail = |buffer| {
         let (stream, cause) = (device.stream()?, cause.clone());
         let (_opener, gate) = mpsc::channel::<()>();
         stream.callback(move |_| gate.recv().map_err(|_| cause))?;
         stream.fill_bytes(buffer, &[0])
-    })
+    };
+    let outcomes: Vec<_> = buffers.iter().map(fail).collect();
+    outcomes.into_iter().collect()
 }
 
 struct Queue<'a> {
@@ -247,7 +206,8 @@ impl Queue<'_> {
             let (from, to) = (from.clone(), to.clone());
             let (call, meeting) = (Arc::clone(self.call), Arc::clone(meeting));
             stream.callback(move |before| {
-                // SAFETY: only this stream uses the chunks, and it stands still during a callback.
+                // SAFETY: this stream has written the chunks, so earlier owners are done with them.
+                // No other uses them, and it stands still during a callback.
                 let run = |ready: Attendance<'_>| unsafe { ready.on_device(&from, &to) };
                 let outcome = before.and_then(|()| call.attend(&meeting, round, run));
                 outcome.inspect_err(|cause| call.note_failure(cause))

@@ -179,10 +179,7 @@ impl<'a> Attendance<'a> {
         }
         let (call, timeout) = self.greeting();
         self.link.greet(self.meeting, call, &[], timeout)?;
-        match self.round.index {
-            0 => self.link.commit(self.meeting.members(), patience(self.limit)),
-            _ => Ok(()),
-        }
+        self.link.commit(self.meeting.members(), patience(self.limit))
     }
 
     /// After the first round, a greeting only says that the next chunk is there.

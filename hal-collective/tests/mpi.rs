@@ -111,6 +111,20 @@ fn adopts_a_communicator_and_outlives_mpi() {
 }
 
 #[test]
+fn the_end_of_mpi_waits_for_queued_calls() {
+    let mut queued = None;
+    on_ranks(&[2], SHARED_MEMORY, |mpi| {
+        let rank = on_host(mpi);
+        let stream = rank.device().stream().unwrap();
+        let x = stream.upload(&vec![1u32; 1 << 20]).unwrap();
+        rank.set_chunk_size(16 << 10).unwrap();
+        rank.all_reduce(&stream, &x, &x, Sum).unwrap();
+        queued = Some(stream.download_async(&x).unwrap());
+    });
+    assert!(queued.is_none_or(|sums| sums.wait().unwrap().iter().all(|sum| *sum == 2)));
+}
+
+#[test]
 fn refuses_mpi_without_threads() {
     if !is_child() {
         return expect_passes(&mut mpirun(1, SHARED_MEMORY), 1);

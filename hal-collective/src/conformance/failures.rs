@@ -120,7 +120,12 @@ pub(super) fn refusal(rig: &mut Rig<'_>) -> Result<()> {
         }
     }
 
-    // When all ranks are refused, no stream fails.
+    // When all ranks are refused, no stream fails. A guard on an output's end is found at once.
+    let (input, output) = (stream.zeros(20_000)?, rig.place(1, &[1i32; 20_000])?);
+    let guard = output.slice(19_999..)?.read()?;
+    expect_error(reduce(&input, &output), Busy, &["guard"])?;
+    drop(guard);
+    rig.expect("a guarded output", &output, &[1; 20_000])?;
     let x = stream.zeros::<u8>(size + 1)?;
     if *size > 1 {
         expect_error(ranks.all_to_all(stream, &x, &x), InvalidArgument, &["do not divide"])?;

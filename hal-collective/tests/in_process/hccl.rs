@@ -96,7 +96,7 @@ fn only_what_the_chip_lacks_goes_through_the_host() {
                 scope.stop().peak
             })
         });
-        assert_eq!(host_copies, [[0, 2 * 36_000]; 2]);
+        assert_eq!(host_copies, [[0, 2 << 16]; 2]);
     });
 }
 
@@ -121,6 +121,23 @@ fn two_communicators_of_a_device_keep_one_order() {
     });
 }
 
+/// Each rank's sum is longer than HCCL's share of it, and is still running at the second join.
+#[test]
+fn a_join_follows_the_queued_calls_of_its_device() {
+    on_emulator(&[], || {
+        let ranks = join_all(&npus(2)).into_iter().map(Result::unwrap);
+        on_threads(ranks.zip(LocalProvider::group(2)), |(rank, carrier)| {
+            let stream = rank.device().stream().unwrap();
+            let terms: Vec<_> = (0..(4 << 20) + 3).map(|index| index as f32).collect();
+            let x = stream.upload(&terms).unwrap();
+            rank.all_reduce(&stream, &x, &x, Sum).unwrap();
+            join(rank.device(), carrier).unwrap();
+            assert_eq!(calls(c"HcclBroadcast"), 2);
+            assert!(stream.download(&x).unwrap().into_iter().eq(terms.iter().map(|it| 2.0 * it)));
+        });
+    });
+}
+
 #[test]
 fn all_ranks_hear_why_one_cannot_join() {
     on_emulator(&[], || {
@@ -135,9 +152,13 @@ fn all_ranks_hear_why_one_cannot_join() {
         fail_next(c"HcclGetRootInfo", 11);
         expect(&npus(2), "HcclGetRootInfo failed");
 
-        let alone = LocalProvider::group(2).remove(0);
-        let error = HcclProvider::join(&npu, alone, Duration::from_millis(10)).unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Timeout, "{error}");
+        // The second rank comes when the first has given up.
+        for (npu, carrier) in npus(2).iter().zip(LocalProvider::group(2)) {
+            let error = HcclProvider::join(npu, carrier, Duration::from_millis(10)).unwrap_err();
+            assert!(
+                error.kind() == ErrorKind::Timeout && error.message().contains("1 did not join")
+            );
+        }
         assert_eq!(calls(c"HcclCommInitRootInfo"), 0);
     });
 }

@@ -149,12 +149,20 @@ fn an_error_of_the_provider_breaks_the_communicator_on_all_ranks() {
 }
 
 #[test]
+fn a_panic_of_the_provider_breaks_the_communicator() {
+    let host = hal_runtime::open("host").unwrap();
+    let rank = tapped(&host, LocalProvider::group(1).remove(0), |_, _| panic!("a bug"));
+    let x = host.alloc::<u32>(10_000).unwrap();
+    host.blocking(|stream| rank.all_reduce(stream, &x, &x, Sum)).unwrap_err();
+    let error = rank.barrier(&host.stream().unwrap()).unwrap_err();
+    assert!(error.message().contains("broken: the provider panicked: a bug"), "{error}");
+}
+
+#[test]
 fn queued_calls_share_four_chunks_whatever_their_size() {
     const CHUNK: usize = 16 << 10;
     let Some(device) = open_available(&["opencl"]).pop() else { return };
-    // A handle of its own has accounts of its own.
-    let device = DeviceHandle::new(hal_runtime::registry().open_native(device.info()).unwrap());
-    let device = device.unwrap();
+    let device = crate::own_handle(&device);
     let ranks = Communicator::local(&[device.clone(), hal_runtime::open("host").unwrap()]).unwrap();
     on_threads(ranks, |rank| {
         rank.set_chunk_size(CHUNK).unwrap();

@@ -5,6 +5,7 @@ mod common;
 #[cfg(target_os = "linux")]
 mod hccl;
 mod local;
+mod stalls;
 
 use std::thread;
 
@@ -39,4 +40,9 @@ fn conform(
         conformance::run(|| join(device, stock.pop().unwrap())).inspect_err(|it| eprintln!("{it}"))
     });
     outcomes.into_iter().for_each(Result::unwrap);
+}
+
+/// The device opened again, with accounts of its own.
+fn own_handle(device: &DeviceHandle) -> DeviceHandle {
+    DeviceHandle::new(hal_runtime::registry().open_native(device.info()).unwrap()).unwrap()
 }

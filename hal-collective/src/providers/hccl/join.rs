@@ -2,6 +2,7 @@
 //! first, and again afterwards.
 
 use std::collections::BTreeMap;
+use std::convert::identity;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -12,7 +13,9 @@ use super::chip::Chip;
 use super::library::{Library, ROOT_INFO_BYTES, call};
 use super::native::{Native, in_context};
 use crate::Provider;
+use crate::link::patience;
 use crate::note::Note;
+use crate::turns::{self, Turn};
 
 /// Tells this process from the others, on any machine.
 static PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(std::process::id()));
@@ -22,29 +25,44 @@ pub(super) fn join(
     carrier: &dyn Provider,
     timeout: Duration,
 ) -> Result<(Chip, Native)> {
-    let prepared = prepare(device, carrier.rank() == 0);
-    let offer = prepared.as_ref().map(|(chip, _, root_info)| {
-        (format!("{chip:?}\n{} of process {:x}", device.info().id(), *PROCESS), root_info.clone())
-    });
-    let offers = gather(carrier, offer, timeout)?;
-    let (chip, library, _) = prepared?;
-    check_offers(&offers)?;
-    let root_info = offers[0].1.as_slice().try_into().map_err(|_| Note::unexpected(0))?;
-
-    let native = Native::new(device, library, root_info, carrier.rank(), carrier.size());
-    gather(carrier, native.as_ref().map(|_| Default::default()), timeout)?;
-    Ok((chip, native?))
+    set_up(device, carrier, timeout)
+        .inspect_err(|cause| _ = post_to_all(carrier, &Note::Farewell(cause)))
 }
 
-/// The bytes are the root info, which only the first rank makes.
-fn prepare(device: &DeviceHandle, is_first: bool) -> Result<(Chip, &'static Library, Vec<u8>)> {
-    let (chip, library) = (Chip::of(device)?, Library::get()?);
-    let mut root_info = vec![0; if is_first { ROOT_INFO_BYTES } else { 0 }];
-    if is_first {
+fn set_up(
+    device: &DeviceHandle,
+    carrier: &dyn Provider,
+    timeout: Duration,
+) -> Result<(Chip, Native)> {
+    let (chip, library, rank) = (Chip::of(device)?, Library::get()?, carrier.rank());
+    let mut native = Native::new(device, library, carrier.size())?;
+    let mut root_info = vec![0; if rank == 0 { ROOT_INFO_BYTES } else { 0 }];
+    if rank == 0 {
         // SAFETY: the vector has the size of an `HcclRootInfo`.
         in_context(device, || unsafe { call!(library.HcclGetRootInfo(root_info.as_mut_ptr())) })?;
     }
-    Ok((chip, library, root_info))
+    let text = format!("{chip:?}\n{} of process {:x}", device.info().id(), *PROCESS);
+    let offers = gather(carrier, (text, root_info), timeout)?;
+    check_offers(&offers)?;
+    let root_info = offers[0].1.as_slice().try_into().map_err(|_| Note::unexpected(0))?;
+
+    let connect = || {
+        // A late rank has read the offers of those that have given up since, and learns that here.
+        gather(carrier, Default::default(), patience(timeout))?;
+        native.connect(root_info, rank)?;
+        gather(carrier, Default::default(), patience(timeout))
+    };
+    // It takes its place among the calls of the device's other communicators, which would otherwise
+    // wait for it on one rank while it waits for them on another.
+    let turn = Turn::take(&turns::SHARED.get(device.info().id()), timeout)?.0;
+    let connected = turn.run(timeout, identity, connect);
+    turn.end(|| ());
+    connected.map(|_| (chip, native))
+}
+
+fn post_to_all(carrier: &dyn Provider, note: &Note<'_>) -> Result<()> {
+    let mut peers = (0..carrier.size()).filter(|peer| *peer != carrier.rank());
+    peers.try_for_each(|peer| carrier.post(peer, note.encode()))
 }
 
 /// Each text has a line for the chip, and one that names the device.
@@ -64,20 +82,14 @@ fn check_offers(offers: &[(String, Vec<u8>)]) -> Result<()> {
     Ok(())
 }
 
-/// Every rank's text and bytes, unless one of them has an error.
+/// Every rank's text and bytes.
 fn gather(
     carrier: &dyn Provider,
-    own: Result<(String, Vec<u8>), &Error>,
+    own: (String, Vec<u8>),
     timeout: Duration,
 ) -> Result<Vec<(String, Vec<u8>)>> {
     let (start, rank) = (Instant::now(), carrier.rank());
-    let note = match &own {
-        Ok((call, data)) => Note::Ready { is_pair: false, call, data },
-        Err(cause) => Note::Farewell(cause),
-    };
-    let mut peers = (0..carrier.size()).filter(|peer| *peer != rank);
-    peers.try_for_each(|peer| carrier.post(peer, note.encode()))?;
-    let own = own.map_err(Error::clone)?;
+    post_to_all(carrier, &Note::Ready { is_pair: false, call: &own.0, data: &own.1 })?;
     let offer_of = |peer| {
         if peer == rank {
             return Ok(own.clone());

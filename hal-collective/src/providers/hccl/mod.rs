@@ -26,8 +26,9 @@ pub struct HcclProvider {
 }
 
 impl HcclProvider {
-    /// Waits until every rank makes this call, for at most `timeout`. Ranks within one process
-    /// therefore need a thread each. If one of them cannot use HCCL, all get an error.
+    /// Waits for the queued calls of the NPU's other communicators, and then for at most `timeout`
+    /// until every rank makes this call. Ranks within one process therefore need a thread each. If
+    /// one of them cannot use HCCL, all get an error.
     ///
     /// Each rank needs an NPU of its own, and all of one family: A2 and A3, or 950.
     pub fn join(device: &DeviceHandle, carrier: impl Provider, timeout: Duration) -> Result<Self> {

@@ -16,12 +16,18 @@ use crate::{DataType, Operation};
 /// On one device, HCCL takes the calls of all communicators one at a time.
 static CALLS: PerDevice<Mutex<()>> = PerDevice::new();
 
+/// The most that one rank reduces at a time in an all-reduce of floats.
+const SHARE_SIZE: usize = 8 << 20;
+
 pub(super) struct Native {
     library: &'static Library,
+    /// NULL until it is connected.
     raw: Raw,
     ranks: usize,
     /// All its work goes here, so its operations never overlap.
     stream: StreamHandle,
+    /// Allocated ahead, since a rank that failed to get it would leave the others waiting in HCCL.
+    share: Buffer,
     calls: Arc<Mutex<()>>,
     /// HCCL has no way to abort, so after an error it may use its memory for ever.
     is_stuck: AtomicBool,
@@ -39,24 +45,26 @@ pub(super) fn in_context(device: &DeviceHandle, work: impl FnOnce() -> Result<()
 }
 
 impl Native {
-    /// Waits until every rank makes this call.
     pub(super) fn new(
         device: &DeviceHandle,
         library: &'static Library,
-        root_info: &[u8; ROOT_INFO_BYTES],
-        rank: usize,
         ranks: usize,
     ) -> Result<Self> {
         let stream = device.stream_with(&StreamOptions::new().label("hccl"))?;
-        let (calls, mut raw) = (CALLS.get(device.info().id()), null_mut());
-        in_context(device, || {
-            let (_alone, info) = (calls.lock(), root_info.as_ptr());
+        let (share, calls) = (stream.alloc(SHARE_SIZE)?, CALLS.get(device.info().id()));
+        Ok(Self { library, raw: null_mut(), ranks, stream, share, calls, is_stuck: false.into() })
+    }
+
+    /// Waits until every rank makes this call.
+    pub(super) fn connect(&mut self, root_info: &[u8; ROOT_INFO_BYTES], rank: usize) -> Result<()> {
+        let (library, ranks, mut raw) = (self.library, self.ranks as u32, null_mut());
+        in_context(self.device(), || {
+            let (_alone, info) = (self.calls.lock(), root_info.as_ptr());
             // SAFETY: the root info has its full size, and the handle has a place.
-            unsafe {
-                call!(library.HcclCommInitRootInfo(ranks as u32, info, rank as u32, &mut raw))
-            }
+            unsafe { call!(library.HcclCommInitRootInfo(ranks, info, rank as u32, &mut raw)) }
         })?;
-        Ok(Self { library, raw, ranks, stream, calls, is_stuck: AtomicBool::new(false) })
+        self.raw = raw;
+        Ok(())
     }
 
     pub(super) fn device(&self) -> &DeviceHandle {
@@ -76,20 +84,18 @@ impl Native {
         timeout: Duration,
     ) -> Result<()> {
         let is_split = matches!(operation, Operation::AllReduce(_)) && data_type.is_float();
-        let share_len = if is_split { input.size() / data_type.size() / self.ranks } else { 0 };
-        let share = self.stream.alloc::<u8>(share_len * data_type.size())?;
-        let [input_at, output_at, share_at] = [input, output, &share].map(address);
+        let [input_at, output_at, share_at] = [input, output, &self.share].map(address);
         let operands = Operands {
             input: (input_at?, input.size()),
             output: (output_at?, output.size()),
-            share: is_split.then_some((share_at?, share.size())),
+            share: is_split.then_some(share_at?),
             element: data_type.size(),
         };
         let _alone = self.calls.lock();
         // SAFETY: the work is on this stream. It touches the share, and the buffers that the caller
         // lends until it has ended. If that is not known to have happened, they are kept below.
         let queued = unsafe {
-            self.stream.foreign(&[share.used_as(Access::Write)], |work| {
+            self.stream.foreign(&[self.share.used_as(Access::Write)], |work| {
                 with_stream(work, |stream| self.queue(operation, reduction, &operands, stream))
             })
         };
@@ -120,16 +126,18 @@ impl Native {
                 }
                 // HCCL does not promise that all ranks round alike. So each float is reduced by one
                 // rank, and those that do not divide among the ranks are taken from the first.
-                (Operation::AllReduce(_), Some((number, how)), Some((share, size))) => {
-                    if size > 0 {
+                (Operation::AllReduce(_), Some((number, how)), Some(share)) => {
+                    let (mut from, mut to, mut rest) = (from, to, sent);
+                    while rest >= element * ranks {
+                        let size = (rest / element / ranks * element).min(SHARE_SIZE);
                         let len = count(size);
                         call!(
                             library.HcclReduceScatter(from, share, len, number, how, raw, stream)
                         )?;
                         call!(library.HcclAllGather(share, to, size as u64, bytes, raw, stream))?;
+                        [from, to] = [from, to].map(|start| start.wrapping_byte_add(size * ranks));
+                        rest -= size * ranks;
                     }
-                    let [from, to] = [from, to].map(|start| start.wrapping_byte_add(size * ranks));
-                    let rest = sent - size * ranks;
                     if rest > 0 {
                         call!(library.HcclAllReduce(
                             from,
@@ -190,13 +198,13 @@ struct Operands {
     input: (Raw, usize),
     output: (Raw, usize),
     /// Room for this rank's share of an all-reduce of floats.
-    share: Option<(Raw, usize)>,
+    share: Option<Raw>,
     element: usize,
 }
 
 impl Drop for Native {
     fn drop(&mut self) {
-        if !*self.is_stuck.get_mut() {
+        if !self.raw.is_null() && !*self.is_stuck.get_mut() {
             let (library, _alone) = (self.library, self.calls.lock());
             // SAFETY: all its work has ended. If the device is lost, so is the communicator.
             let _ =

@@ -64,9 +64,11 @@ impl Mpi {
         MpiProvider::adopt(&self.universe.world())
     }
 
-    /// Waits until every rank makes this call, and ends MPI. Collectives that have not run by then
-    /// fail. After a [`Timeout`](ErrorKind::Timeout), exit the process, and `mpirun` ends the job.
+    /// Waits for this process's queued collectives and then for every rank to make this call, each
+    /// for at most `timeout`, and ends MPI. After a [`Timeout`](ErrorKind::Timeout), exit the
+    /// process, and `mpirun` ends the job.
     pub fn finalize(self, timeout: Duration) -> Result<()> {
+        runtime::wait_for_calls(timeout)?;
         // SAFETY: a barrier touches no memory.
         let barrier = |request| unsafe { ffi::MPI_Ibarrier(ffi::RSMPI_COMM_WORLD, request) };
         let mut barrier = Request::start(&runtime::enter()?, "MPI_Ibarrier", barrier)?;

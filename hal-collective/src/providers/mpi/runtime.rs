@@ -4,11 +4,14 @@ use std::ffi::{c_int, c_void};
 use std::io::Write;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use hal_core::{Error, ErrorKind, Result};
 use mpi::{Threading, environment, ffi};
 use parking_lot::{RwLock, RwLockReadGuard};
+
+use crate::call::UNFINISHED;
 
 /// How long a wait for a note keeps the processor before it starts to sleep.
 pub(super) const SHORT_SPIN: Duration = Duration::from_millis(2);
@@ -33,6 +36,14 @@ fn is_running() -> bool {
     environment::is_initialized() && !environment::is_finalized()
 }
 
+/// A rank that ended MPI in the middle of a call would leave its peers within a transfer.
+pub(super) fn wait_for_calls(timeout: Duration) -> Result<()> {
+    let are_over = || Ok((UNFINISHED.load(Ordering::Acquire) == 0).then_some(()));
+    poll(timeout, SHORT_SPIN, are_over)?.ok_or_else(|| {
+        Error::new(ErrorKind::Timeout, format!("queued collectives did not end within {timeout:?}"))
+    })
+}
+
 /// The application may finalise MPI while our work is queued. MPI first deletes the attributes of
 /// `MPI_COMM_SELF`, so one of those waits for our calls to end, and keeps new ones out.
 fn watch() -> Result<()> {
@@ -50,6 +61,7 @@ fn watch() -> Result<()> {
     }
 
     extern "C" fn close(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+        let _ = wait_for_calls(Duration::from_secs(600));
         *IS_FINALISED.write() = true;
         0
     }
