@@ -10,6 +10,9 @@ use super::names::{Export, Names, Target};
 /// Traits whose impls promise nothing. A program cannot name the unstable ones, or call `drop`.
 const IGNORED_TRAITS: &[&str] = &["Drop", "Freeze", "TrivialClone", "UnsafeUnpin"];
 
+/// It has a line of its own, since gaining it breaks no program and losing it does.
+const C_LAYOUT: &str = "#[repr(C)] ";
+
 /// What comes before a further path of an item.
 pub(super) const ALIAS: &str = "is also ";
 
@@ -43,7 +46,9 @@ pub(super) fn describe(library: &Library, names: &Names) -> Vec<String> {
 impl Library {
     /// The promises of `item` and of everything inside it.
     fn promises(&self, parent: Id, item: &Item) -> Vec<String> {
-        let mut lines = vec![self.declaration(parent, item)];
+        let declaration = self.declaration(parent, item);
+        let mut lines = vec![declaration.replacen(C_LAYOUT, "", 1)];
+        lines.extend(declaration.contains(C_LAYOUT).then(|| "has C's layout".to_owned()));
         let (members, impls, generics): (&[Id], &[Id], _) = match &item.inner {
             ItemEnum::Struct(inner) => match &inner.kind {
                 StructKind::Plain { fields, .. } => (fields, &inner.impls, Some(&inner.generics)),

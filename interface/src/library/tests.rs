@@ -118,6 +118,13 @@ fn an_addition_to_something_open_is_compatible() {
 }
 
 #[test]
+fn a_fixed_layout_can_be_gained_but_not_lost() {
+    let (plain, fixed) = ("pub struct S { pub x: u8 }", "#[repr(C)] pub struct S { pub x: u8 }");
+    expect(Change::Addition, &[(plain, plain, fixed)]);
+    expect(Change::Break, &[(fixed, fixed, plain), (fixed, "C", "C, packed")]);
+}
+
+#[test]
 fn private_layout_does_not_show() {
     let old = [
         "mod handle { mod buffer { pub struct Buffer(u8); } pub use buffer::Buffer; }

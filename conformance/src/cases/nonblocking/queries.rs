@@ -129,7 +129,16 @@ fn first_event_has_really_ended(cx: &Context) -> Result<()> {
         "expected the free stream's event, found the stopped one's"
     );
     expect_eq("whether that event is done", true, events[first].is_done()?)?;
-    results[first].check("the work before the first event")
+    results[first].check("the work before the first event")?;
+    // The stall may have ended before a driver's wait would give up, but the brake has not.
+    if brake.holds() {
+        let stopped = EventHandle::wait_any_timeout(&events[..1], Duration::from_millis(20));
+        ensure!(
+            stopped.is_err() || !brake.holds(),
+            "expected the wait for a stopped stream's event to time out, found the event done"
+        );
+    }
+    Ok(())
 }
 
 /// Each of two callbacks waits for any of some events behind the other. That can only end if one
