@@ -108,8 +108,25 @@ fn first_of_several_events(cx: &Context) -> Result<()> {
         .map(drop)
 }
 
+/// It queues nothing that uses memory, so a backend that ends the wait early fails and does not crash.
+fn stopped_event_is_not_reported(cx: &Context) -> Result<()> {
+    let (stream, brake) = (cx.device.stream()?, Brake::new(cx, &cx.device)?);
+    if !brake.try_apply(&stream)? {
+        return Ok(());
+    }
+    let glance = EventHandle::wait_any_timeout(&[stream.record()?], Duration::from_millis(20));
+    let is_early = glance.is_ok() && brake.holds();
+    if is_early {
+        // The layer believes that the kernel has ended, and would free it.
+        std::mem::forget(brake);
+    }
+    ensure!(!is_early, "expected a wait for a running kernel to time out, found its event done");
+    Ok(())
+}
+
 /// Both events are the driver's. Where a brake holds, only the second can end.
 fn first_event_has_really_ended(cx: &Context) -> Result<()> {
+    stopped_event_is_not_reported(cx)?;
     let (streams, brake) =
         ([cx.device.stream()?, cx.device.stream()?], Brake::new(cx, &cx.device)?);
     let (src, mut results, mut events) = (Arena::new(&cx.device, SIZE)?, Vec::new(), Vec::new());
@@ -129,16 +146,7 @@ fn first_event_has_really_ended(cx: &Context) -> Result<()> {
         "expected the free stream's event, found the stopped one's"
     );
     expect_eq("whether that event is done", true, events[first].is_done()?)?;
-    results[first].check("the work before the first event")?;
-    // The stall may have ended before a driver's wait would give up, but the brake has not.
-    if brake.holds() {
-        let stopped = EventHandle::wait_any_timeout(&events[..1], Duration::from_millis(20));
-        ensure!(
-            stopped.is_err() || !brake.holds(),
-            "expected the wait for a stopped stream's event to time out, found the event done"
-        );
-    }
-    Ok(())
+    results[first].check("the work before the first event")
 }
 
 /// Each of two callbacks waits for any of some events behind the other. That can only end if one
