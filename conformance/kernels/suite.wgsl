@@ -1,4 +1,4 @@
-// The kernels of docs/suite-kernels.md, in the convention of docs/wgpu.md.
+// The kernels of docs/suite-kernels.md, in the WGSL dialect of docs/native-kernels.md.
 
 var<storage, read_write> data: array<u32>;
 var<storage, read_write> out: array<u32>;

@@ -1,4 +1,5 @@
 //! The toy backend under the conformance suite, with the suite's kernels in the toy's format.
+//! It shows that the list of backends is open, where candle's is closed.
 
 #[path = "../src/bin/toy_backend/toy/mod.rs"]
 mod toy;

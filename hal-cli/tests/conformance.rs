@@ -31,6 +31,7 @@ fn json(command: &mut Command, status: i32) -> Value {
     serde_json::from_str(&output(command, status).0).unwrap()
 }
 
+/// The `ocl` crate has panicked when no driver was installed.
 #[test]
 fn absent_drivers_are_named_without_a_panic() {
     let (out, err) = output(&mut hal(&["conformance", "--filter", "copy::uploads"]), 0);
@@ -42,6 +43,7 @@ fn absent_drivers_are_named_without_a_panic() {
     assert!(out.contains("AREA   host:0\ncopy   1 passed\ntotal  1 passed\n"), "{out}");
 }
 
+/// Asking about memory before any other call has gone wrong in llama.cpp.
 #[test]
 fn memory_is_known_in_a_new_process() {
     let mut command = Command::new(env!("CARGO_BIN_EXE_hal"));

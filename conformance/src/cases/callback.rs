@@ -97,6 +97,7 @@ fn calls_back_into_the_device(cx: &Context) -> Result<()> {
     reenter(cx, || Ok(()))
 }
 
+/// Completion callbacks have deadlocked in wgpu.
 fn beside_a_failing_compile(cx: &Context) -> Result<()> {
     let broken = broken_source(cx)?;
     reenter(cx, || {

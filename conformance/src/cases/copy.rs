@@ -40,6 +40,7 @@ fn pieces() -> impl Iterator<Item = (usize, usize)> {
     pairs.enumerate().map(|(slot, (offset, len))| (slot * SLOT + offset, len))
 }
 
+/// Buffers and transfers of no bytes have gone wrong in cudarc.
 fn empty_transfers(cx: &Context) -> Result<()> {
     let (stream, arena) = (cx.device.stream()?, Arena::new(&cx.device, 16)?);
     let live = cx.device.memory_stats(MemoryKind::Device).live;
@@ -54,6 +55,7 @@ fn empty_transfers(cx: &Context) -> Result<()> {
     arena.check("after empty transfers")
 }
 
+/// Transfers smaller than a word, off word boundaries, have gone wrong in CubeCL.
 fn few_bytes_at_odd_offsets(cx: &Context) -> Result<()> {
     let stream = cx.device.stream()?;
     let (mut first, mut second) = (Arena::new(&cx.device, 32)?, Arena::new(&cx.device, 32)?);
@@ -162,6 +164,7 @@ fn blocking_forms(cx: &Context) -> Result<()> {
     expect_same("a blocking download", &data, &device.download(&middle)?)
 }
 
+/// In Burn, NaN, infinities and subnormals have differed between backends.
 fn special_floats_keep_their_bits(cx: &Context) -> Result<()> {
     let signalling = f32::from_bits(0x7f80_0001);
     let data = [f32::NAN, signalling, f32::INFINITY, f32::NEG_INFINITY, -0.0, f32::from_bits(1)];
@@ -210,6 +213,7 @@ fn overlapping_and_large(cx: &Context) -> Result<()> {
     slide(cx, &mut arena, 64, 0, len)
 }
 
+/// In llama.cpp, an upload's source has changed while the upload was queued.
 fn slice_reused_at_once(cx: &Context) -> Result<()> {
     for len in [4, 70_000, STAGING_LIMIT + 64] {
         let (stream, mut arena) = (cx.device.stream()?, Arena::new(&cx.device, len)?);

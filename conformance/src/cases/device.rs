@@ -66,6 +66,7 @@ fn limits_are_sound(cx: &Context) -> Result<()> {
     Ok(())
 }
 
+/// Asking about memory before any other call has gone wrong in llama.cpp.
 fn memory_figures_come_first(cx: &Context) -> Result<()> {
     let native = cx.open_native()?;
     on_threads(1, |_| {
@@ -113,6 +114,7 @@ fn timing_is_as_claimed(cx: &Context) -> Result<()> {
     expect_error("timing that is not claimed", ErrorKind::Unsupported, elapsed).map(drop)
 }
 
+/// Sizes past the limit have gone wrong in llama.cpp.
 fn oversized_allocation(cx: &Context) -> Result<()> {
     let limit = cx.device.limits().max_allocation;
     let oversized = cx.device.alloc::<u8>(limit.checked_add(1).context("the limit is not real")?);
@@ -121,6 +123,7 @@ fn oversized_allocation(cx: &Context) -> Result<()> {
     expect_usable(&cx.device)
 }
 
+/// The default limits of wgpu are far below the hardware's.
 fn large_binding(cx: &Context) -> Result<()> {
     cx.require_full_run()?;
     let (source, device) = (&cx.source_with(&["touch_last"])?, cx.fresh()?);
@@ -146,6 +149,7 @@ fn large_binding(cx: &Context) -> Result<()> {
     Ok(())
 }
 
+/// Threads without a context have gone wrong in torch_npu.
 fn copies_on_new_threads(cx: &Context) -> Result<()> {
     let device = cx.fresh()?;
     on_threads(4, |_| (0..cx.scaled(10, 2)).try_for_each(|_| expect_usable(&device)))?;
@@ -157,6 +161,7 @@ fn copies_on_new_threads(cx: &Context) -> Result<()> {
     })
 }
 
+/// Threads without a context have gone wrong in torch_npu.
 fn launches_on_new_threads(cx: &Context) -> Result<()> {
     let (source, device) = (&cx.source_with(&["add_one"])?, cx.fresh()?);
     on_threads(4, |thread| {

@@ -180,6 +180,7 @@ pub(super) fn spreads(
     expect_usable(device)
 }
 
+/// In IREE, a failure has not always reached a waiting stream.
 fn kernel_fault_spreads(cx: &Context) -> Result<()> {
     spreads(&cx.fresh()?, launch_faulty)
 }
@@ -191,6 +192,7 @@ fn failed_callback_spreads(cx: &Context) -> Result<()> {
     })
 }
 
+/// In IREE, a failure has not always reached a waiting stream.
 fn failed_command_spreads(cx: &Context) -> Result<()> {
     let injector = Injector::new();
     spreads(&DeviceHandle::new(injector.wrap(cx.open_native()?))?, |stream, out| {

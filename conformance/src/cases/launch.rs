@@ -83,6 +83,7 @@ fn grids_in_two_and_three_dimensions(cx: &Context) -> Result<()> {
     Ok(())
 }
 
+/// Grids with more groups than one axis takes have gone wrong in CubeCL.
 fn more_groups_than_one_axis_takes(cx: &Context) -> Result<()> {
     let (kernel, stream) = (cx.kernel("add_one")?, cx.device.stream()?);
     cx.require_full_run()?;
@@ -111,6 +112,7 @@ fn split_grids_keep_their_group_ids(cx: &Context) -> Result<()> {
     check_group_ids(cx, 2 * 140_000 + 1, 2)
 }
 
+/// Grids with more groups than one axis takes have gone wrong in CubeCL.
 fn unsplittable_grid_is_refused(cx: &Context) -> Result<()> {
     let (kernel, stream) = (cx.kernel("coordinates")?, cx.device.stream()?);
     let mut out = Arena::new(&cx.device, 64)?;
@@ -175,6 +177,7 @@ fn combine(cx: &Context, arena: &mut Arena, [out, a, b]: [usize; 3], len: usize)
     arena.check(format_args!("{len} words at {out} from those at {a} and {b}"))
 }
 
+/// Binding several views of one buffer has gone wrong in llama.cpp.
 fn aligned_views_of_one_buffer(cx: &Context) -> Result<()> {
     let (len, alignment) = (37, cx.device.limits().alignment);
     let step = usize::next_multiple_of(4 * len, alignment);
@@ -233,6 +236,7 @@ fn overlapping_inputs(cx: &Context) -> Result<()> {
     combine(cx, &mut arena, [2048, 4, 12], 400)
 }
 
+/// Pooled neighbours that share a native buffer are a known trap in wgpu.
 fn pooled_neighbours(cx: &Context) -> Result<()> {
     let (kernel, stream, data) = (cx.kernel("combine")?, cx.device.stream()?, noise::<u32>(16));
     let (input, output) = (stream.upload(&data)?, stream.alloc::<u32>(16)?);
@@ -279,6 +283,7 @@ fn arguments_built_at_run_time(cx: &Context) -> Result<()> {
     })
 }
 
+/// Threads that share a kernel's arguments have gone wrong in the `ocl` crate.
 fn one_kernel_on_eight_threads(cx: &Context) -> Result<()> {
     let (kernel, launches) = (cx.kernel("combine")?, cx.scaled(1000, 10));
     on_threads(8, |thread| {
@@ -311,6 +316,7 @@ fn probe_floats(cx: &Context, x: &[f32]) -> Result<()> {
     out.check("the guards")
 }
 
+/// In Burn, NaN and infinities have differed between backends.
 fn special_floats(cx: &Context) -> Result<()> {
     cx.require(Feature::NonFiniteFloats)?;
     probe_floats(
@@ -319,6 +325,7 @@ fn special_floats(cx: &Context) -> Result<()> {
     )
 }
 
+/// In Burn, subnormals have differed between backends.
 fn subnormal_floats(cx: &Context) -> Result<()> {
     cx.require(Feature::Subnormals)?;
     probe_floats(

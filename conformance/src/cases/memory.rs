@@ -70,6 +70,7 @@ fn alignments(cx: &Context) -> Result<()> {
     Ok(())
 }
 
+/// Offsets past 32 bits have gone wrong in llama.cpp.
 fn offsets_beyond_four_gibibytes(cx: &Context) -> Result<()> {
     const PAGE: usize = 4096;
     cx.require_full_run()?;
@@ -93,6 +94,7 @@ fn offsets_beyond_four_gibibytes(cx: &Context) -> Result<()> {
     first.check("the first pages").and(last.check("the last pages"))
 }
 
+/// In Burn, running out of memory has left the device useless.
 fn more_than_the_device_has(cx: &Context) -> Result<()> {
     const HELD: usize = 8 << 20;
     cx.require_full_run()?;
@@ -156,6 +158,7 @@ fn host_and_device_take_turns(cx: &Context) -> Result<()> {
     Ok(())
 }
 
+/// In llama.cpp, an upload's source has changed while the upload was queued.
 fn host_write_waits_for_an_upload(cx: &Context) -> Result<()> {
     let (stream, mut out) = (cx.device.stream()?, Arena::new(&cx.device, 4096)?);
     let pinned = Arena::of_kind(&cx.device, MemoryKind::Pinned, 4096)?;

@@ -66,6 +66,7 @@ fn uploads_between_copies(cx: &Context) -> Result<()> {
     interleave_uploads(cx, StreamHandle::copy)
 }
 
+/// Uploads have overtaken launches in CubeCL.
 fn uploads_between_launches(cx: &Context) -> Result<()> {
     let combine = cx.kernel("combine")?;
     interleave_uploads(cx, |stream, x, out| {
@@ -234,6 +235,7 @@ fn unrelated_work_is_not_held(cx: &Context) -> Result<()> {
     out.check("both copies")
 }
 
+/// A known trap in PyTorch: dropping a buffer that another stream has yet to read.
 fn source_dropped_and_reused(cx: &Context) -> Result<()> {
     let (owner, reader) = two_streams(cx)?;
     for len in [WORDS, cx.scaled(1 << 20, 1 << 12)] {
@@ -316,6 +318,7 @@ fn flood_of_copies(cx: &Context) -> Result<()> {
     out.check("the last of many uploads")
 }
 
+/// In wgpu, queues have grown without bound.
 fn flood_of_launches(cx: &Context) -> Result<()> {
     let (combine, stream) = (cx.kernel("combine")?, cx.device.stream()?);
     let (mut sum, term) = (words(cx, 1)?, stream.alloc::<u32>(1)?);

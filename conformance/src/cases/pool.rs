@@ -163,6 +163,7 @@ fn neighbours_survive_trims_and_growth(cx: &Context) -> Result<()> {
     Ok(())
 }
 
+/// In RMM, free memory has been stranded on another stream.
 fn capped_pool_gathers_all_streams(cx: &Context) -> Result<()> {
     let device = cx.fresh()?;
     device.pool(DEVICE)?.set_cap(Some(64 * MIB));
@@ -196,6 +197,7 @@ fn work_after_out_of_memory(cx: &Context) -> Result<()> {
     expect_usable(&out_of_memory(cx)?)
 }
 
+/// In Burn, running out of memory has left the device useless.
 fn launch_after_out_of_memory(cx: &Context) -> Result<()> {
     let (source, device) = (&cx.source_with(&["add_one"])?, out_of_memory(cx)?);
     let (kernel, mut data) = (device.load(source)?.kernel("add_one")?, Arena::new(&device, MIB)?);
@@ -216,6 +218,7 @@ fn expect_all_returned(device: &DeviceHandle, kind: MemoryKind) -> Result<()> {
     expect_eq("the driver's frees", stats.driver_allocations, stats.driver_frees)
 }
 
+/// In Burn, cached memory has failed to go back to the driver.
 fn trim_returns_everything(cx: &Context) -> Result<()> {
     let device = cx.fresh()?;
     let (stream, mut pieces) = (device.stream()?, Vec::new());
@@ -242,6 +245,7 @@ fn trim_spares_work_in_flight(cx: &Context) -> Result<()> {
     out.check("a copy from memory that was dropped and trimmed")
 }
 
+/// PyTorch has rounded pinned sizes up to a power of two.
 fn large_pinned_buffer(cx: &Context) -> Result<()> {
     cx.require_full_run()?;
     let device = cx.fresh()?;
@@ -257,6 +261,7 @@ fn large_pinned_buffer(cx: &Context) -> Result<()> {
     expect_all_returned(&device, MemoryKind::Pinned)
 }
 
+/// Users of wgpu have had no way to see their memory use.
 fn accounts_follow_allocations(cx: &Context) -> Result<()> {
     let (device, size) = (cx.fresh()?, cx.scaled(64 * MIB, MIB));
     let (before, scope) = (device.memory_stats(DEVICE), device.memory_scope(DEVICE));

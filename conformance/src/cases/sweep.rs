@@ -54,6 +54,7 @@ fn device_is_lost(cx: &Context) -> Result<()> {
 }
 
 /// The loss strikes while the driver has work, and while more is held back behind a callback.
+/// In llama.cpp, the loss of a device has led to hangs and false data.
 fn device_loss_with_work_queued(cx: &Context) -> Result<()> {
     let pass = Pass { source: None, stride: 1, is_pooled: true };
     let rig = Rig::open(&cx.open_native()?, pass)?;

@@ -1,4 +1,5 @@
 //! A process ends with its own status, whatever it leaves queued or alive.
+//! Dropping handles during exit has crashed programs that use wgpu.
 
 use std::any::Any;
 use std::sync::{Arc, Barrier, OnceLock, mpsc};
