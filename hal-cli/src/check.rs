@@ -5,19 +5,25 @@ use std::process::ExitCode;
 use hal_runtime::{Capabilities, DeviceHandle, ModuleSource, Support, Way};
 use hal_wgsl::{BindingInfo, EntryInfo, OverrideInfo, Space, Variant};
 
-use crate::output;
 use crate::shader::{self, ShaderFile};
+use crate::table::{self, Row, size};
+use crate::{output, selectors};
 
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  hal check saxpy.wgsl              # opens no driver
+  hal check saxpy.wgsl wgpu         # also builds it on that device
+  hal check saxpy.wgsl --constant WIDTH=256 --opencl-c")]
+#[command(mut_arg("word", |word| word.help("Also build it on this device, such as `gpu`")))]
+#[command(mut_arg("device", |device| device.default_value(None)))]
 pub(crate) struct Options {
     #[command(flatten)]
     shader: shader::Options,
-    /// Also build it on this device, such as `host` or `opencl:0`, with its features and limits.
-    #[arg(long)]
-    device: Option<String>,
+    #[command(flatten)]
+    device: selectors::Device,
     /// Print the generated OpenCL C.
-    #[arg(long, alias = "opencl-c")]
-    opencl: bool,
+    #[arg(long)]
+    opencl_c: bool,
     /// Print the compiler's IR.
     #[arg(long)]
     ir: bool,
@@ -25,7 +31,7 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> anyhow::Result<ExitCode> {
     let file = ShaderFile::read(&options.shader)?;
-    let device = options.device.as_deref().map(hal_runtime::open).transpose()?;
+    let device = options.device.selector().map(hal_runtime::open).transpose()?;
     let mut status = ExitCode::SUCCESS;
     let mut separator = "";
     for entry in &file.entries {
@@ -79,14 +85,14 @@ fn check(
     }
     let rows =
         entry.bindings.iter().map(binding_row).chain(entry.overrides.iter().map(override_row));
-    text += &format!("\n{}", output::table(&rows.collect::<Vec<_>>()));
+    text += &format!("\n{}", table::render(rows));
     if options.ir {
         text += &format!(
             "\n{}\n",
             hal_wgsl::compiling(kernel.source_size(), || Ok(program.to_string()))?.trim_end()
         );
     }
-    if options.opencl {
+    if options.opencl_c {
         text += &format!("\n{}\n", hal_wgsl::opencl::print(&program)?.trim_end());
     }
     Ok(text)
@@ -98,7 +104,7 @@ fn every_feature() -> Capabilities {
     all
 }
 
-fn binding_row(binding: &BindingInfo) -> Vec<String> {
+fn binding_row(binding: &BindingInfo) -> Row {
     let kind = match (binding.space, binding.is_written) {
         (Space::Storage, true) => "read_write",
         (Space::Storage, false) => "read",
@@ -106,9 +112,11 @@ fn binding_row(binding: &BindingInfo) -> Vec<String> {
         _ => "uniform",
     };
     let size = match (binding.fixed_size, binding.stride) {
-        (fixed, None) => format!("{fixed} bytes"),
-        (0, Some(stride)) => format!("{stride} n bytes"),
-        (fixed, Some(stride)) => format!("{fixed} + {stride} n bytes"),
+        (fixed, None) => size(fixed.into()),
+        (0, Some(stride)) => format!("{} per element", size(stride.into())),
+        (fixed, Some(stride)) => {
+            format!("{} + {} per element", size(fixed.into()), size(stride.into()))
+        }
     };
     let place =
         binding.place.map(|(group, binding)| format!("@group({group}) @binding({binding})"));
@@ -116,7 +124,7 @@ fn binding_row(binding: &BindingInfo) -> Vec<String> {
     vec![format!("  {kind}"), name, size, place.unwrap_or_default()]
 }
 
-fn override_row(declared: &OverrideInfo) -> Vec<String> {
+fn override_row(declared: &OverrideInfo) -> Row {
     vec![
         "  override".to_owned(),
         format!("{}: {}", declared.name, declared.scalar.name()),

@@ -26,6 +26,9 @@ const OTHER_COMMANDS: [&str; 9] = [
 ];
 
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  HAL_TRACE=trace.json your-program
+  hal profile trace.json")]
 pub(crate) struct Options {
     /// A timeline in JSON, as HAL_TRACE=FILE writes it.
     file: PathBuf,
@@ -75,8 +78,7 @@ struct Row<'a> {
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let name = options.file.display();
-    let file = std::fs::read(&options.file).with_context(|| format!("cannot read {name}"))?;
-    let profile = sum_up(&text::decode(&file))
+    let profile = sum_up(&text::read(&options.file)?)
         .with_context(|| format!("{name} is not a whole trace, as HAL_TRACE=FILE writes it"))?;
     if options.json {
         let [kernels, ranges] =

@@ -30,7 +30,7 @@ pub(crate) fn assignment(text: &str) -> Result<(String, String)> {
         Some((name, value)) if !name.is_empty() && !value.is_empty() => {
             Ok((name.to_owned(), value.to_owned()))
         }
-        _ => bail!("it must be a name, `=` and a value"),
+        _ => bail!("write it as NAME=VALUE"),
     }
 }
 
@@ -58,8 +58,7 @@ pub(crate) struct ShaderFile {
 impl ShaderFile {
     pub(crate) fn read(options: &Options) -> Result<Self> {
         let name = options.file.display().to_string();
-        let bytes = std::fs::read(&options.file).with_context(|| format!("cannot read {name}"))?;
-        let text = crate::text::decode(&bytes);
+        let text = crate::text::read(&options.file)?;
         let entries = hal_wgsl::describe(&name, &text).map_err(Failure)?;
         if entries.is_empty() {
             let reason = format!("{name} has no `@compute` entry point");

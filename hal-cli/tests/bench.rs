@@ -53,11 +53,10 @@ fn the_host_has_every_figure() {
 }
 
 #[test]
-fn the_table_has_a_row_with_units() {
+fn the_table_has_units() {
     let table = printed(&["host"]);
-    let row = table.lines().find(|row| row.starts_with("host:0")).unwrap();
-    assert_eq!(row.matches("GB/s").count(), 4, "{table}");
-    assert!(row.contains("GFLOP/s") && !row.contains("(host)"), "{table}");
+    assert_eq!(table.matches("GB/s").count(), 4, "{table}");
+    assert!(table.contains("GFLOP/s") && !table.contains("the host"), "{table}");
 }
 
 #[test]
@@ -77,7 +76,7 @@ fn a_device_that_refuses_the_fallback_says_so_and_has_the_other_figures() {
     let output = command(&["acl"]).env("HAL_STRICT", "1").output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let table = String::from_utf8(output.stdout).unwrap();
-    assert!(table.contains("acl:0: WGSL is not timed") && !table.contains("GFLOP/s"), "{table}");
+    assert!(table.contains("acl:0  WGSL is not timed") && !table.contains("GFLOP/s"), "{table}");
     assert_eq!(table.matches("GB/s").count(), 3, "{table}");
 }
 

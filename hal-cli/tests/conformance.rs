@@ -210,7 +210,7 @@ mod outputs {
         let (piped, _) = output(command.args(["--junit", "/dev/stdout"]), 0);
         output(command.stdout(file.reopen().unwrap()), 0);
         for text in [piped, fs::read_to_string(&file).unwrap()] {
-            assert!(text.starts_with("host:0: ") && text.ends_with("</testsuites>\n"), "{text}");
+            assert!(text.starts_with("host:0  ") && text.ends_with("</testsuites>\n"), "{text}");
         }
     }
 

@@ -91,3 +91,35 @@ fn a_row_that_cannot_be_replayed_gets_its_line() {
         assert!(message.contains("line 3: ") && message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn a_file_saved_by_another_program_is_the_same_trace() {
+    let plain = "op,id,bytes,note\nalloc,é,70123,größe\nalloc,b,4096,\nfree,é,70123,\nalloc,c,8,\n";
+    let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| -> Vec<u8> {
+        format!("\u{FEFF}{text}").encode_utf16().flat_map(order).collect()
+    };
+    let german = plain.replace(',', ";").replace("70123", "70.123").replace('\n', "\r\n");
+    let files = [
+        plain.into(),
+        format!("\u{FEFF}{plain}\u{1A}").into_bytes(),
+        format!("Allocations\rsep=|\r\r{}", plain.replace(',', "|").replace('\n', "\r")).into(),
+        utf16(&plain.replace(',', "\t"), u16::to_le_bytes),
+        utf16(plain.trim_end(), u16::to_be_bytes),
+        // Latin-1.
+        german.chars().map(|letter| u8::try_from(letter).unwrap()).collect(),
+    ];
+    for bytes in files {
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, &bytes).unwrap();
+        let report = json(&mut replay(file.path(), "host"));
+        assert_eq!([&report["requests"], &report["peak_live"]], [3, 74_219], "{bytes:?}");
+    }
+}
+
+#[test]
+fn a_compressed_file_is_refused_with_the_cause() {
+    let packed = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/traces/bert-varlen.csv.gz");
+    let output = replay(packed.as_ref(), "host").output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("compressed"));
+}

@@ -1,54 +1,107 @@
 //! The results as JUnit XML, with a test suite for each device.
 
-use super::results::{CaseResult, Results, Status};
+use std::io::Result;
 
-pub(super) fn render(results: &Results) -> String {
-    let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");
-    for device in &results.devices {
-        let (id, tests) = (escape(&device.id), device.cases.len());
-        let (failures, skipped) = (device.tally.failed, device.tally.skipped);
-        xml += &format!(
-            r#"  <testsuite name="{id}" tests="{tests}" failures="{failures}" skipped="{skipped}">"#
-        );
-        xml.extend(device.cases.iter().map(|result| test_case(&id, result)));
-        xml += "\n  </testsuite>\n";
-    }
-    xml + "</testsuites>\n"
+use quick_xml::events::{BytesDecl, BytesText, Event};
+
+use super::results::{CaseResult, DeviceResults, Results, Status};
+use crate::text::printable;
+
+type Writer = quick_xml::Writer<Vec<u8>>;
+
+pub(super) fn render(results: &Results) -> Result<Vec<u8>> {
+    let mut xml = Writer::new_with_indent(Vec::new(), b' ', 2);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    xml.create_element("testsuites").write_inner_content(|xml| {
+        results.devices.iter().try_for_each(|device| test_suite(xml, device))
+    })?;
+    xml.write_indent()?;
+    Ok(xml.into_inner())
 }
 
-fn test_case(device: &str, CaseResult { case, status, seconds }: &CaseResult) -> String {
-    let body = match status {
-        Status::Passed => String::new(),
-        Status::Skipped { reason } => format!(r#"<skipped message="{}"/>"#, escape(reason)),
-        Status::Failed { kind, message } => {
-            let summary = escape(message.lines().next().unwrap_or_default());
-            format!(r#"<failure type="{kind}" message="{summary}">{}</failure>"#, escape(message))
-        }
+fn test_suite(
+    xml: &mut Writer,
+    DeviceResults { id, tally, cases, .. }: &DeviceResults,
+) -> Result<()> {
+    let element = xml.create_element("testsuite").with_attributes([
+        ("name", id.as_str()),
+        ("tests", &cases.len().to_string()),
+        ("failures", &tally.failed.to_string()),
+        ("skipped", &tally.skipped.to_string()),
+    ]);
+    element.write_inner_content(|xml| cases.iter().try_for_each(|it| test_case(xml, id, it)))?;
+    Ok(())
+}
+
+fn test_case(xml: &mut Writer, device: &str, result: &CaseResult) -> Result<()> {
+    let CaseResult { case, status, seconds } = result;
+    let element = xml.create_element("testcase").with_attributes([
+        ("classname", format!("{device}.{}", case.area).as_str()),
+        ("name", &case.name),
+        ("time", &format!("{seconds:.3}")),
+    ]);
+    match status {
+        Status::Passed => element.write_empty()?,
+        Status::Skipped { reason } => element.write_inner_content(|xml| {
+            let skipped = xml.create_element("skipped");
+            skipped.with_attribute(("message", printable(reason).as_str())).write_empty().map(drop)
+        })?,
+        Status::Failed { kind, message } => element.write_inner_content(|xml| {
+            let message = printable(message);
+            let summary = message.lines().next().unwrap_or_default();
+            xml.create_element("failure")
+                .with_attributes([("type", *kind), ("message", summary)])
+                .write_text_content(BytesText::new(&message))
+                .map(drop)
+        })?,
     };
-    let (name, area) = (escape(&case.name), case.area);
-    format!(
-        "\n    <testcase classname=\"{device}.{area}\" name=\"{name}\" time=\"{seconds:.3}\">{body}</testcase>"
-    )
+    Ok(())
 }
 
-fn escape(text: &str) -> String {
-    // XML cannot hold these even as references, and a driver's output may have them.
-    let is_forbidden = |c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
-    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;")];
-    let text = text.replace(is_forbidden, "\u{fffd}");
-    entities.into_iter().fold(text, |text, (plain, entity)| text.replace(plain, entity))
-}
+#[cfg(test)]
+mod tests {
+    use roxmltree::{Document, Node};
 
-#[test]
-fn a_message_stays_text() {
-    let xml = render(&super::results::example());
-    assert!(
-        xml.contains(r#"<testsuite name="toy:0" tests="3" failures="1" skipped="1">"#),
-        "{xml}"
-    );
-    assert!(
-        xml.contains(">hang: &lt;a&gt; &amp; &quot;b&quot;\u{fffd}\nrule 3.1</failure>"),
-        "{xml}"
-    );
-    assert!(xml.contains(r#"<skipped message="no kernels"/>"#), "{xml}");
+    use super::*;
+    use crate::conformance::results::example;
+
+    fn find<'a>(document: &'a Document, tag: &str) -> Node<'a, 'a> {
+        document.descendants().find(|node| node.has_tag_name(tag)).unwrap()
+    }
+
+    #[test]
+    fn a_parser_finds_the_counts_and_the_cases() {
+        let xml = String::from_utf8(render(&example()).unwrap()).unwrap();
+        let document = Document::parse(&xml).unwrap();
+        let attributes = |tag| {
+            let all = find(&document, tag).attributes();
+            all.map(|it| format!("{}={}", it.name(), it.value())).collect::<Vec<_>>()
+        };
+        assert_eq!(attributes("testsuite"), ["name=toy:0", "tests=3", "failures=1", "skipped=1"]);
+        assert_eq!(
+            attributes("testcase"),
+            ["classname=toy:0.copy", "name=copy::good", "time=0.500"]
+        );
+        assert_eq!(attributes("failure"), ["type=hang", "message=hang: <a> & \"b\"\u{FFFD}"]);
+        assert_eq!(attributes("skipped"), ["message=no kernels"]);
+    }
+
+    #[test]
+    fn markup_and_control_characters_stay_text() {
+        let markup = "</failure>]]><!-- &amp; 'é' \"名\" ";
+        let controls = ('\0'..' ').filter(|c| !matches!(c, '\t' | '\n' | '\r'));
+        let forbidden: String = controls.chain(['\u{FFFE}', '\u{FFFF}']).collect();
+        let mut results = example();
+        let cases = &mut results.devices[0].cases;
+        cases[1].status =
+            Status::Failed { kind: "crash", message: format!("{markup}{forbidden}\n\tend") };
+        cases[2].status = Status::Skipped { reason: format!("{markup}{forbidden}") };
+
+        let xml = String::from_utf8(render(&results).unwrap()).unwrap();
+        let document = Document::parse(&xml).unwrap();
+        let expected = format!("{markup}{}", "\u{FFFD}".repeat(31));
+        assert_eq!(find(&document, "skipped").attribute("message"), Some(&*expected));
+        assert_eq!(find(&document, "failure").attribute("message"), Some(&*expected));
+        assert_eq!(find(&document, "failure").text(), Some(&*format!("{expected}\n\tend")));
+    }
 }

@@ -14,22 +14,25 @@ use hal_runtime::DeviceInfo;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::results::{CaseEntry, DeviceResults, Results};
-use crate::devices::Unavailable;
-use crate::output;
 use crate::output_file::OutputFile;
+use crate::unavailable::Unavailable;
+use crate::{output, selectors, table};
 
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  hal conformance                              # every device
+  hal conformance opencl:0 --filter copy::
+  hal conformance host --junit results.xml")]
 pub(crate) struct Options {
-    /// Selectors such as `host` or `opencl:1` [default: every device].
-    #[arg(value_name = "DEVICE")]
-    devices: Vec<String>,
+    #[command(flatten)]
+    devices: selectors::Devices,
     /// Run only the cases whose name contains this text.
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
     /// Print JSON instead of a table.
     #[arg(long)]
     json: bool,
-    /// Also write a JUnit XML report. An existing file is replaced only by a whole report.
+    /// Also write the results to this file, as JUnit XML.
     #[arg(long, value_name = "FILE", conflicts_with = "list")]
     junit: Option<PathBuf>,
     /// List the cases with their rules, and run nothing.
@@ -41,7 +44,7 @@ pub(crate) struct Options {
     /// The number of random programs.
     #[arg(long, value_name = "N")]
     programs: Option<usize>,
-    /// The suite's kernels, compiled for a device that runs no built-in format. They run unchecked.
+    /// The suite's kernels in the device's own format. They run unchecked.
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
     /// Shrink or skip the heavy cases, for simulators and memory checkers.
@@ -64,7 +67,8 @@ impl Options {
         options.light |= self.light;
         options.timeout = self.timeout.map_or(options.timeout, Duration::from_secs);
         let Some(path) = &self.binary else { return Ok(options) };
-        let code = std::fs::read(path).with_context(|| format!("reading {}", path.display()))?;
+        let code =
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         // SAFETY: whoever names a binary on the command line vouches for it, as the help says.
         Ok(unsafe { options.binary(&code) })
     }
@@ -109,7 +113,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
         output::print(&text::render(&results))
     };
     // The report is written even if printing has failed.
-    junit.map_or(Ok(()), |file| file.write(junit::render(&results).as_bytes())).and(printed)?;
+    junit.map_or(Ok(()), |file| file.write(&junit::render(&results)?)).and(printed)?;
     let has_passed = results.devices.iter().all(|device| device.tally.failed == 0);
     Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -123,7 +127,7 @@ fn list(options: &Options) -> Result<()> {
         return output::print_json(&serde_json::json!({ "cases": entries }));
     }
     let row = |entry: CaseEntry| vec![entry.name, entry.rules.join(" ")];
-    output::print(&output::table(&entries.into_iter().map(row).collect::<Vec<_>>()))
+    output::print(&table::render(entries.into_iter().map(row)))
 }
 
 /// A suite for each backend by name, with every other backend as a peer.
@@ -141,24 +145,17 @@ fn choose_devices(
     suites: &[(String, Suite)],
     unavailable: &mut Vec<Unavailable>,
 ) -> Result<Vec<DeviceInfo>> {
-    let mut devices = Vec::new();
-    for selector in &options.devices {
-        let device = hal_runtime::open(selector)?.info().clone();
-        if !devices.contains(&device) {
-            devices.push(device);
-        }
+    if let Some(named) = options.devices.open()? {
+        return Ok(named.iter().map(|device| device.info().clone()).collect());
     }
-    if devices.is_empty() {
-        let listing = hal_runtime::devices();
-        devices = listing.devices;
-        for absent in listing.unavailable {
-            if suites.iter().any(|(name, suite)| *name == absent.backend && suite.is_required()) {
-                bail!("HAL_REQUIRE lists {}, which is {}", absent.backend, absent.reason);
-            }
-            unavailable.push(Unavailable::new(absent.backend, &absent.reason));
+    let listing = hal_runtime::devices();
+    for absent in listing.unavailable {
+        if suites.iter().any(|(name, suite)| *name == absent.backend && suite.is_required()) {
+            bail!("HAL_REQUIRE lists {}, which is {}", absent.backend, absent.reason);
         }
+        unavailable.push(Unavailable::backend(absent.backend, &absent.reason));
     }
-    Ok(devices)
+    Ok(listing.devices)
 }
 
 fn check(device: &DeviceInfo, mut run: Run, jobs: &[Job], bar: &ProgressBar) -> DeviceResults {

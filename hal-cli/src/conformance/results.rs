@@ -4,7 +4,7 @@ use hal_conformance::{CaseReport, Outcome, Rule};
 use hal_runtime::DeviceInfo;
 use serde::Serialize;
 
-use crate::devices::Unavailable;
+use crate::unavailable::Unavailable;
 
 #[derive(Default, Serialize)]
 pub(super) struct Results {

@@ -3,24 +3,23 @@
 use std::collections::BTreeMap;
 
 use super::results::{DeviceResults, Results, Status, Tally};
-use crate::output;
+use crate::table::{self, Row, row};
+use crate::text::printable;
 
 /// The devices, a table of areas by devices, the reasons for skips, and each failure.
 pub(super) fn render(results: &Results) -> String {
     let Results { devices, unavailable } = results;
-    let mut text = String::new();
-    text.extend(devices.iter().map(|device| format!("{}: {}\n", device.id, device.name)));
+    let mut text = table::render(devices.iter().map(|it| vec![it.id.clone(), it.name.clone()]));
     text.extend(unavailable.iter().map(|absent| format!("{absent}\n")));
-    text += "\n";
-    text += &table(devices);
-    let skips: String = devices.iter().map(skips).collect();
+    text += &format!("\n{}", table::by_device(devices, areas));
+    let skips = table::render(devices.iter().flat_map(skips));
     if !skips.is_empty() {
         text += &format!("\n{skips}");
     }
     for device in devices {
         for result in &device.cases {
             if let Status::Failed { message, .. } = &result.status {
-                let message = message.replace('\n', "\n  ");
+                let message = printable(message).replace('\n', "\n  ");
                 text += &format!("\nFAILED on {}: {}\n  {message}\n", device.id, result.case.name);
             }
         }
@@ -28,34 +27,32 @@ pub(super) fn render(results: &Results) -> String {
     text
 }
 
-fn table(devices: &[DeviceResults]) -> String {
+fn areas(devices: &[DeviceResults]) -> Vec<Row> {
     let mut areas = Vec::new();
     for result in devices.iter().flat_map(|device| &device.cases) {
         if !areas.contains(&result.case.area) {
             areas.push(result.case.area);
         }
     }
-    let row = |title: &str, cell: &dyn Fn(&DeviceResults) -> String| {
-        [title.to_owned()].into_iter().chain(devices.iter().map(cell)).collect::<Vec<_>>()
-    };
-    let mut rows = vec![row("AREA", &|device| device.id.clone())];
+    let mut rows = vec![row("AREA", devices, |device| device.id.clone())];
     rows.extend(areas.into_iter().map(|area| {
-        row(area, &|device| cell(&Tally::of(device.cases.iter().filter(|c| c.case.area == area))))
+        row(area, devices, |it| cell(&Tally::of(it.cases.iter().filter(|c| c.case.area == area))))
     }));
-    rows.push(row("total", &|device| cell(&device.tally)));
-    output::table(&rows)
+    rows.push(row("total", devices, |device| cell(&device.tally)));
+    rows
 }
 
+/// A line for each count, which keeps the columns narrow.
 fn cell(tally: &Tally) -> String {
     let counts = [(tally.passed, "passed"), (tally.failed, "FAILED"), (tally.skipped, "skipped")];
     let named = counts
         .iter()
         .filter(|(count, _)| *count > 0)
         .map(|(count, what)| format!("{count} {what}"));
-    named.collect::<Vec<_>>().join(", ")
+    named.collect::<Vec<_>>().join("\n")
 }
 
-fn skips(device: &DeviceResults) -> String {
+fn skips(device: &DeviceResults) -> impl Iterator<Item = Row> {
     let mut counts = BTreeMap::<&str, usize>::new();
     for result in &device.cases {
         if let Status::Skipped { reason } = &result.status {
@@ -63,19 +60,47 @@ fn skips(device: &DeviceResults) -> String {
         }
     }
     counts
-        .iter()
-        .map(|(reason, count)| format!("{} skipped {count}: {reason}\n", device.id))
-        .collect()
+        .into_iter()
+        .map(|(reason, count)| vec![device.id.clone(), format!("{count} skipped"), reason.into()])
 }
 
-#[test]
-fn the_table_comes_before_skips_and_failures() {
-    let expected = "toy:0: Toy\n\n\
-        AREA    toy:0\n\
-        copy    1 passed, 1 FAILED\n\
-        launch  1 skipped\n\
-        total   1 passed, 1 FAILED, 1 skipped\n\n\
-        toy:0 skipped 1: no kernels\n\n\
-        FAILED on toy:0: copy::bad\n  hang: <a> & \"b\"\u{1b}\n  rule 3.1\n";
-    assert_eq!(render(&super::results::example()), expected);
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conformance::results::example;
+
+    #[test]
+    fn the_table_comes_before_skips_and_failures() {
+        let expected = "\
+toy:0  Toy
+
+AREA    toy:0
+copy    1 passed
+        1 FAILED
+launch  1 skipped
+total   1 passed
+        1 FAILED
+        1 skipped
+
+toy:0  1 skipped  no kernels
+
+FAILED on toy:0: copy::bad
+  hang: <a> & \"b\"\u{FFFD}
+  rule 3.1
+";
+        assert_eq!(render(&example()), expected);
+    }
+
+    #[test]
+    fn five_devices_share_one_table() {
+        let device = |_| {
+            let mut device = example().devices.remove(0);
+            device.tally = Tally { passed: 1000, failed: 1000, skipped: 1000 };
+            device.cases[0].case.area = "nonblocking";
+            device.cases[2].status = Status::Skipped { reason: "a long reason ".repeat(20) };
+            device
+        };
+        let text = render(&Results { devices: (0..5).map(device).collect(), unavailable: vec![] });
+        assert!(table::widest_line(&text) <= 100 && text.matches("AREA").count() == 1, "{text}");
+    }
 }

@@ -1,5 +1,6 @@
 //! `hal alloc-replay`.
 
+mod number;
 mod trace;
 
 use std::path::PathBuf;
@@ -8,18 +9,21 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use hal_runtime::{Buffer, DeviceHandle, MemoryKind, Pool};
+use indicatif::HumanCount;
 use serde::Serialize;
 
 use self::trace::Event;
-use crate::output;
+use crate::{output, selectors, table, text};
 
 #[derive(clap::Args)]
+#[command(after_long_help = "Examples:
+  HAL_ALLOC_TRACE=run.csv your-program
+  hal alloc-replay run.csv opencl")]
 pub(crate) struct Options {
     /// A CSV file with the columns op, id and bytes, as HAL_ALLOC_TRACE=FILE records it.
     file: PathBuf,
-    /// The device, such as `host` or `opencl:0`.
-    #[arg(long, default_value = "auto")]
-    device: String,
+    #[command(flatten)]
+    device: selectors::Device,
     /// Grow the pool by segments, even where it could grow in place.
     #[arg(long)]
     segments: bool,
@@ -40,9 +44,8 @@ struct Report {
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let name = options.file.display();
-    let file = std::fs::read(&options.file).with_context(|| format!("cannot read {name}"))?;
-    let events = trace::parse(&file).with_context(|| name.to_string())?;
-    let device = hal_runtime::open(&options.device)?;
+    let events = trace::parse(&text::read(&options.file)?).with_context(|| name.to_string())?;
+    let device = options.device.open()?;
     if options.segments {
         let pool = Pool::new(device.driver_allocator(MemoryKind::Device)?);
         device.set_allocator(MemoryKind::Device, Some(Arc::new(pool)))?;
@@ -51,7 +54,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     if options.json {
         output::print_json(&report)?;
     } else {
-        output::print(&table(&report))?;
+        output::print(&render(&report))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -78,17 +81,19 @@ fn replay(device: &DeviceHandle, events: &[Event]) -> Result<Report> {
     })
 }
 
-fn table(report: &Report) -> String {
-    let overhead = match report.peak_live {
-        0 => String::new(),
-        live => format!("{:.3} times peak_live", report.peak_reserved as f64 / live as f64),
-    };
-    output::table(&[
+fn render(report: &Report) -> String {
+    let mut reserved = table::size(report.peak_reserved as u64);
+    if report.peak_live > 0 {
+        let ratio = report.peak_reserved as f64 / report.peak_live as f64;
+        reserved += &format!(" ({ratio:.3} times peak live)");
+    }
+    let in_place = if report.grows_in_place { "yes" } else { "no" };
+    table::render([
         vec!["device".into(), report.device.clone()],
-        vec!["grows_in_place".into(), report.grows_in_place.to_string()],
-        vec!["requests".into(), report.requests.to_string()],
-        vec!["peak_live".into(), report.peak_live.to_string()],
-        vec!["peak_reserved".into(), report.peak_reserved.to_string(), overhead],
-        vec!["driver_allocations".into(), report.driver_allocations.to_string()],
+        vec!["grew in place".into(), in_place.into()],
+        vec!["requests".into(), HumanCount(report.requests as u64).to_string()],
+        vec!["driver allocations".into(), HumanCount(report.driver_allocations).to_string()],
+        vec!["peak live".into(), table::size(report.peak_live as u64)],
+        vec!["peak reserved".into(), reserved],
     ])
 }

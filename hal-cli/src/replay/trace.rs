@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
 
-use crate::text::decode;
+use super::number::{thousands_mark, whole_number};
 
-const GZIP: &[u8] = b"\x1F\x8B";
 const SEPARATORS: [u8; 5] = *b",;\t| ";
 
 /// One row. Allocations are numbered from 0, in the file's order.
@@ -82,11 +81,12 @@ fn is_op(cell: &str) -> bool {
 }
 
 /// Checks the whole file, so that a bad row is found before any memory is taken.
-pub(super) fn parse(file: &[u8]) -> Result<Vec<Event>> {
-    ensure!(!file.starts_with(GZIP), "the file is compressed; unpack it with gunzip first");
-    let text = decode(file).replace("\r\n", "\n").replace('\r', "\n");
-    let (skipped, separator, columns) = find_table(&text)
-        .context("no header row with the columns `op`, `id` and `bytes` was found")?;
+pub(super) fn parse(text: &str) -> Result<Vec<Event>> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let (skipped, separator, columns) = find_table(&text).context(
+        "no header row with the columns `op`, `id` and `bytes` was found; \
+         the file must be CSV, and not compressed",
+    )?;
     let table = text.splitn(skipped + 1, '\n').last().unwrap_or_default();
 
     let rows: Vec<_> = reader(table, separator).into_records().collect::<Result<_, _>>()?;
@@ -182,59 +182,11 @@ impl Trace {
     }
 }
 
-/// The mark in a number such as `4.096`, which as bytes can only group digits.
-fn thousands_mark(cell: &str) -> Option<char> {
-    let (before, last) = cell.rsplit_once(['.', ','])?;
-    let mark = cell[before.len()..].chars().next()?;
-    let is_group = last.len() == 3 && last.bytes().all(|byte| byte.is_ascii_digit());
-    (is_group && (last != "000" || before.contains(mark))).then_some(mark)
-}
-
-/// The digits of `4.096E+03`. A spreadsheet that left some out has rounded the number.
-fn unrounded_digits(text: &str) -> Option<String> {
-    let (mantissa, exponent) = text.split_once(['e', 'E'])?;
-    let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
-    let (shifted, rest) = fraction.split_at_checked(exponent.parse().ok()?)?;
-    rest.bytes().all(|byte| byte == b'0').then(|| format!("{whole}{shifted}"))
-}
-
-/// Accepts `4096`, `4096.0`, `4,096`, `4.096`, `4 096` and `4.096E+03`.
-fn whole_number(cell: &str, thousands: Option<char>) -> Result<usize> {
-    ensure!(!cell.is_empty(), "the number of bytes is missing");
-    let text = cell.trim_start_matches(['\'', '+']);
-    let expanded = unrounded_digits(text);
-    let text = expanded.as_deref().unwrap_or(text);
-    let whole = match text.rsplit_once(['.', ',']) {
-        Some((whole, "000"))
-            if whole.len() <= 3 && thousands.is_none_or(|mark| !text.contains(mark)) =>
-        {
-            bail!("{cell:?} may mean {whole} or {whole}000; write it with digits only")
-        }
-        Some((whole, fraction)) if fraction.len() != 3 && fraction.bytes().all(|b| b == b'0') => {
-            whole
-        }
-        _ => text,
-    };
-    let groups: Vec<_> =
-        whole.split([',', '.', ' ', '\'', '_', '’', '\u{A0}', '\u{202F}']).collect();
-    let is_grouped = (1..=3).contains(&groups[0].len())
-        && !groups[0].starts_with('0')
-        && groups[1..].iter().all(|group| group.len() == 3);
-    let digits = groups.concat();
-    ensure!(
-        (groups.len() == 1 || is_grouped)
-            && !digits.is_empty()
-            && digits.bytes().all(|byte| byte.is_ascii_digit()),
-        "{cell:?} is not a whole number of bytes; write it with digits only"
-    );
-    digits.parse().with_context(|| format!("{cell} bytes are more than this machine can address"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn sizes(file: &[u8]) -> Vec<Option<usize>> {
+    fn sizes(file: &str) -> Vec<Option<usize>> {
         let size = |event| match event {
             Event::Alloc { bytes, .. } => Some(bytes),
             Event::Free { .. } => None,
@@ -245,25 +197,22 @@ mod tests {
     #[test]
     fn saved_forms_mean_the_same() {
         let plain = "op,id,bytes\nalloc,1,4096\nfree,1,4096\n";
-        let utf16 =
-            "\u{FEFF}".encode_utf16().chain(plain.encode_utf16()).flat_map(u16::to_le_bytes);
-        assert_eq!(sizes(&utf16.collect::<Vec<_>>()), [Some(4096), None]);
         for file in [
             plain,
-            "\u{FEFF}OP;Id;Bytes\r\nALLOC;1;4.096\r\n;;\r\nFree;1;4096,0\r\n",
+            "OP;Id;Bytes\r\nALLOC;1;4.096\r\n;;\r\nFree;1;4096,0\r\n",
             "My \"trace\rsep=|\r\rbytes|op|id|note\r4 096|alloc|1|x\r|free|1",
             "op\tid\tbytes\t\n alloc \t1\t\"4,096\"\t\n# a note\nfree\t1.0\t4096\t\n",
             "alloc,1,4.096E+03\nfree,1,4096",
             "op,id,bytes,note\nalloc,1,4096,\"two\nlines\"\nfree,1,4096,123",
         ] {
-            assert_eq!(sizes(file.as_bytes()), [Some(4096), None], "{file:?}");
+            assert_eq!(sizes(file), [Some(4096), None], "{file:?}");
         }
     }
 
     #[test]
     fn other_rows_tell_what_a_mark_means() {
-        assert_eq!(sizes(b"alloc;1;70.000\nalloc;2;4.096"), [Some(70_000), Some(4096)]);
-        assert_eq!(sizes(b"alloc,1,\"70,000\""), [Some(70_000)]);
+        assert_eq!(sizes("alloc;1;70.000\nalloc;2;4.096"), [Some(70_000), Some(4096)]);
+        assert_eq!(sizes("alloc,1,\"70,000\""), [Some(70_000)]);
     }
 
     #[test]
@@ -283,7 +232,7 @@ mod tests {
             ("alloc,2,99999999999999999999999", "can address"),
         ] {
             let file = format!("title\r\n\r\nop,id,bytes\r\nalloc,1,8\r\n\r\n\r\n{row}\r\n");
-            let message = format!("{:#}", parse(file.as_bytes()).unwrap_err());
+            let message = format!("{:#}", parse(&file).unwrap_err());
             assert!(message.starts_with("line 7: ") && message.contains(cause), "{message}");
         }
         for (file, cause) in [
@@ -291,10 +240,9 @@ mod tests {
             ("op,id,bytes,note\nalloc,1,4,096", "line 2: the row has more cells"),
             ("op,id,bytes,note\nalloc,1,8,\"weights\nalloc,2,8,", "line 2: a quote"),
         ] {
-            let message = format!("{:#}", parse(file.as_bytes()).unwrap_err());
+            let message = format!("{:#}", parse(file).unwrap_err());
             assert!(message.starts_with(cause), "{message}");
         }
-        assert!(parse(GZIP).unwrap_err().to_string().contains("compressed"));
-        assert!(parse(b"").unwrap_err().to_string().contains("no header"));
+        assert!(parse("").unwrap_err().to_string().contains("no header"));
     }
 }

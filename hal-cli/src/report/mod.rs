@@ -15,8 +15,8 @@ use serde::Serialize;
 
 use self::child::Part;
 use self::private::Secrets;
-use crate::output;
 use crate::output_file::OutputFile;
+use crate::{output, selectors};
 
 /// The version of the file's layout.
 const FORMAT: u32 = 1;
@@ -24,17 +24,22 @@ const FORMAT: u32 = 1;
 const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
+#[command(after_long_help = "\
+The command sends nothing. It leaves user names, machine names and folders out of the file.
+
+Examples:
+  hal report                # every device, into hal-report.json
+  hal report gpu --out my-card.json")]
 pub(crate) struct Options {
-    /// Selectors such as `gpu` or `acl:0` [default: every device].
-    #[arg(value_name = "DEVICE")]
-    devices: Vec<String>,
-    /// The file to write. An existing one is replaced only by a whole report.
+    #[command(flatten)]
+    devices: selectors::Devices,
+    /// The file to write.
     #[arg(long, value_name = "FILE", default_value = "hal-report.json")]
-    output: PathBuf,
+    out: PathBuf,
     /// Run only the cases whose name contains this text.
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
-    /// The suite's kernels, compiled for a device that runs no built-in format. They run unchecked.
+    /// The suite's kernels in the device's own format. They run unchecked.
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
 }
@@ -58,9 +63,9 @@ struct Device {
 }
 
 pub(crate) fn run(options: &Options) -> Result<ExitCode> {
-    let file = OutputFile::check(&options.output)?;
+    let file = OutputFile::check(&options.out)?;
     let listing = child::run(&["devices".into()], PATIENCE)?;
-    let mut selectors = options.devices.clone();
+    let mut selectors: Vec<_> = options.devices.selectors().cloned().collect();
     if selectors.is_empty() {
         let listed = listing.result["devices"].as_array().into_iter().flatten();
         selectors.extend(listed.filter_map(|device| Some(device["id"].as_str()?.to_owned())));
@@ -82,7 +87,7 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let parts = report.devices.iter().flat_map(|device| [&device.conformance, &device.bench]);
     let has_passed = parts.chain([&report.listing]).all(|part| part.has_passed);
     let outcome = if has_passed { "Everything passed" } else { "Something failed" };
-    output::complain(format_args!("{outcome}. The report is in {}.", options.output.display()));
+    output::complain(format_args!("{outcome}. The report is in {}.", options.out.display()));
     Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

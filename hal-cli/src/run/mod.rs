@@ -22,26 +22,34 @@ use serde::Serialize;
 
 use self::contents::Contents;
 use self::launch::Launcher;
-use crate::output;
 use crate::output_file::OutputFile;
 use crate::shader::{self, Failure, ShaderFile, assignment, list};
+use crate::{output, selectors, table};
 
 #[derive(clap::Args)]
+#[command(after_long_help = r"The VALUE of --arg is one of:
+  x.npy         a NumPy array
+  x.bin         any other file, as raw little-endian bytes in WGSL's layout
+  zeros         zeros, for a type of fixed size
+  zeros:1000    zeros, with that many elements in the run-time array
+  1000,0.5      one number for each scalar
+
+Examples:
+  hal run saxpy.wgsl host --groups 16 \
+      --arg params=1000,0.5 --arg x=x.npy --arg y=zeros:1000 --out y=y.npy")]
 pub(crate) struct Options {
     #[command(flatten)]
     shader: shader::Options,
-    /// The device, such as `host` or `opencl:0`.
-    #[arg(long, default_value = "auto")]
-    device: String,
+    #[command(flatten)]
+    device: selectors::Device,
     /// The number of workgroups on each axis.
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = groups)]
     groups: Grid,
-    /// Give a variable its contents: a .npy file, a file of raw bytes, `zeros`, `zeros:COUNT`, or
-    /// numbers such as `1000,0.5`.
-    #[arg(long = "arg", value_name = "NAME=PATH", value_parser = assignment)]
+    /// Give a variable its contents: a file, zeros or numbers.
+    #[arg(long = "arg", value_name = "NAME=VALUE", value_parser = assignment)]
     args: Vec<(String, String)>,
-    /// Save a variable after the first launch, as a .npy file or as raw bytes.
-    #[arg(long = "out", value_name = "NAME=PATH", value_parser = assignment)]
+    /// Save a variable after the first launch, as .npy or raw bytes.
+    #[arg(long = "out", value_name = "NAME=FILE", value_parser = assignment)]
     outs: Vec<(String, String)>,
     /// Time this many more launches [default: 1 with --json, otherwise 0]
     #[arg(long, value_name = "N")]
@@ -68,7 +76,7 @@ fn groups(text: &str) -> Result<Grid> {
 struct Report<'a> {
     device: String,
     entry: &'a str,
-    way: &'static str,
+    code_path: &'static str,
     compile_ms: f64,
     first_ms: f64,
     repeat: u32,
@@ -92,15 +100,15 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     entry.refusal.clone().map_or(Ok(()), Err).map_err(Failure)?;
     let arguments = read_arguments(entry, options)?;
     let files = check_outputs(&options.outs)?;
-    let device = hal_runtime::open(&options.device)?;
+    let device = options.device.open()?;
 
     let start = Instant::now();
     let source = file.source(entry).map_err(Failure)?;
     let source = if options.checked { source.checked(true) } else { source };
     let kernel = device.load(&source).and_then(|it| it.kernel(&entry.name)).map_err(Failure)?;
     let compile_ms = milliseconds_since(start);
-    let (device, way) = (device.info().id(), kernel.way());
-    if way == Way::Host {
+    let (device, code_path) = (device.info().id(), kernel.way());
+    if code_path == Way::Host {
         output::complain(format_args!(
             "note: {device} cannot run `{}`, so it runs on the host with staged arguments",
             entry.name
@@ -121,12 +129,12 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let median_ms = launcher.median_of(repeat).map_err(Failure)?;
 
     files.into_iter().zip(results).try_for_each(|(file, bytes)| file.write(&bytes))?;
-    let (entry, way) = (entry.name.as_str(), way.name());
-    let report = Report { device, entry, way, compile_ms, first_ms, repeat, median_ms };
+    let (entry, code_path) = (entry.name.as_str(), code_path.name());
+    let report = Report { device, entry, code_path, compile_ms, first_ms, repeat, median_ms };
     if options.json {
         output::print_json(&report)?;
     } else {
-        output::print(&table(&report))?;
+        output::print(&render(&report))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -154,7 +162,7 @@ fn read_arguments<'a>(entry: &'a EntryInfo, options: &Options) -> Result<Argumen
             ensure!(
                 binding.stride.is_none(),
                 "output `{name}` ({}) has no fixed size; add --arg {name}=zeros:COUNT, or \
-                 --arg {name}=PATH for its first contents",
+                 --arg {name}=FILE for its first contents",
                 binding.wgsl_type
             );
             let contents = Contents::zeros(binding, &[])?;
@@ -164,7 +172,7 @@ fn read_arguments<'a>(entry: &'a EntryInfo, options: &Options) -> Result<Argumen
     let missing = entry.bindings.iter().filter(|it| !arguments.contains_key(it.name.as_str()));
     let missing: Vec<_> = missing
         .map(|BindingInfo { name, wgsl_type, .. }| {
-            format!("argument `{name}` ({wgsl_type}) is missing: add --arg {name}=PATH")
+            format!("argument `{name}` ({wgsl_type}) is missing: add --arg {name}=VALUE")
         })
         .collect();
     ensure!(missing.is_empty(), missing.join("; "));
@@ -187,14 +195,15 @@ fn milliseconds_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-fn table(report: &Report) -> String {
+fn render(report: &Report) -> String {
+    let time = |milliseconds: f64| table::time(milliseconds / 1e3);
     let mut rows = vec![
         vec!["device".into(), report.device.clone()],
-        vec!["entry".into(), report.entry.into()],
-        vec!["way".into(), report.way.into()],
-        vec!["compile_ms".into(), format!("{:.3}", report.compile_ms)],
-        vec!["first_ms".into(), format!("{:.3}", report.first_ms)],
+        vec!["entry point".into(), report.entry.into()],
+        vec!["code path".into(), report.code_path.into()],
+        vec!["compilation".into(), time(report.compile_ms)],
+        vec!["first launch".into(), time(report.first_ms)],
     ];
-    rows.extend(report.median_ms.map(|median| vec!["median_ms".into(), format!("{median:.3}")]));
-    output::table(&rows)
+    rows.extend(report.median_ms.map(|it| vec![format!("median of {}", report.repeat), time(it)]));
+    table::render(rows)
 }

@@ -13,10 +13,10 @@ fn the_signature_has_the_used_bindings_and_the_overrides() {
     let printed = Folder::with(SAXPY).hal("check shader.wgsl --constant WIDTH=8").succeeds();
     let expected = "\
 saxpy: groups of 8 x 1 x 1
-  uniform     params: Params  8 bytes    @group(0) @binding(0)
-  read        x: array<f32>   4 n bytes  @group(0) @binding(1)
-  read_write  y: array<f32>   4 n bytes  @group(1) @binding(0)
-  override    WIDTH: u32      optional   @id(7)
+  uniform     params: Params  8 B              @group(0) @binding(0)
+  read        x: array<f32>   4 B per element  @group(0) @binding(1)
+  read_write  y: array<f32>   4 B per element  @group(1) @binding(0)
+  override    WIDTH: u32      optional         @id(7)
 ";
     assert_eq!(printed, expected);
 }
@@ -24,7 +24,7 @@ saxpy: groups of 8 x 1 x 1
 #[test]
 fn generated_code_is_printed_on_request() {
     let folder = Folder::with(SAXPY);
-    let [plain, ir, opencl] = ["", "--ir", "--opencl"]
+    let [plain, ir, opencl] = ["", "--ir", "--opencl-c"]
         .map(|it| folder.hal(&format!("check shader.wgsl {it}")).succeeds());
     assert!(ir.strip_prefix(&plain).unwrap().contains("store"), "{ir}");
     assert!(opencl.strip_prefix(&plain).unwrap().contains("kernel "), "{opencl}");

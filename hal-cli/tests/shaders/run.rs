@@ -8,7 +8,7 @@ use crate::{Folder, SAXPY};
 fn every_backend_gives_the_first_launchs_result_and_says_how() {
     let folder = Folder::with(SAXPY);
     folder.write("x.bin", &[1.0f32, 2.0, 3.0]);
-    for (device, way) in [("host", "wgsl"), ("opencl", "wgsl"), ("wgpu", "wgsl"), ("acl", "host")] {
+    for device in ["host", "opencl", "wgpu", "acl"] {
         if hal_runtime::registry().open(device).is_err()
             && !(cfg!(feature = "acl") && device == "acl")
         {
@@ -19,10 +19,10 @@ fn every_backend_gives_the_first_launchs_result_and_says_how() {
             "run shader.wgsl --device {device} --groups 2 --repeat 3 --json \
              --arg params=3,0.5 --arg x=x.bin --arg y=10,20,30,40 --out y={device}.bin"
         ));
-        assert_eq!(outcome.stderr.contains("staged arguments"), way == "host", "{outcome:?}");
+        assert_eq!(outcome.stderr.contains("staged arguments"), device == "acl", "{outcome:?}");
         let report: Value = serde_json::from_str(&outcome.succeeds()).unwrap();
         assert_eq!(folder.read::<f32>(&format!("{device}.bin")), [10.5, 21.0, 31.5, 40.0]);
-        assert_eq!(report["way"], way);
+        assert_eq!(report["code_path"], if device == "acl" { "fallback" } else { "wgsl" });
         for figure in ["compile_ms", "first_ms", "median_ms"] {
             assert!(report[figure].as_f64().unwrap() > 0.0, "{report}");
         }

@@ -1,4 +1,4 @@
-//! The README's table of capabilities, against what `hal devices` reports.
+//! The table of capabilities in `docs/backends.md`, against what `hal devices` reports.
 
 use std::process::Command;
 
@@ -21,11 +21,11 @@ const KERNEL_FEATURES: [&str; 9] = [
     "i64_atomics",
 ];
 
-/// The cells that the README gives for each capability.
+/// The cells that the page gives for each capability.
 fn table() -> Vec<(&'static str, Vec<&'static str>)> {
-    let readme = include_str!("../../README.md");
+    let page = include_str!("../../docs/backends.md");
     let header = COLUMNS.map(|(backend, _)| format!(" `{backend}` |")).concat();
-    let (_, rest) = readme.split_once(&header).expect("the README has the table");
+    let (_, rest) = page.split_once(&header).expect("the page has the table");
     let rows = rest.lines().skip(1).take_while(|line| line.starts_with('|'));
     let rows = rows.filter(|line| line.starts_with("| `")).flat_map(|line| {
         let cells: Vec<_> = line.split('|').skip(1).map(str::trim).collect();
@@ -46,7 +46,7 @@ fn the_table_of_capabilities_is_true() {
             |device: &&Value| device["backend"] == backend && device.to_string().contains(driver);
         let found = report["devices"].as_array().unwrap().iter().find(is_described);
         let Some(device) = found.filter(|_| cfg!(target_os = "linux")) else {
-            hal_conformance::skip_without(backend, format_args!("the README describes {driver}"));
+            hal_conformance::skip_without(backend, format_args!("the page describes {driver}"));
             continue;
         };
         let mut reported = device["capabilities"].as_object().unwrap().clone();
@@ -55,6 +55,6 @@ fn the_table_of_capabilities_is_true() {
             assert_eq!(reported.remove(name), Some(cells[column].into()), "{name} on {backend}");
         }
         reported.retain(|name, _| !KERNEL_FEATURES.contains(&name.as_str()));
-        assert!(reported.is_empty(), "the README lacks {reported:?}");
+        assert!(reported.is_empty(), "the page lacks {reported:?}");
     }
 }
