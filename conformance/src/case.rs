@@ -15,7 +15,7 @@ pub struct Case {
 /// The cases of this area run once for each peer.
 pub(crate) const PEER_AREA: &str = "peer";
 
-/// The cases of this area run in each way but the device's own code.
+/// The cases of this area run on each code path but the device's own code.
 pub(crate) const WGSL_AREA: &str = "wgsl";
 
 /// These areas launch often, and need no pool. They stand together in a run.

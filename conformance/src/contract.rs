@@ -104,23 +104,23 @@ contract! {
         Layout = "10.2" "Memory has WGSL's layout, a store leaves padding alone, and a run-time array has the whole elements of its view.";
         Uniforms = "10.3" "A uniform takes a value of any size or a buffer, with the same result.";
         Overrides = "10.4" "A module's constants set its overrides, also those that size groups and arrays.";
-        Zeros = "10.5" "Workgroup, private and local variables start as zeros.";
+        ZeroedVariables = "10.5" "Workgroup, private and local variables start as zeros.";
         Barriers = "10.6" "A barrier holds the whole group and makes its writes visible, also in loops and calls. An atomic operation is indivisible.";
         Arithmetic = "10.7" "Integer division, overflow, shifts and conversions have WGSL's results for every operand.";
-        Halves = "10.8" "`f16` works on every device, and a store of one changes only its 16 bits.";
+        HalfFloats = "10.8" "`f16` works on every device, and a store of one changes only its 16 bits.";
         OptionalFeatures = "10.9" "A shader that needs an optional feature works where that is claimed, and is refused with the feature's name elsewhere.";
-        Stray = "10.10" "A load out of bounds gives zero, or in the dialect the last element. A store out of bounds is dropped, and no shader writes an input.";
-        Located = "10.11" "A barrier that only a part of a group may reach is refused, with its file, line and column.";
-        Checked = "10.12" "In checked mode an access out of bounds fails the launch, naming the kernel, the variable, the index and the line.";
+        OutOfBounds = "10.10" "A load out of bounds gives zero, or in the dialect the last element. A store out of bounds is dropped, and no shader writes an input.";
+        DivergentBarriers = "10.11" "A barrier that only a part of a group may reach is refused, with its file, line and column.";
+        CheckedMode = "10.12" "In checked mode an access out of bounds fails the launch, naming the kernel, the variable, the index and the line.";
         Dialect = "10.13" "The dialect of WGSL runs wherever the standard form does.";
     }
     "The choice of code" {
-        Choice = "11.1" "Each kernel gets the first way that it has: a library, the backend's own code, WGSL, or the host. It says which, and a launch on the host is counted.";
-        Forcing = "11.2" "A module can force a way or refuse one, and gets the host only if it asks. A kernel that is left with no way is `Unsupported`.";
+        CodePaths = "11.1" "Each kernel gets the first code path that it has: a library, the backend's own code, WGSL, or the host. It says which, and a launch on the host is counted.";
+        ForcedPaths = "11.2" "A module can force a code path or refuse one, and gets the host only if it asks. A kernel that is left with no code path is `Unsupported`.";
     }
     "Graphs" {
         Recording = "12.1" "Recording runs nothing. A call that is refused or cannot be recorded gives a typed error, and leaves the recording usable.";
-        Replay = "12.2" "Each replay has the result that the recorded calls would have at that time, in whatever way their kernels run.";
+        Replay = "12.2" "Each replay has the result that the recorded calls would have at that time, on whatever code path their kernels run.";
         ReplayOrder = "12.3" "A replay is ordered against other work as its calls would be, on any stream of its device and from any thread.";
         GraphLifetime = "12.4" "A graph keeps its buffers and kernels. A replay keeps them until it ends, even if the graph is dropped, and then they are released.";
         Rebinding = "12.5" "A new buffer, value or grid holds for every later replay, and for no earlier one. A use of a slot's whole view takes the new view's length.";

@@ -1,6 +1,6 @@
 //! The module that the cases launch, as `docs/suite-kernels.md` specifies it.
 
-use hal_core::{Access, DeviceHandle, Format, ModuleSource, Result, Signature, Way, bytemuck};
+use hal_core::{Access, CodePath, DeviceHandle, Format, ModuleSource, Result, Signature, bytemuck};
 use hal_host::{Call, Host, Kernels};
 
 use crate::options::Options;
@@ -8,12 +8,12 @@ use crate::options::Options;
 /// The value of `FACTOR` unless a case sets another.
 pub(crate) const FACTOR: u32 = 3;
 
-/// The suite's module, made to run in `way`, unless there is no such code for the device. It declares
+/// The suite's module, made to run on `path`, unless there is no such code for the device. It declares
 /// only the kernels that are `wanted`.
 pub(crate) fn source_for(
     device: &DeviceHandle,
     options: &Options,
-    way: Way,
+    path: CodePath,
     wanted: impl Fn(&str) -> bool,
 ) -> Option<ModuleSource> {
     let source =
@@ -22,16 +22,16 @@ pub(crate) fn source_for(
             .variable("counter", &[0u32; 4]);
     let wgsl = include_str!("../kernels/suite.wgsl");
     let supplied = options.kernels.iter().cloned();
-    let source = match way {
-        Way::Native => with_own_code(source, device, options)?,
-        Way::Wgsl => supplied
+    let source = match path {
+        CodePath::Native => with_own_code(source, device, options)?,
+        CodePath::Wgsl => supplied
             .filter(|code| is_wgsl(code.format()))
             .fold(source.wgsl(wgsl), ModuleSource::code),
         _ => source.wgsl(wgsl),
     };
-    let source = forcing(source, way);
-    let can_run = |kernel: &Signature| !device.ways(&source, kernel.name()).is_empty();
-    (way != Way::Host || source.signatures().iter().all(can_run)).then_some(source)
+    let source = forcing(source, path);
+    let can_run = |kernel: &Signature| !device.code_paths(&source, kernel.name()).is_empty();
+    (path != CodePath::Fallback || source.signatures().iter().all(can_run)).then_some(source)
 }
 
 fn with_own_code(
@@ -55,9 +55,9 @@ fn with_own_code(
     Some(unsafe { source.unchecked_code(format, options.binary.as_deref().or(bundled)?) })
 }
 
-/// Makes a module, which has code for one way only, run in that way.
-pub(crate) fn forcing(source: ModuleSource, way: Way) -> ModuleSource {
-    if way == Way::Host { source.fallback(Host).only(way) } else { source }
+/// Makes a module, which has code for one code path only, run on that code path.
+pub(crate) fn forcing(source: ModuleSource, path: CodePath) -> ModuleSource {
+    if path == CodePath::Fallback { source.fallback(Host).only(path) } else { source }
 }
 
 pub(crate) fn is_wgsl(format: Format) -> bool {

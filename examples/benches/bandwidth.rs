@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::Result;
-use hal_examples::gpt2::{Checkpoint, DEFAULT_MODEL, Gpt2, Source, greedy};
+use hal_examples::gpt2::{Checkpoint, DEFAULT_MODEL, Gpt2, LoadOptions, Source, greedy};
 use hal_runtime::host::rayon;
 
 const ROUNDS: usize = 21;
@@ -23,8 +23,8 @@ fn main() -> Result<()> {
     let bytes = config.bytes_per_token();
     // SAFETY: the hub's cache never changes a file, and the manual asks the same of a folder.
     let checkpoint = unsafe { Checkpoint::map(&device, &source.weight_files()?) }?;
-    let load = if is_portable { Gpt2::load_portable } else { Gpt2::load };
-    let model = load(config, &checkpoint, std::slice::from_ref(&device))?;
+    let options = LoadOptions::default().portable(is_portable);
+    let model = Gpt2::load_with(config, &checkpoint, std::slice::from_ref(&device), options)?;
 
     // As large as the weights and from the same backend, so caches and pages favour neither.
     let mut plain = device.alloc_pinned::<u64>(bytes / size_of::<u64>())?.write()?;

@@ -5,7 +5,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use hal_examples::gpt2::{Checkpoint, DEFAULT_MODEL, Gpt2, Source, greedy};
+use hal_examples::gpt2::{Checkpoint, DEFAULT_MODEL, Gpt2, LoadOptions, Source, greedy};
 
 const ROUNDS: usize = 11;
 const TOKENS: usize = 256;
@@ -18,7 +18,8 @@ fn main() -> Result<()> {
     let prompt: Vec<u32> = words.into_iter().cycle().take(TOKENS).collect();
     // SAFETY: the hub's cache never changes a file, and the manual asks the same of a folder.
     let checkpoint = unsafe { Checkpoint::map(&devices[0], &source.weight_files()?) }?;
-    let portable = Gpt2::load_portable(source.config()?, &checkpoint, &devices)?;
+    let options = LoadOptions::default().portable(true);
+    let portable = Gpt2::load_with(source.config()?, &checkpoint, &devices, options)?;
     let tuned = Gpt2::load(source.config()?, &checkpoint, &devices)?;
 
     let feed = |model: &Gpt2| -> Result<(f64, u32)> {

@@ -25,6 +25,10 @@ _library.hal_last_error_message.restype = c_char_p
 _FOREVER, _UNSUPPORTED, _CPU, _OPENCL = c_uint64(2**64 - 1), 12, (1, 0), 4
 _COPY_FLAGS, _TO_HOST = {False: 0, None: 1, True: 2}, 4
 _TYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "complex": 5}
+# The HAL_NUMBER_ flag for DLPack's code and bits. A complex number is a pair of floats.
+_NUMBERS = {(2, 16): 1, (2, 32): 2, (2, 64): 4, (0, 32): 8, (1, 32): 16, (0, 64): 32, (1, 64): 64,
+            (5, 64): 2, (5, 128): 4}
+_BYTES = (1, 8)
 # For each form of DLPack, its capsule's names before and after use, and its functions' suffix.
 _VERSIONED = (b"dltensor_versioned", b"used_dltensor_versioned", "")
 _UNVERSIONED = (b"dltensor", b"used_dltensor", "_unversioned")
@@ -58,6 +62,11 @@ class _Grid(ctypes.Structure):
 
 class _Arg(ctypes.Structure):
     _fields_ = [("kind", c_uint32), ("pointer", c_void_p), ("size", c_size_t)]
+
+
+class _Param(ctypes.Structure):
+    _fields_ = [("name", c_char_p), ("kind", c_uint32), ("access", c_uint32), ("size", c_size_t),
+                ("alignment", c_size_t), ("number_types", c_uint32), ("reserved", c_uint32 * 3)]
 
 
 class Error(RuntimeError):
@@ -189,7 +198,7 @@ class Device:
         kernel = _Handle("kernel", "module_get_kernel", module, name.encode())
 
         def launch(items, *values):
-            held = [self._argument(value) for value in values]
+            held = [self._argument(kernel, index, value) for index, value in enumerate(values)]
             args = (_Arg * len(held))(*(
                 _Arg(0, it._buffer.value) if isinstance(it, Tensor)
                 else _Arg(1, ctypes.addressof(it), ctypes.sizeof(it)) for it in held))
@@ -198,12 +207,19 @@ class Device:
 
         return launch
 
-    def _argument(self, value):
+    def _argument(self, kernel, index, value):
+        if isinstance(value, (int, float)):
+            raise TypeError(f"argument {index} needs a C type, as in ctypes.c_float({value})")
         if not hasattr(value, "__dlpack__"):
             return value
         tensor = value if isinstance(value, Tensor) else self.from_dlpack(value, copy=False)
         if not tensor.is_contiguous():
             raise ValueError(f"a kernel would also see the gaps of strides {tensor.strides}")
+        param, dtype = _Param(), (tensor._layout.type_code, tensor._layout.type_bits)
+        _call("kernel_get_param", kernel, c_size_t(index), byref(param))
+        if dtype != _BYTES and not param.number_types & _NUMBERS.get(dtype, 0):
+            kind = next((name for name, code in _TYPE_CODES.items() if code == dtype[0]), "type")
+            raise TypeError(f"`{param.name.decode()}` does not take an array of {kind}{dtype[1]}")
         return tensor
 
     def synchronize(self):

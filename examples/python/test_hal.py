@@ -24,7 +24,7 @@ def count_up(count):
 def live_pinned_bytes():
     device.synchronize()
     hal._call("wait_for_background_work", hal._FOREVER)
-    stats = (ctypes.c_uint64 * 2)(16)  # a hal_memory_stats_t that ends after `live`
+    stats = (ctypes.c_uint64 * 11)(88)  # a hal_memory_stats_t, whose second field is `live`
     hal._call("device_get_memory_stats", device._handle, 1, stats)
     return stats[1]
 
@@ -53,6 +53,13 @@ class Sharing(unittest.TestCase):
             device.synchronize()
             expected = [i + 2 * (i - 250) if 250 <= i < 750 else i for i in range(1000)]
             self.assertEqual(y.tolist(), expected)
+
+    def test_an_argument_of_another_type_is_refused(self):
+        for dtype in (xp.float64, xp.int32):
+            with self.assertRaisesRegex(TypeError, "`x` does not take"):
+                saxpy(4, count_up(4), xp.arange(4, dtype=dtype), TWO)
+        with self.assertRaisesRegex(TypeError, "c_float"):
+            saxpy(4, count_up(4), count_up(4), 2.0)
 
     def test_the_framework_reads_our_buffer_in_place(self):
         for form in (lambda tensor: tensor, OlderForm):

@@ -4,7 +4,7 @@
 
 mod common;
 
-use hal_examples::gpt2::{Checkpoint, Gpt2, Source};
+use hal_examples::gpt2::{Checkpoint, Gpt2, LoadOptions, Source};
 use serde::Deserialize;
 use std::sync::Mutex;
 
@@ -50,8 +50,9 @@ fn compare(backends: &[&str], is_portable: bool) {
     let tokenizer = source.tokenizer().unwrap();
     // SAFETY: the hub's cache never changes a file.
     let checkpoint = unsafe { Checkpoint::map(&devices[0], &source.weight_files().unwrap()) };
-    let load = if is_portable { Gpt2::load_portable } else { Gpt2::load };
-    let model = load(source.config().unwrap(), &checkpoint.unwrap(), &devices).unwrap();
+    let options = LoadOptions::default().portable(is_portable);
+    let model =
+        Gpt2::load_with(source.config().unwrap(), &checkpoint.unwrap(), &devices, options).unwrap();
 
     for case in &reference.cases {
         assert_eq!(tokenizer.encode(&case.prompt).unwrap(), case.prompt_ids);

@@ -1,7 +1,7 @@
 //! The Ascend backend, with CANN's ACL library loaded at run time.
 //!
-//! It has been tested against the emulator only, never on an NPU. `docs/ascend.md` covers loading,
-//! the kernels' calling convention and what each product does natively.
+//! It has been tested against the emulator only, never on an NPU. `docs/ascend.md` covers loading
+//! and what each product does natively, and `docs/native-kernels.md` the calling convention.
 //!
 //! [`Acl`] is the backend. The functions here reach ACL's own handles, for vendor operators and
 //! for applications that use ACL themselves.

@@ -1,4 +1,4 @@
-//! Modules, and the calling convention that `docs/ascend.md` describes.
+//! Modules, and the calling convention that `docs/native-kernels.md` describes.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;

@@ -9,7 +9,8 @@
 //            its type says. An array of no entries may be NULL. Strings are UTF-8 and end with a
 //            zero byte. The library keeps no string, array or struct beyond the call.
 // Structs    One that starts with struct_size can grow in later versions. Fill it with zeros, and
-//            set struct_size to its size. In a struct of options, 0 is always the default.
+//            set struct_size to its size. In a struct of options, 0 is always the default. A call
+//            that fills one sets struct_size to the number of bytes that it filled.
 // Threads    Any thread can make any call at any time. Callbacks run on any thread, and return
 //            normally: no exception or longjmp may leave one.
 // Copies     The source comes before the destination, and sizes and offsets count bytes.
@@ -68,6 +69,27 @@ struct DLManagedTensorVersioned;
 
 // A cap or a budget that bounds nothing.
 #define HAL_UNLIMITED 18446744073709551615ull
+
+// A flag of `number_types`: 16-bit floats.
+#define HAL_NUMBER_F16 1
+
+// A flag of `number_types`: `float`.
+#define HAL_NUMBER_F32 2
+
+// A flag of `number_types`: `double`.
+#define HAL_NUMBER_F64 4
+
+// A flag of `number_types`: `int32_t`.
+#define HAL_NUMBER_I32 8
+
+// A flag of `number_types`: `uint32_t`.
+#define HAL_NUMBER_U32 16
+
+// A flag of `number_types`: `int64_t`.
+#define HAL_NUMBER_I64 32
+
+// A flag of `number_types`: `uint64_t`.
+#define HAL_NUMBER_U64 64
 
 // A flag of a signature: the kernel takes shared memory, whose size each launch sets.
 #define HAL_SIGNATURE_SHARED_MEMORY 1
@@ -269,7 +291,8 @@ enum hal_support_t
   : uint32_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
-    // Calls that need it give `HAL_ERROR_UNSUPPORTED`.
+    // Calls that need it give `HAL_ERROR_UNSUPPORTED`. A WGSL kernel that needs it may still run,
+    // with `f16` kept in floats or on the host.
     HAL_SUPPORT_NONE = 0,
     // The library gives the same result by other means.
     HAL_SUPPORT_EMULATED = 1,
@@ -461,23 +484,23 @@ typedef uint32_t hal_format_t;
 #endif // __cplusplus
 
 // Where a kernel's code comes from. A device takes the first of these that the kernel has.
-enum hal_way_t
+enum hal_code_path_t
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : uint32_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
     // Code in the backend's own format, such as OpenCL C.
-    HAL_WAY_NATIVE = 0,
+    HAL_CODE_PATH_NATIVE = 0,
     // The WGSL, compiled for the device.
-    HAL_WAY_WGSL = 1,
+    HAL_CODE_PATH_WGSL = 1,
     // The WGSL on the host, with the arguments copied both ways.
-    HAL_WAY_HOST = 2,
+    HAL_CODE_PATH_FALLBACK = 2,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
-typedef enum hal_way_t hal_way_t;
+typedef enum hal_code_path_t hal_code_path_t;
 #else
-typedef uint32_t hal_way_t;
+typedef uint32_t hal_code_path_t;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -899,8 +922,11 @@ typedef struct {
     size_t size;
     // The alignment of the value or of an element, in bytes.
     size_t alignment;
+    // From `hal_kernel_get_param`: a `HAL_NUMBER_` flag for each type whose arrays fit a buffer
+    // here. C's buffers have no type, so a binding with typed arrays checks this. Otherwise it is 0.
+    uint32_t number_types;
     // For later versions. It is 0.
-    uint64_t reserved[2];
+    uint32_t reserved[3];
 } hal_param_t;
 
 // A kernel's name and parameters, written by hand.
@@ -915,6 +941,8 @@ typedef struct {
     uint32_t group_size[3];
     // 0 or `HAL_SIGNATURE_SHARED_MEMORY`.
     uint32_t flags;
+    // For later versions. It is 0.
+    uint64_t reserved[2];
 } hal_signature_t;
 
 // What a kernel takes, and its limits, which may be lower than the device's.
@@ -934,12 +962,13 @@ typedef struct {
     // The most items in a group.
     uint32_t max_group_items;
     // Where its code comes from.
-    hal_way_t way;
+    hal_code_path_t code_path;
 } hal_kernel_info_t;
 
 // The shape of a launch. `hal_grid_items` and `hal_grid_groups` make one.
 typedef struct {
-    // The extent on each axis. An unused axis has 1, and an extent of 0 runs nothing.
+    // The extent on each axis. An unused axis has 1. A grid whose first extent is 0 runs nothing,
+    // and only such a grid may have another 0.
     size_t size[3];
     // What the extents count.
     hal_grid_unit_t unit;
@@ -1022,6 +1051,8 @@ typedef struct {
     size_t struct_size;
     // Its name, which lasts as long as the profile.
     const char *name;
+    // The name of a kernel's module, which lasts as long. It is empty for a range.
+    const char *module;
     // How often it ran.
     size_t count;
     // The sum of its times.
@@ -1030,7 +1061,7 @@ typedef struct {
     uint64_t median_ns;
     // Whether it is a range, and not a kernel.
     bool is_range;
-} hal_timings_t;
+} hal_profile_entry_t;
 
 // Where a driver reaches a buffer.
 typedef struct {
@@ -1202,7 +1233,9 @@ hal_status_t hal_stream_query(const hal_stream_t *stream, bool *is_done);
 // Hands batched work to the driver now. Without this it is handed over within a few milliseconds.
 hal_status_t hal_stream_flush(const hal_stream_t *stream);
 
-// Makes a stream that is known to have failed take work again. Its failed results stay failed.
+// Makes a stream that is known to have failed take work again. Its failed results stay failed
+// until a fill, a copy or a write-only output overwrites them. A WGSL output is write-only only
+// after `hal_source_set_write_only`.
 hal_status_t hal_stream_renew(const hal_stream_t *stream);
 
 // Makes an event, which belongs to no device. `flags` is 0 or `HAL_EVENT_TIMING`.
@@ -1219,7 +1252,7 @@ hal_status_t hal_stream_record_event(const hal_stream_t *stream, const hal_event
 
 // Makes the stream's later work wait for the event, which may be another device's, and fail if it
 // fails. The calling thread does not wait. If the stream has to wait for longer than the timeout,
-// it fails with `HAL_ERROR_EXPIRED`.
+// it fails with `HAL_ERROR_EXPIRED`. The timeout is usually `HAL_WAIT_FOREVER`, and never 0.
 hal_status_t hal_stream_wait_event(const hal_stream_t *stream,
                                    const hal_event_t *event,
                                    uint64_t timeout_ns);
@@ -1275,7 +1308,7 @@ hal_status_t hal_buffer_slice(const hal_buffer_t *buffer,
                               hal_buffer_t **view);
 
 // Makes a view through which nothing can be written, nor through the views made from it.
-hal_status_t hal_buffer_read_only(const hal_buffer_t *buffer, hal_buffer_t **view);
+hal_status_t hal_buffer_as_read_only(const hal_buffer_t *buffer, hal_buffer_t **view);
 
 // Describes the buffer.
 hal_status_t hal_buffer_get_info(const hal_buffer_t *buffer, hal_buffer_info_t *info);
@@ -1529,16 +1562,17 @@ hal_status_t hal_source_add_variable(const hal_source_t *source,
                                      const void *initial,
                                      size_t size);
 
-// Refuses one way of running the kernels. A kernel that is left with none is unsupported.
-hal_status_t hal_source_refuse_way(const hal_source_t *source, hal_way_t way);
+// Refuses one code path for all the kernels. A kernel that is left with none is unsupported.
+hal_status_t hal_source_refuse_code_path(const hal_source_t *source, hal_code_path_t code_path);
 
 // In checked mode, an access out of bounds in WGSL fails the stream with `HAL_ERROR_OUT_OF_BOUNDS`,
 // and the error names the kernel, the variable, the index and the line.
 hal_status_t hal_source_set_checked(const hal_source_t *source, bool is_checked);
 
 // Has the WGSL built with no bounds checks. In every launch, each index must then be in bounds and
-// each loop must end. Refine the signatures first.
-hal_status_t hal_source_trust(const hal_source_t *source);
+// each loop must end. Call `hal_source_set_write_only`, `hal_source_set_in_place` and
+// `hal_source_set_optional` first.
+hal_status_t hal_source_set_trusted(const hal_source_t *source);
 
 // Makes a source with `count` kernels and no code yet, for `hal_source_add_code`.
 hal_status_t hal_source_create(const char *name,
@@ -1619,6 +1653,7 @@ hal_status_t hal_stream_launch_indirect(const hal_stream_t *stream,
                                         size_t arg_count);
 
 // Checks a launch, and builds whatever a launch of that shape still needs. It queues nothing.
+// A driver may still put off a part of its own compiling until the first launch, as PoCL does.
 hal_status_t hal_kernel_prepare(const hal_kernel_t *kernel,
                                 const hal_grid_t *grid,
                                 const hal_arg_t *args,
@@ -1734,9 +1769,9 @@ void hal_profile_release(hal_profile_t *profile);
 hal_status_t hal_profile_finish(const hal_profile_t *profile, size_t *count);
 
 // Gives the entry at `index` of a finished profile.
-hal_status_t hal_profile_get_timings(const hal_profile_t *profile,
-                                     size_t index,
-                                     hal_timings_t *timings);
+hal_status_t hal_profile_get_entry(const hal_profile_t *profile,
+                                   size_t index,
+                                   hal_profile_entry_t *info);
 
 // Gives an OpenCL device's `cl_context` and `cl_device_id`, or an Ascend device's `aclrtContext`
 // and NULL. They are valid while the device is open. Other backends have no native handles.

@@ -234,7 +234,7 @@ pub extern "C" fn hal_buffer_slice(
 
 /// Makes a view through which nothing can be written, nor through the views made from it.
 #[unsafe(no_mangle)]
-pub extern "C" fn hal_buffer_read_only(
+pub extern "C" fn hal_buffer_as_read_only(
     buffer: Option<&hal_buffer_t>,
     view: Option<&mut *mut hal_buffer_t>,
 ) -> hal_status_t {

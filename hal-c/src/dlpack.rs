@@ -3,8 +3,8 @@
 use std::ptr::NonNull;
 
 use hal_dlpack::abi::{DLDataType, DLDevice, DLManagedTensor, DLManagedTensorVersioned};
-use hal_dlpack::{Copying, DataType, ImportError, Managed, ManagedTensor, Tensor};
-use hal_runtime::Result;
+use hal_dlpack::{CopyPolicy, DataType, Managed, ManagedTensor, Tensor};
+use hal_runtime::{Refused, Result};
 
 use crate::boundary::{
     self, Options, answer_pointer, array, call, check_flags, create, describe, null, read_options,
@@ -56,12 +56,12 @@ pub const HAL_DLPACK_COPY: u32 = 2;
 /// A flag of an export: the consumer reads only host memory, as NumPy does.
 pub const HAL_DLPACK_TO_HOST: u32 = 4;
 
-fn copying(flags: u32) -> Result<Copying> {
+fn copying(flags: u32) -> Result<CopyPolicy> {
     check_flags(flags, HAL_DLPACK_COPY_IF_NEEDED | HAL_DLPACK_COPY)?;
     Ok(match flags {
-        0 => Copying::Never,
-        HAL_DLPACK_COPY_IF_NEEDED => Copying::IfNeeded,
-        _ => Copying::Always,
+        0 => CopyPolicy::Never,
+        HAL_DLPACK_COPY_IF_NEEDED => CopyPolicy::IfNeeded,
+        _ => CopyPolicy::Always,
     })
 }
 
@@ -201,7 +201,7 @@ unsafe fn import<T: ManagedTensor>(
     let (device, copying, managed) = (&need!(device).0, copying(flags)?, NonNull::new(managed));
     // SAFETY: the caller's promise.
     let imported = Tensor::import(device, unsafe { Managed::from_raw(need!(managed)) }, copying);
-    imported.map(hal_tensor_t).map_err(|ImportError { error, tensor, .. }| {
+    imported.map(hal_tensor_t).map_err(|Refused { error, value: tensor, .. }| {
         let _still_the_callers = tensor.into_raw();
         error
     })

@@ -1,6 +1,6 @@
 //! Events.
 
-use hal_runtime::{EventHandle, Timing};
+use hal_runtime::{Error, EventHandle, Timing};
 
 use crate::boundary::{
     self, answer, array, call, check_flags, convert_all, create, nanoseconds, timeout,
@@ -55,7 +55,7 @@ pub extern "C" fn hal_stream_record_event(
 
 /// Makes the stream's later work wait for the event, which may be another device's, and fail if it
 /// fails. The calling thread does not wait. If the stream has to wait for longer than the timeout,
-/// it fails with `HAL_ERROR_EXPIRED`.
+/// it fails with `HAL_ERROR_EXPIRED`. The timeout is usually `HAL_WAIT_FOREVER`, and never 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn hal_stream_wait_event(
     stream: Option<&hal_stream_t>,
@@ -63,6 +63,8 @@ pub extern "C" fn hal_stream_wait_event(
     timeout_ns: u64,
 ) -> hal_status_t {
     call(|| match (&need!(stream).0, &need!(event).0, timeout(timeout_ns)) {
+        // CUDA has flags in this place, and with its usual 0 the stream would fail now and then.
+        _ if timeout_ns == 0 => Err(Error::invalid("the timeout is 0; pass HAL_WAIT_FOREVER")),
         (stream, event, Some(timeout)) => stream.wait_event_timeout(event, timeout),
         (stream, event, None) => stream.wait_event(event),
     })

@@ -115,7 +115,8 @@ meanings!(hal_feature_t => Feature {
 #[repr(u32)]
 #[derive(Clone, Copy, Debug)]
 pub enum hal_support_t {
-    /// Calls that need it give `HAL_ERROR_UNSUPPORTED`.
+    /// Calls that need it give `HAL_ERROR_UNSUPPORTED`. A WGSL kernel that needs it may still run,
+    /// with `f16` kept in floats or on the host.
     HAL_SUPPORT_NONE = 0,
     /// The library gives the same result by other means.
     HAL_SUPPORT_EMULATED = 1,

@@ -27,7 +27,8 @@ meanings!(hal_grid_unit_t: HAL_GRID_ITEMS, HAL_GRID_GROUPS);
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct hal_grid_t {
-    /// The extent on each axis. An unused axis has 1, and an extent of 0 runs nothing.
+    /// The extent on each axis. An unused axis has 1. A grid whose first extent is 0 runs nothing,
+    /// and only such a grid may have another 0.
     pub size: [usize; 3],
     /// What the extents count.
     pub unit: MaybeUninit<hal_grid_unit_t>,
@@ -46,6 +47,10 @@ impl hal_grid_t {
     pub(crate) unsafe fn convert(&self) -> Result<Grid> {
         check_reserved(self.reserved)?;
         let [x, y, z] = self.size;
+        // `{.size = {n}}` looks right, and would silently run nothing.
+        if x != 0 && (y == 0 || z == 0) {
+            return Err(Error::invalid("an extent of the grid is 0; an unused axis has 1"));
+        }
         // SAFETY: the caller's promise.
         let mut grid = match unsafe { decode(self.unit) }? {
             hal_grid_unit_t::HAL_GRID_ITEMS => Grid::items_3d(x, y, z),
@@ -213,6 +218,7 @@ pub unsafe extern "C" fn hal_stream_launch_indirect(
 }
 
 /// Checks a launch, and builds whatever a launch of that shape still needs. It queues nothing.
+/// A driver may still put off a part of its own compiling until the first launch, as PoCL does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hal_kernel_prepare(
     kernel: Option<&hal_kernel_t>,

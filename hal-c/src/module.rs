@@ -11,7 +11,7 @@ use crate::boundary::{self, answer, c_string, create, describe, encode, entry, t
 use crate::buffer::hal_buffer_t;
 use crate::device::hal_device_t;
 use crate::signature::{hal_param_kind_t, hal_param_t};
-use crate::source::{hal_source_t, hal_way_t};
+use crate::source::{hal_code_path_t, hal_source_t};
 use crate::status::hal_status_t;
 
 /// A source that is loaded on one device.
@@ -47,7 +47,7 @@ pub struct hal_kernel_info_t {
     /// The most items in a group.
     pub max_group_items: u32,
     /// Where its code comes from.
-    pub way: hal_way_t,
+    pub code_path: hal_code_path_t,
 }
 
 /// Loads a source on a device, and chooses the code for each kernel. The same code is built only
@@ -133,7 +133,7 @@ pub unsafe extern "C" fn hal_kernel_get_info(
             max_items: kernel.max_items(),
             group_size: kernel.fixed_group_size().unwrap_or_default(),
             max_group_items: kernel.max_group_items(),
-            way: encode(kernel.way())?,
+            code_path: encode(kernel.code_path())?,
         })
     };
     // SAFETY: `info` is null or starts with its size.
@@ -165,7 +165,8 @@ pub extern "C" fn hal_kernel_get_param(
             access: MaybeUninit::new(encode(access)?),
             size: param.element.size(),
             alignment: param.element.align(),
-            reserved: [0; 2],
+            number_types: crate::signature::number_types(&param.element),
+            reserved: [0; 3],
         })
     })
 }

@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use hal_runtime::{Error, Profiler, RangeGuard, Timings};
+use hal_runtime::{Error, ProfileEntry, Profiler, RangeGuard};
 
 use crate::boundary::{self, answer, c_string, create, describe, entry, nanoseconds, text};
 use crate::device::hal_device_t;
@@ -23,7 +23,8 @@ pub struct hal_profile_t {
 
 struct Entry {
     name: CString,
-    timings: Timings,
+    module: CString,
+    times: ProfileEntry,
     is_range: bool,
 }
 
@@ -31,11 +32,13 @@ struct Entry {
 #[repr(C)]
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct hal_timings_t {
+pub struct hal_profile_entry_t {
     /// Set this to the size of the struct.
     pub struct_size: usize,
     /// Its name, which lasts as long as the profile.
     pub name: *const c_char,
+    /// The name of a kernel's module, which lasts as long. It is empty for a range.
+    pub module: *const c_char,
     /// How often it ran.
     pub count: usize,
     /// The sum of its times.
@@ -109,7 +112,12 @@ pub extern "C" fn hal_profile_finish(
         let profile =
             running.ok_or_else(|| Error::invalid("the profile has been stopped"))?.finish()?;
         let entry = |is_range| {
-            move |timings: Timings| Entry { name: c_string(&timings.name), timings, is_range }
+            move |times: ProfileEntry| Entry {
+                name: c_string(&times.name),
+                module: c_string(times.module.as_deref().unwrap_or_default()),
+                times,
+                is_range,
+            }
         };
         let (kernels, ranges) = (profile.kernels.into_iter(), profile.ranges.into_iter());
         Ok(entries
@@ -120,26 +128,27 @@ pub extern "C" fn hal_profile_finish(
 
 /// Gives the entry at `index` of a finished profile.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn hal_profile_get_timings(
+pub unsafe extern "C" fn hal_profile_get_entry(
     profile: Option<&hal_profile_t>,
     index: usize,
-    timings: *mut hal_timings_t,
+    info: *mut hal_profile_entry_t,
 ) -> hal_status_t {
     let body = || {
         let entries = need!(profile)
             .entries
             .get()
             .ok_or_else(|| Error::invalid("the profile is not finished"))?;
-        let Entry { name, timings, is_range } = entry(entries, index)?;
-        Ok(hal_timings_t {
+        let Entry { name, module, times, is_range } = entry(entries, index)?;
+        Ok(hal_profile_entry_t {
             struct_size: 0,
             name: name.as_ptr(),
-            count: timings.count,
-            total_ns: nanoseconds(timings.total),
-            median_ns: nanoseconds(timings.median),
+            module: module.as_ptr(),
+            count: times.count,
+            total_ns: nanoseconds(times.total),
+            median_ns: nanoseconds(times.median),
             is_range: *is_range,
         })
     };
-    // SAFETY: `timings` is null or starts with its size.
-    unsafe { describe(timings, body) }
+    // SAFETY: `info` is null or starts with its size.
+    unsafe { describe(info, body) }
 }

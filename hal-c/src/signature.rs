@@ -41,8 +41,39 @@ pub struct hal_param_t {
     pub size: usize,
     /// The alignment of the value or of an element, in bytes.
     pub alignment: usize,
+    /// From `hal_kernel_get_param`: a `HAL_NUMBER_` flag for each type whose arrays fit a buffer
+    /// here. C's buffers have no type, so a binding with typed arrays checks this. Otherwise it is 0.
+    pub number_types: u32,
     /// For later versions. It is 0.
-    pub reserved: [u64; 2],
+    pub reserved: [u32; 3],
+}
+
+/// A flag of `number_types`: 16-bit floats.
+pub const HAL_NUMBER_F16: u32 = 1;
+/// A flag of `number_types`: `float`.
+pub const HAL_NUMBER_F32: u32 = 2;
+/// A flag of `number_types`: `double`.
+pub const HAL_NUMBER_F64: u32 = 4;
+/// A flag of `number_types`: `int32_t`.
+pub const HAL_NUMBER_I32: u32 = 8;
+/// A flag of `number_types`: `uint32_t`.
+pub const HAL_NUMBER_U32: u32 = 16;
+/// A flag of `number_types`: `int64_t`.
+pub const HAL_NUMBER_I64: u32 = 32;
+/// A flag of `number_types`: `uint64_t`.
+pub const HAL_NUMBER_U64: u32 = 64;
+
+pub(crate) fn number_types(declared: &Element) -> u32 {
+    let numbers = [
+        (HAL_NUMBER_F16, Element::of::<u16>()),
+        (HAL_NUMBER_F32, Element::of::<f32>()),
+        (HAL_NUMBER_F64, Element::of::<f64>()),
+        (HAL_NUMBER_I32, Element::of::<i32>()),
+        (HAL_NUMBER_U32, Element::of::<u32>()),
+        (HAL_NUMBER_I64, Element::of::<i64>()),
+        (HAL_NUMBER_U64, Element::of::<u64>()),
+    ];
+    numbers.iter().filter(|(_, number)| number.fits(declared)).map(|(flag, _)| flag).sum()
 }
 
 /// A flag of a signature: the kernel takes shared memory, whose size each launch sets.
@@ -62,6 +93,8 @@ pub struct hal_signature_t {
     pub group_size: [u32; 3],
     /// 0 or `HAL_SIGNATURE_SHARED_MEMORY`.
     pub flags: u32,
+    /// For later versions. It is 0.
+    pub reserved: [u64; 2],
 }
 
 impl hal_param_t {
@@ -71,7 +104,7 @@ impl hal_param_t {
         // SAFETY: the caller's promise.
         let (name, kind, access) =
             unsafe { (text(self.name, "its name")?, decode(self.kind)?, decode(self.access)) };
-        self.reserved.into_iter().try_for_each(check_reserved)?;
+        self.reserved.into_iter().map(u64::from).try_for_each(check_reserved)?;
         let element = Element::opaque(self.size, self.alignment);
         Ok(match kind {
             hal_param_kind_t::HAL_PARAM_BUFFER => signature.buffer(name, element, access?),
@@ -104,6 +137,7 @@ impl hal_signature_t {
     /// The name is null or a string, and the parameters are null or as many as it says.
     unsafe fn convert(&self) -> Result<Signature> {
         check_flags(self.flags, HAL_SIGNATURE_SHARED_MEMORY)?;
+        self.reserved.into_iter().try_for_each(check_reserved)?;
         // SAFETY: the caller's promise.
         let mut signature = unsafe {
             let mut params = array(self.params, self.param_count, "params")?.iter();

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use hal_runtime::{Constant, Error, Format, ModuleSource, Result, Way};
+use hal_runtime::{CodePath, Constant, Error, Format, ModuleSource, Result};
 
 use crate::boundary::{self, array, call, convert_all, create, decode, null, text};
 use crate::status::hal_status_t;
@@ -55,19 +55,19 @@ meanings!(hal_format_t => Format {
 #[repr(u32)]
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub enum hal_way_t {
+pub enum hal_code_path_t {
     /// Code in the backend's own format, such as OpenCL C.
-    HAL_WAY_NATIVE = 0,
+    HAL_CODE_PATH_NATIVE = 0,
     /// The WGSL, compiled for the device.
-    HAL_WAY_WGSL = 1,
+    HAL_CODE_PATH_WGSL = 1,
     /// The WGSL on the host, with the arguments copied both ways.
-    HAL_WAY_HOST = 2,
+    HAL_CODE_PATH_FALLBACK = 2,
 }
 
-meanings!(hal_way_t => Way {
-    HAL_WAY_NATIVE => Way::Native,
-    HAL_WAY_WGSL => Way::Wgsl,
-    HAL_WAY_HOST => Way::Host,
+meanings!(hal_code_path_t => CodePath {
+    HAL_CODE_PATH_NATIVE => CodePath::Native,
+    HAL_CODE_PATH_WGSL => CodePath::Wgsl,
+    HAL_CODE_PATH_FALLBACK => CodePath::Fallback,
 });
 
 /// The type of a constant.
@@ -218,16 +218,16 @@ pub unsafe extern "C" fn hal_source_add_variable(
     })
 }
 
-/// Refuses one way of running the kernels. A kernel that is left with none is unsupported.
+/// Refuses one code path for all the kernels. A kernel that is left with none is unsupported.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn hal_source_refuse_way(
+pub unsafe extern "C" fn hal_source_refuse_code_path(
     source: Option<&hal_source_t>,
-    way: MaybeUninit<hal_way_t>,
+    code_path: MaybeUninit<hal_code_path_t>,
 ) -> hal_status_t {
     call(|| {
         // SAFETY: C passes a number.
-        let way = unsafe { decode(way) }?;
-        need!(source).edit(|source| source.without(way))
+        let code_path = unsafe { decode(code_path) }?;
+        need!(source).edit(|source| source.without(code_path))
     })
 }
 
@@ -242,9 +242,10 @@ pub extern "C" fn hal_source_set_checked(
 }
 
 /// Has the WGSL built with no bounds checks. In every launch, each index must then be in bounds and
-/// each loop must end. Refine the signatures first.
+/// each loop must end. Call `hal_source_set_write_only`, `hal_source_set_in_place` and
+/// `hal_source_set_optional` first.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn hal_source_trust(source: Option<&hal_source_t>) -> hal_status_t {
+pub unsafe extern "C" fn hal_source_set_trusted(source: Option<&hal_source_t>) -> hal_status_t {
     // SAFETY: the caller makes that promise.
     call(|| need!(source).edit(|source| unsafe { source.trusted() }))
 }

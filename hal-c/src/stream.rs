@@ -141,7 +141,9 @@ pub extern "C" fn hal_stream_flush(stream: Option<&hal_stream_t>) -> hal_status_
     call(|| need!(stream).0.flush())
 }
 
-/// Makes a stream that is known to have failed take work again. Its failed results stay failed.
+/// Makes a stream that is known to have failed take work again. Its failed results stay failed
+/// until a fill, a copy or a write-only output overwrites them. A WGSL output is write-only only
+/// after `hal_source_set_write_only`.
 #[unsafe(no_mangle)]
 pub extern "C" fn hal_stream_renew(stream: Option<&hal_stream_t>) -> hal_status_t {
     call(|| need!(stream).0.renew())

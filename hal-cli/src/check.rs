@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use hal_runtime::{Capabilities, DeviceHandle, ModuleSource, Support, Way};
-use hal_wgsl::{BindingInfo, EntryInfo, OverrideInfo, Space, Variant};
+use hal_runtime::{Capabilities, CodePath, DeviceHandle, ModuleSource, Support};
+use hal_wgsl::front::{BindingInfo, EntryInfo, OverrideInfo, Space, Variant};
 
 use crate::shader::{self, ShaderFile};
 use crate::table::{self, Row, size};
@@ -78,8 +78,8 @@ fn check(
     let mut text = format!("{}: groups of {x} x {y} x {z}", entry.name);
     if let Some(device) = device {
         let id = device.info().id();
-        text += &match device.load(source)?.kernel(&entry.name)?.way() {
-            Way::Host => format!("; for {id} it runs on the host, with staged arguments"),
+        text += &match device.load(source)?.kernel(&entry.name)?.code_path() {
+            CodePath::Fallback => format!("; for {id} it runs on the host, with staged arguments"),
             _ => format!("; it builds on {id}"),
         };
     }
@@ -89,7 +89,8 @@ fn check(
     if options.ir {
         text += &format!(
             "\n{}\n",
-            hal_wgsl::compiling(kernel.source_size(), || Ok(program.to_string()))?.trim_end()
+            hal_wgsl::front::compiling(kernel.source_size(), || Ok(program.to_string()))?
+                .trim_end()
         );
     }
     if options.opencl_c {

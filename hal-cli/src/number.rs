@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Result, bail, ensure};
 use hal_runtime::Constant;
-use hal_wgsl::Scalar;
+use hal_wgsl::front::Scalar;
 use npyz::half::f16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

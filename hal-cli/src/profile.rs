@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hal_runtime::{Profile, Timings};
+use hal_runtime::{Profile, ProfileEntry};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +60,8 @@ struct TraceEvent {
 #[derive(Default, Deserialize)]
 struct Details {
     group_size: Option<IgnoredAny>,
+    /// The first release's traces lack it.
+    module: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +73,8 @@ struct Report<'a> {
 #[derive(Serialize)]
 struct Row<'a> {
     name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    module: Option<&'a str>,
     count: usize,
     total_ns: u128,
     median_ns: u128,
@@ -90,8 +94,14 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn row(Timings { name, count, total, median, .. }: &Timings) -> Row<'_> {
-    Row { name, count: *count, total_ns: total.as_nanos(), median_ns: median.as_nanos() }
+fn row(ProfileEntry { name, module, count, total, median, .. }: &ProfileEntry) -> Row<'_> {
+    Row {
+        name,
+        module: module.as_deref(),
+        count: *count,
+        total_ns: total.as_nanos(),
+        median_ns: median.as_nanos(),
+    }
 }
 
 fn sum_up(json: &str) -> Result<Profile> {
@@ -110,7 +120,13 @@ fn sum_up(json: &str) -> Result<Profile> {
         let duration = dur.and_then(|micros| Duration::try_from_secs_f64(micros / 1e6).ok());
         let duration =
             duration.with_context(|| format!("event {index}, {name:?}, has no valid `dur`"))?;
-        table.entry(name).or_default().push(duration);
+        table.entry((name, args.module)).or_default().push(duration);
     }
+    let [kernels, ranges] = [kernels, ranges].map(|table| {
+        let entries = table.into_iter();
+        entries
+            .map(|((name, module), times)| ProfileEntry::new(&name, module.as_deref(), times))
+            .collect()
+    });
     Ok(Profile::new(kernels, ranges))
 }

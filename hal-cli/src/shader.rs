@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use hal_runtime::host::Host;
 use hal_runtime::{Constant, Error, ErrorKind, Format, ModuleSource};
-use hal_wgsl::{EntryInfo, Shader};
+use hal_wgsl::front::{EntryInfo, Shader};
 
 use crate::number::Number;
 
@@ -59,7 +59,7 @@ impl ShaderFile {
     pub(crate) fn read(options: &Options) -> Result<Self> {
         let name = options.file.display().to_string();
         let text = crate::text::read(&options.file)?;
-        let entries = hal_wgsl::describe(&name, &text).map_err(Failure)?;
+        let entries = hal_wgsl::front::describe(&name, &text).map_err(Failure)?;
         if entries.is_empty() {
             let reason = format!("{name} has no `@compute` entry point");
             bail!(Failure(Error::new(ErrorKind::NotFound, reason)));

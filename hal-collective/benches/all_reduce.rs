@@ -140,9 +140,10 @@ impl Bench {
         let empty_task = || stream.host_task(&uses, |_| Ok(()));
         let peers = || (0..provider.size()).filter(|peer| *peer != provider.rank());
         let mut notes = || {
-            peers().try_for_each(|peer| provider.post(peer, vec![0; 80]))?;
-            peers()
-                .try_for_each(|peer| provider.next_note(peer, std::time::Duration::MAX).map(drop))
+            peers().try_for_each(|peer| provider.send_note(peer, vec![0; 80]))?;
+            peers().try_for_each(|peer| {
+                provider.receive_note(peer, std::time::Duration::MAX).map(drop)
+            })
         };
         let times = self.race(
             1000,

@@ -63,5 +63,9 @@ pub use providers::mpi::{Mpi, MpiProvider};
 
 /// The manual's examples run as tests.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/collectives.md")]
-struct Manual;
+mod manual {
+    #[doc = include_str!("../../docs/several-devices.md")]
+    struct SeveralDevices;
+    #[doc = include_str!("../../docs/collectives.md")]
+    struct Collectives;
+}

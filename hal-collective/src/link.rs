@@ -62,7 +62,7 @@ impl Link {
         if self.broken.set(cause.clone()).is_ok() {
             for peer in self.peers(Members::All) {
                 // A peer that misses it has its own limit.
-                let _ = self.provider.post(peer, Note::Farewell(&cause).encode());
+                let _ = self.provider.send_note(peer, Note::Farewell(&cause).encode());
             }
         }
         cause
@@ -88,7 +88,7 @@ impl Link {
         let note = Note::Failed { is_pair: members != Members::All, cause }.encode();
         for peer in self.peers(members).take_while(|_| self.broken.get().is_none()) {
             self.unread.lock()[peer] += 1;
-            let _ = self.provider.post(peer, note.clone()).map_err(|error| self.fail(error));
+            let _ = self.provider.send_note(peer, note.clone()).map_err(|error| self.fail(error));
         }
     }
 
@@ -107,12 +107,12 @@ impl Link {
         for peer in peers.clone() {
             let place = data.binary_search_by_key(&peer, |entry| entry.0);
             let note = Note::Ready { is_pair, call, data: place.map_or(&[], |at| data[at].1) };
-            self.provider.post(peer, note.encode()).map_err(|error| self.fail(error))?;
+            self.provider.send_note(peer, note.encode()).map_err(|error| self.fail(error))?;
         }
         let (mut greetings, mut absent) = (Greetings::new(), Vec::new());
         let (mut failure, mut difference) = (None, None);
         for peer in peers {
-            let Some(bytes) = self.next_note(peer, start, timeout)? else {
+            let Some(bytes) = self.receive_note(peer, start, timeout)? else {
                 absent.push(peer.to_string());
                 continue;
             };
@@ -150,9 +150,10 @@ impl Link {
     pub(crate) fn commit(&self, members: Members, timeout: Duration) -> Result<()> {
         let start = Instant::now();
         let mut peers = self.peers(members);
-        let posted = peers.clone().try_for_each(|peer| self.provider.post(peer, Note::Go.encode()));
+        let posted =
+            peers.clone().try_for_each(|peer| self.provider.send_note(peer, Note::Go.encode()));
         posted.map_err(|error| self.fail(error))?;
-        peers.try_for_each(|peer| match self.next_note(peer, start, timeout)? {
+        peers.try_for_each(|peer| match self.receive_note(peer, start, timeout)? {
             Some(bytes) if matches!(self.decode(peer, &bytes)?, Note::Go) => Ok(()),
             Some(_) => Err(self.fail(Note::unexpected(peer))),
             None => {
@@ -162,9 +163,14 @@ impl Link {
         })
     }
 
-    fn next_note(&self, peer: usize, start: Instant, timeout: Duration) -> Result<Option<Vec<u8>>> {
+    fn receive_note(
+        &self,
+        peer: usize,
+        start: Instant,
+        timeout: Duration,
+    ) -> Result<Option<Vec<u8>>> {
         loop {
-            let note = self.provider.next_note(peer, timeout.saturating_sub(start.elapsed()));
+            let note = self.provider.receive_note(peer, timeout.saturating_sub(start.elapsed()));
             match (note.map_err(|error| self.fail(error))?, &mut self.unread.lock()[peer]) {
                 (Some(stale), unread @ 1..) => {
                     *unread -= 1;

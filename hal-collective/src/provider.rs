@@ -28,10 +28,10 @@ pub trait Provider: Send + Sync + 'static {
 
     /// Sends a note, and does not wait for the peer. Notes to one peer arrive in order, with no
     /// further call on this side.
-    fn post(&self, peer: usize, note: Vec<u8>) -> Result<()>;
+    fn send_note(&self, peer: usize, note: Vec<u8>) -> Result<()>;
 
     /// The next note from `peer`, or `None` if none comes within `timeout`.
-    fn next_note(&self, peer: usize, timeout: Duration) -> Result<Option<Vec<u8>>>;
+    fn receive_note(&self, peer: usize, timeout: Duration) -> Result<Option<Vec<u8>>>;
 
     /// Sends and receives host memory, all at once. By default it travels in notes.
     ///
@@ -44,9 +44,11 @@ pub trait Provider: Send + Sync + 'static {
         timeout: Duration,
     ) -> Result<()> {
         let start = Instant::now();
-        sends.iter().try_for_each(|&(peer, data)| self.post(peer, Note::Data(data).encode()))?;
+        sends
+            .iter()
+            .try_for_each(|&(peer, data)| self.send_note(peer, Note::Data(data).encode()))?;
         for (peer, room) in receives {
-            let note = self.next_note(*peer, timeout.saturating_sub(start.elapsed()))?;
+            let note = self.receive_note(*peer, timeout.saturating_sub(start.elapsed()))?;
             let stopped = || format!("rank {peer} sent no data for {timeout:?}");
             let note = note.ok_or_else(|| Error::new(ErrorKind::Timeout, stopped()))?;
             match Note::decode(*peer, &note)? {

@@ -117,6 +117,8 @@ struct Details {
     limit: Option<u64>,
     index: Option<usize>,
     log: Option<String>,
+    /// It comes from other work, whose result the failed work needed.
+    is_inherited: bool,
     /// The name of a missing feature, whose type belongs to a higher layer.
     feature: Option<&'static str>,
     driver: Option<(i64, String)>,
@@ -138,6 +140,7 @@ impl Error {
             limit: None,
             index: None,
             log: None,
+            is_inherited: false,
             feature: None,
             driver: None,
             memory: None,
@@ -242,6 +245,11 @@ impl Error {
         self.edit(|details| details.driver = Some((code, text.into())))
     }
 
+    /// A flag and not a context, so that the message does not grow along a chain of streams.
+    pub(crate) fn inherited(self) -> Self {
+        self.edit(|details| details.is_inherited = true)
+    }
+
     pub(crate) fn with_feature_name(self, name: &'static str) -> Self {
         self.edit(|details| details.feature = Some(name))
     }
@@ -307,6 +315,9 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.kind(), self.message())?;
+        if self.0.is_inherited {
+            f.write_str(" (this is an earlier failure, whose result was needed here)")?;
+        }
         if let Some((code, text)) = &self.0.driver {
             write!(f, " (driver code {code}: {text})")?;
         }

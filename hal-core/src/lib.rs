@@ -70,7 +70,9 @@ pub use properties::{
 };
 pub use resource::{AliasSet, DeviceHandle, StreamHandle, WeakDevice};
 pub use schedule::StreamId;
-pub use source::{Access, Code, Constant, Element, Format, Grid, ModuleSource, Signature, Way};
+pub use source::{
+    Access, Code, CodePath, Constant, Element, Format, Grid, ModuleSource, Signature,
+};
 #[cfg(not(hal_shuttle))]
 pub use sync::wait_for_background_work;
-pub use trace::{Profile, SlowPath, Timings};
+pub use trace::{Profile, ProfileEntry, SlowPath};

@@ -8,7 +8,7 @@ use crate::abi::{self, DLDevice, DLTensor};
 use crate::managed::{Managed, ManagedTensor};
 use crate::memory::{self, CPU};
 use crate::registry::Registry;
-use crate::tensor::{Copying, Tensor};
+use crate::tensor::{CopyPolicy, Tensor};
 
 /// # Exporting
 impl Tensor {
@@ -25,12 +25,12 @@ impl Tensor {
     ///
     /// Device memory that DLPack cannot share needs a copy, which is made in pinned host memory. A
     /// read-only tensor needs one for the older form, which cannot say that it is read-only.
-    pub fn export<T: ManagedTensor>(&self, copying: Copying) -> Result<Managed<T>> {
+    pub fn export<T: ManagedTensor>(&self, copying: CopyPolicy) -> Result<Managed<T>> {
         self.export_from(self.dl_device(), copying)
     }
 
     /// As [`Self::export`], for a consumer such as NumPy that reads only host memory.
-    pub fn export_to_host<T: ManagedTensor>(&self, copying: Copying) -> Result<Managed<T>> {
+    pub fn export_to_host<T: ManagedTensor>(&self, copying: CopyPolicy) -> Result<Managed<T>> {
         self.export_from(self.dl_device().filter(|device| *device == CPU), copying)
     }
 
@@ -38,18 +38,18 @@ impl Tensor {
     fn export_from<T: ManagedTensor>(
         &self,
         shared: Option<DLDevice>,
-        copying: Copying,
+        copying: CopyPolicy,
     ) -> Result<Managed<T>> {
         self.dtype().check_form::<T>()?;
         let is_flag_lost = !T::HAS_FLAGS && self.buffer.is_read_only();
         match (shared, copying) {
-            (Some(device), Copying::Never | Copying::IfNeeded) if !is_flag_lost => {
+            (Some(device), CopyPolicy::Never | CopyPolicy::IfNeeded) if !is_flag_lost => {
                 self.share(device, 0)
             }
-            (Some(_), Copying::Never) => Err(Error::unsupported(
+            (Some(_), CopyPolicy::Never) => Err(Error::unsupported(
                 "DLPack's older form cannot mark a tensor as read-only; allow a copy",
             )),
-            (None, Copying::Never) => Err(Error::unsupported(format!(
+            (None, CopyPolicy::Never) => Err(Error::unsupported(format!(
                 "the device memory of {} cannot be shared with this consumer; allow a copy",
                 self.buffer.device().info().id()
             ))),

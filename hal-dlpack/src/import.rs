@@ -1,29 +1,19 @@
 //! Taking over another framework's tensor.
 
-use std::fmt;
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
-use hal_core::{Buffer, DeviceHandle, Error, External, Result};
+use hal_core::{Buffer, DeviceHandle, Error, External, Refused, Result};
 
-use crate::abi::{self, DLManagedTensorVersioned};
+use crate::abi;
 use crate::layout::Layout;
 use crate::managed::{Managed, ManagedTensor};
 use crate::memory::{self, Incoming, Source};
 use crate::registry::{Found, Registry};
-use crate::tensor::{Copying, Tensor};
+use crate::tensor::{CopyPolicy, Tensor};
 
 const KNOWN_FLAGS: u64 =
     abi::FLAG_READ_ONLY | abi::FLAG_IS_COPIED | abi::FLAG_IS_SUBBYTE_TYPE_PADDED;
-
-/// Why an import failed, with the tensor that it would have taken over.
-#[non_exhaustive]
-pub struct ImportError<T: ManagedTensor = DLManagedTensorVersioned> {
-    /// The cause.
-    pub error: Error,
-    /// The tensor, unchanged. Dropping it calls its deleter.
-    pub tensor: Managed<T>,
-}
 
 /// # Importing
 impl Tensor {
@@ -38,8 +28,8 @@ impl Tensor {
     pub fn import<T: ManagedTensor>(
         device: &DeviceHandle,
         tensor: Managed<T>,
-        copying: Copying,
-    ) -> Result<Self, ImportError<T>> {
+        copying: CopyPolicy,
+    ) -> Result<Self, Refused<Managed<T>>> {
         // The release hook gets the tensor only once nothing can fail any more.
         let owner = Arc::new(OnceLock::new());
         // Nor does a panic delete it, since a C caller is then told that it is still theirs.
@@ -51,7 +41,7 @@ impl Tensor {
                 owner.get_or_init(|| tensor);
                 Ok(imported)
             }
-            Err(error) => Err(ImportError { error, tensor }),
+            Err(error) => Err(Refused::new(error, tensor)),
         }
     }
 }
@@ -60,7 +50,7 @@ impl Tensor {
 fn import<T: ManagedTensor>(
     device: &DeviceHandle,
     managed: &Managed<T>,
-    copying: Copying,
+    copying: CopyPolicy,
     owner: impl Send + 'static,
 ) -> Result<Tensor> {
     let (tensor, flags) = managed.contents()?;
@@ -70,7 +60,7 @@ fn import<T: ManagedTensor>(
     // SAFETY: whoever made `managed` vouched for its shape and strides.
     let layout = unsafe { Layout::read(&tensor, flags & abi::FLAG_IS_SUBBYTE_TYPE_PADDED != 0) }?;
     layout.dtype.check_form::<T>()?;
-    let (is_writable, may_copy) = (flags & abi::FLAG_READ_ONLY == 0, copying != Copying::Never);
+    let (is_writable, may_copy) = (flags & abi::FLAG_READ_ONLY == 0, copying != CopyPolicy::Never);
     let incoming = Incoming { device, tensor: &tensor, layout: &layout, may_copy };
 
     let (buffer, is_remote) = match managed.exported_buffer(&tensor, &layout) {
@@ -79,7 +69,7 @@ fn import<T: ManagedTensor>(
         _ if layout.size == 0 => (incoming.empty_buffer()?, false),
         _ => wrap(&incoming, owner)?,
     };
-    let buffer = if is_remote || copying == Copying::Always {
+    let buffer = if is_remote || copying == CopyPolicy::Always {
         device.blocking(|stream| stream.duplicate(&buffer))?
     } else if is_writable {
         buffer
@@ -114,23 +104,3 @@ fn wrap(incoming: &Incoming, owner: impl Send + 'static) -> Result<(Buffer, bool
         Source::Remote(buffer) => Ok((buffer, true)),
     }
 }
-
-impl<T: ManagedTensor> From<ImportError<T>> for Error {
-    fn from(refused: ImportError<T>) -> Self {
-        refused.error
-    }
-}
-
-impl<T: ManagedTensor> fmt::Display for ImportError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.error, f)
-    }
-}
-
-impl<T: ManagedTensor> fmt::Debug for ImportError<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&self.error, f)
-    }
-}
-
-impl<T: ManagedTensor> std::error::Error for ImportError<T> {}

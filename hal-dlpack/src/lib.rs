@@ -7,16 +7,16 @@
 //!
 //! ```
 //! use hal_dlpack::abi::DLManagedTensorVersioned;
-//! use hal_dlpack::{Copying, DataType, Managed, Tensor};
+//! use hal_dlpack::{CopyPolicy, DataType, Managed, Tensor};
 //!
 //! let device = hal_runtime::open("host")?;
 //! let numbers = device.stream()?.upload(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
 //! let matrix = Tensor::new(&numbers, DataType::F32, &[2, 3])?;
-//! let pointer = matrix.export::<DLManagedTensorVersioned>(Copying::Never)?.into_raw();
+//! let pointer = matrix.export::<DLManagedTensorVersioned>(CopyPolicy::Never)?.into_raw();
 //!
 //! // SAFETY: the pointer is a DLPack tensor whose deleter nobody else calls.
 //! let managed = unsafe { Managed::from_raw(pointer) };
-//! let imported = Tensor::import(&device, managed, Copying::Never)?;
+//! let imported = Tensor::import(&device, managed, CopyPolicy::Never)?;
 //! assert_eq!((imported.shape(), imported.strides()), (&[2, 3][..], &[3, 1][..]));
 //! assert!(imported.buffer().is_same_view(&numbers));
 //! # Ok::<(), hal_runtime::Error>(())
@@ -33,9 +33,8 @@ mod registry;
 mod tensor;
 
 pub use data_type::DataType;
-pub use import::ImportError;
 pub use managed::{Managed, ManagedTensor};
-pub use tensor::{Copying, Tensor};
+pub use tensor::{CopyPolicy, Tensor};
 
 /// The manual's examples run as tests.
 #[cfg(doctest)]

@@ -7,7 +7,7 @@ use crate::layout::Layout;
 
 /// Whether an exchange may copy the elements. This is the `copy` argument of Python's `from_dlpack`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Copying {
+pub enum CopyPolicy {
     /// Memory that cannot be shared gives an [`Unsupported`](hal_core::ErrorKind::Unsupported) error.
     #[default]
     Never,

@@ -39,7 +39,7 @@ impl Kernels {
 impl From<Kernels> for Code {
     fn from(kernels: Kernels) -> Self {
         Self::from_object(Format::RUST, kernels.clone())
-            .holding(kernels.0.keys().map(|name| &**name))
+            .for_kernels(kernels.0.keys().map(|name| &**name))
     }
 }
 

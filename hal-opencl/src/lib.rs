@@ -2,7 +2,7 @@
 //!
 //! The driver is loaded at run time, so a program starts without one. [`OpenCl`] lists and opens
 //! devices. [`enqueue_native`] and [`NativeDevice`] connect other OpenCL code to them.
-//! `docs/opencl.md` has the calling convention for kernels.
+//! `docs/native-kernels.md` has the calling convention for kernels.
 
 mod clock;
 mod context;

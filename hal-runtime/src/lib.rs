@@ -39,16 +39,16 @@ pub use hal_core::STAGING_LIMIT;
 pub use hal_core::wait_for_background_work;
 pub use hal_core::{
     Access, AliasSet, AllocOptions, Allocator, Arg, Args, AsArg, Backend, Bandwidth, Block, Buffer,
-    BufferSlot, BufferUse, Capabilities, Code, Constant, Device, DeviceHandle, DeviceInfo,
-    DeviceKind, DeviceMemory, Download, Element, Error, ErrorKind, Event, EventFuture, EventHandle,
-    External, FaultScope, Feature, ForeignWork, Format, GrantedTimeout, Graph, GraphRecorder, Grid,
-    HostAllocateFn, HostBuffers, HostCallbacks, HostFreeFn, IndirectGrid, KernelHandle,
-    LibraryCall, Limits, LiveBuffer, MemoryKind, MemoryScope, MemoryStats, ModuleHandle,
-    ModuleSource, PagePolicy, Pinning, Place, Pod, PointerInfo, Pool, Priority, Profile, Profiler,
-    RangeGuard, ReadGuard, Rebinding, Recording, Refused, Registered, Request, Result, Rows,
-    ScopeReport, Segment, Side, Signature, SlowPath, Storage, Stream, StreamHandle, StreamId,
-    StreamOptions, Support, TimeoutScope, Timing, Timings, Value, Way, WeakDevice, Workspace,
-    WriteGuard, Zeroable, backend, bytemuck, fault,
+    BufferSlot, BufferUse, Capabilities, Code, CodePath, Constant, Device, DeviceHandle,
+    DeviceInfo, DeviceKind, DeviceMemory, Download, Element, Error, ErrorKind, Event, EventFuture,
+    EventHandle, External, FaultScope, Feature, ForeignWork, Format, GrantedTimeout, Graph,
+    GraphRecorder, Grid, HostAllocateFn, HostBuffers, HostCallbacks, HostFreeFn, IndirectGrid,
+    KernelHandle, LibraryCall, Limits, LiveBuffer, MemoryKind, MemoryScope, MemoryStats,
+    ModuleHandle, ModuleSource, PagePolicy, Pinning, Place, Pod, PointerInfo, Pool, Priority,
+    Profile, ProfileEntry, Profiler, RangeGuard, ReadGuard, Rebinding, Recording, Refused,
+    Registered, Request, Result, Rows, ScopeReport, Segment, Side, Signature, SlowPath, Storage,
+    Stream, StreamHandle, StreamId, StreamOptions, Support, TimeoutScope, Timing, Value,
+    WeakDevice, Workspace, WriteGuard, Zeroable, backend, bytemuck, fault,
 };
 #[cfg(feature = "host")]
 pub use hal_host as host;
@@ -114,16 +114,22 @@ pub fn wgsl(name: &str, text: &str) -> Result<ModuleSource> {
 mod manual {
     #[doc = include_str!("../../README.md")]
     struct Readme;
-    #[doc = include_str!("../../docs/guide.md")]
-    struct Guide;
+    #[doc = include_str!("../../docs/getting-started.md")]
+    struct GettingStarted;
     #[doc = include_str!("../../docs/kernels.md")]
     struct Kernels;
-    #[doc = include_str!("../../docs/graphs.md")]
-    struct Graphs;
-    #[doc = include_str!("../../docs/profiling.md")]
-    struct Profiling;
+    #[doc = include_str!("../../docs/porting.md")]
+    struct Porting;
+    #[doc = include_str!("../../docs/tuning.md")]
+    struct Tuning;
+    #[doc = include_str!("../../docs/debugging.md")]
+    struct Debugging;
     #[doc = include_str!("../../docs/memory.md")]
     struct Memory;
-    #[doc = include_str!("../../docs/fault-injection.md")]
-    struct FaultInjection;
+    #[doc = include_str!("../../docs/graphs.md")]
+    struct Graphs;
+    #[doc = include_str!("../../docs/streams.md")]
+    struct Streams;
+    #[doc = include_str!("../../docs/native-kernels.md")]
+    struct NativeKernels;
 }

@@ -90,9 +90,12 @@ impl Registry {
                 |name| old.iter().any(|old| !old.is_placeholder && old.names.contains(name));
             let is_bad = |name: &str| name.is_empty() || name == AUTO || name.contains([':', ',']);
             if let Some(name) = entry.names.iter().find(|name| is_bad(name) || is_taken(name)) {
-                return Err(Error::invalid(format!(
-                    "the backend name {name:?} is taken or malformed"
-                )));
+                let why = if is_bad(name) {
+                    "is empty, is `auto`, or has a `:` or a `,`"
+                } else {
+                    "is taken"
+                };
+                return Err(Error::invalid(format!("the backend name {name:?} {why}")));
             }
             let kept =
                 old.iter().filter(|old| !old.names.iter().any(|name| entry.names.contains(name)));
@@ -228,10 +231,10 @@ impl Registry {
                 "no GPU opens, and software devices do not count",
             );
         };
-        let mut gpus = listing.physical_devices().into_iter().filter(|ways| is_gpu(ways[0]));
-        let ways = gpus.nth(position);
-        let ways = ways.ok_or_else(|| self.not_found(format!("there is no {GPU}:{position}")))?;
-        self.open_any(&listing, ways, "that GPU does not open")
+        let mut gpus = listing.physical_devices().into_iter().filter(|views| is_gpu(views[0]));
+        let views = gpus.nth(position);
+        let views = views.ok_or_else(|| self.not_found(format!("there is no {GPU}:{position}")))?;
+        self.open_any(&listing, views, "that GPU does not open")
     }
 
     /// The first of the listing's `candidates` that opens.
@@ -241,7 +244,7 @@ impl Registry {
         candidates: impl IntoIterator<Item = &'a DeviceInfo>,
         otherwise: &str,
     ) -> Result<DeviceHandle> {
-        let mut failures = Vec::new();
+        let mut failures = vec![Error::new(ErrorKind::Unavailable, otherwise)];
         for device in candidates {
             let entry = self.find(&normalise(&device.backend));
             match entry.and_then(|entry| entry.open(device.index)) {
@@ -255,7 +258,6 @@ impl Registry {
         }
         let absent = listing.unavailable.iter();
         failures.extend(absent.map(|absent| absent.reason.clone().context(&absent.backend)));
-        failures.push(Error::new(ErrorKind::Unavailable, otherwise));
         Err(combined(failures))
     }
 }

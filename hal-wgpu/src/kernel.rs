@@ -6,8 +6,8 @@ use std::sync::Arc;
 use hal_core::backend::{AccessSite, Kernel, LaunchShape};
 use hal_core::{Error, ErrorKind, Result, Signature, SlowPath};
 use hal_wgsl::analysis::NeededChecks;
-use hal_wgsl::for_naga::{Resolved, footprint, needed_checks, resolve, unbuildable};
-use hal_wgsl::{Entry, compiling};
+use hal_wgsl::front::for_naga::{Resolved, footprint, needed_checks, resolve, unbuildable};
+use hal_wgsl::front::{Entry, compiling};
 use parking_lot::Mutex;
 
 use crate::context::Context;
@@ -42,7 +42,7 @@ impl Kernel for WgpuKernel {
         Some(self.max_shared as usize)
     }
 
-    fn group_size(&self) -> Option<[u32; 3]> {
+    fn fixed_group_size(&self) -> Option<[u32; 3]> {
         self.entry.fixed_group_size()
     }
 
@@ -64,9 +64,12 @@ impl Kernel for WgpuKernel {
 }
 
 /// The variant that is built when the kernel loads.
-pub(crate) fn usual_variant(entry: &Entry, signature: &Signature) -> hal_wgsl::Variant {
+pub(crate) fn usual_variant(entry: &Entry, signature: &Signature) -> hal_wgsl::front::Variant {
     let group_size = entry.fixed_group_size().or(signature.fixed_group_size());
-    hal_wgsl::Variant { group_size: group_size.unwrap_or([64, 1, 1]), shared_bytes: MIN_SHARED }
+    hal_wgsl::front::Variant {
+        group_size: group_size.unwrap_or([64, 1, 1]),
+        shared_bytes: MIN_SHARED,
+    }
 }
 
 impl WgpuKernel {
@@ -80,6 +83,9 @@ impl WgpuKernel {
         let (footprint, usual) = (footprint(&entry), usual_variant(&entry, signature));
         if context.is_lavapipe {
             lavapipe::check_kernel(&footprint).map_err(|error| entry.locate(error))?;
+        }
+        if is_standard {
+            check_group_size(usual.group_size, &context.limits).map_err(|it| entry.locate(it))?;
         }
         let resolved = resolve(&entry, usual)?;
         let interface =
@@ -97,8 +103,9 @@ impl WgpuKernel {
                 Variant { group_size: usual.group_size, shared_bytes: MIN_SHARED, in_place };
             let pipeline = build(context, (&resolved, &checks), &interface, &variant, passing);
             let pipeline = pipeline.map_err(|error| match error.kind() {
-                ErrorKind::TooLarge => entry.locate(unbuildable(error.message())),
-                ErrorKind::Compile => entry.locate(error),
+                // The dialect has always given `Compile` here.
+                ErrorKind::TooLarge if !is_standard => entry.locate(unbuildable(error.message())),
+                ErrorKind::Compile | ErrorKind::TooLarge => entry.locate(error),
                 _ => error.context(format_args!("kernel `{}`", signature.name())),
             })?;
             pipelines.push_front((variant, pipeline));
@@ -144,7 +151,7 @@ impl WgpuKernel {
         }
         let (name, size) = (&self.interface.name, variant.group_size);
         let what = format_args!("kernel `{name}` for groups of {size:?}");
-        self.context.accounts().report(SlowPath::LateCompilation, what)?;
+        self.context.accounts().report_slow_path(SlowPath::LateCompilation, what)?;
         self.add(variant)
     }
 
@@ -159,7 +166,7 @@ impl WgpuKernel {
         let Variant { group_size, shared_bytes, .. } = *variant;
         tracing::debug!(kernel = &*interface.name, ?variant, "building a pipeline for a launch");
         let pipeline = compiling(entry.source_size(), || {
-            let resolved = resolve(entry, hal_wgsl::Variant { group_size, shared_bytes })?;
+            let resolved = resolve(entry, hal_wgsl::front::Variant { group_size, shared_bytes })?;
             let checks = needed_checks(entry, &resolved);
             build(context, (&resolved, &checks), interface, variant, self.passing)
         })?;
@@ -169,6 +176,21 @@ impl WgpuKernel {
         // A pipeline's drop calls the driver, which must not happen under the lock.
         drop((pipelines, evicted));
         Ok(pipeline)
+    }
+}
+
+/// wgpu would refuse it too, but with no figures that a program can read.
+fn check_group_size([x, y, z]: [u32; 3], limits: &wgpu::Limits) -> Result<()> {
+    let items = u64::from(x).saturating_mul(y.into()).saturating_mul(z.into());
+    let figures = [
+        ("the number of items in a group", items, limits.max_compute_invocations_per_workgroup),
+        ("a group's size on x", x.into(), limits.max_compute_workgroup_size_x),
+        ("a group's size on y", y.into(), limits.max_compute_workgroup_size_y),
+        ("a group's size on z", z.into(), limits.max_compute_workgroup_size_z),
+    ];
+    match figures.into_iter().find(|&(_, found, limit)| found > limit.into()) {
+        Some((what, found, limit)) => Err(Error::too_large(what, found, limit.into())),
+        None => Ok(()),
     }
 }
 

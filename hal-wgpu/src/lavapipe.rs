@@ -4,7 +4,7 @@
 
 use hal_core::backend::{Fault, Ticket};
 use hal_core::{Error, ErrorKind, Result};
-use hal_wgsl::for_naga::{Footprint, Limit};
+use hal_wgsl::front::for_naga::{Footprint, Limit};
 
 /// It keeps the conditions of 80 nested branches, and runs deeper branches whatever their condition
 /// is. The margin is for the branches that its own compiler adds.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use hal_core::backend::{Kernel, Module};
 use hal_core::{Capabilities, Code, Feature, Format, ModuleSource, Result, Signature, Support};
-use hal_wgsl::for_naga::{check_f16, footprint};
-use hal_wgsl::{Entry, Shader, compiling};
+use hal_wgsl::front::for_naga::{check_f16, footprint};
+use hal_wgsl::front::{Entry, Shader, compiling};
 
 use crate::context::Context;
 use crate::kernel::{WgpuKernel, usual_variant};

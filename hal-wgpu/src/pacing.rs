@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use hal_core::{Error, Result};
-use hal_wgsl::for_naga::Footprint;
+use hal_wgsl::front::for_naga::Footprint;
 use rustc_hash::FxHashMap;
 
 type Nanoseconds = u64;

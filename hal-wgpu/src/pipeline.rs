@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use hal_core::{ErrorKind, Result};
-use hal_wgsl::for_naga::unbuildable;
+use hal_wgsl::front::for_naga::unbuildable;
 
 use crate::context::{Context, ready};
 use crate::gate::Guarded;
@@ -16,7 +16,7 @@ pub(crate) struct Pipeline {
 }
 
 impl Pipeline {
-    /// It must run within [`hal_wgsl::compiling`].
+    /// It must run within [`hal_wgsl::front::compiling`].
     pub(crate) fn new(
         context: &Context,
         module: Confined,

@@ -240,7 +240,7 @@ impl Staging {
         let buffer = Guarded::new(context.buffer("hal staging", size, usage)?);
         let (mapped, total) = (Arc::default(), Arc::clone(&self.budget(size).taken));
         total.fetch_add(size, Ordering::Relaxed);
-        let _charge = context.accounts().count(MemoryKind::Pinned, size as usize);
+        let _charge = context.accounts().charge_uncapped(MemoryKind::Pinned, size as usize);
         let deliveries = Vec::new();
         Ok(StagingBuffer { buffer, mode, deliveries, size, used: 0, mapped, total, _charge })
     }

@@ -20,7 +20,7 @@ static DEVICE: LazyLock<WgpuDevice> = LazyLock::new(|| {
     if std::env::var("HAL_DEVICE").is_ok_and(|selector| selector == "stock") {
         return WgpuDevice::default();
     }
-    let Setup { instance, adapter, device, queue } =
+    let Setup { instance, adapter, device, queue, .. } =
         hal_runtime::open("auto").and_then(|device| wgpu_on_hal::setup(&device)).unwrap();
     let backend = adapter.get_info().backend;
     init_device(WgpuSetup { instance, adapter, device, queue, backend }, RuntimeOptions::default())

@@ -24,6 +24,7 @@ fn marks(part: Part) -> [&'static str; 2] {
         Part::Layer => ["<!-- generated: start -->", "<!-- generated: end -->"],
         Part::Kernels => ["<!-- generated kernels: start -->", "<!-- generated kernels: end -->"],
         Part::Graphs => ["<!-- generated graphs: start -->", "<!-- generated graphs: end -->"],
+        Part::Cubecl => ["<!-- generated cubecl: start -->", "<!-- generated cubecl: end -->"],
     }
 }
 
@@ -37,17 +38,21 @@ impl Page {
     pub fn write(&self, lines: &[Line], survey: &Survey, plan: Plan) -> Result<()> {
         let lines: Vec<&Line> = lines.iter().filter(|line| line.part == self.part).collect();
         let (chart, setting, times) = match self.part {
-            Part::Layer => ("performance.svg", first_devices(plan), String::new()),
-            Part::Graphs => ("performance-graphs.svg", first_devices(plan), String::new()),
+            Part::Layer => (Some("performance.svg"), first_devices(plan), String::new()),
+            Part::Graphs => (Some("performance-graphs.svg"), first_devices(plan), String::new()),
+            Part::Cubecl => (None, first_devices(plan), String::new()),
             Part::Kernels => {
                 let times = format!("\n{}", shaders::markdown(&shaders::times(survey)));
-                ("performance-kernels.svg", peers(plan, survey), times)
+                (Some("performance-kernels.svg"), peers(plan, survey), times)
             }
         };
-        let image = format!("![Each timed row's ratio and target]({chart})");
-        let section = format!("{}{setting}\n{image}\n\n{}{times}", processor(), markdown(&lines));
+        let image = chart.map(|file| format!("![Each timed row's ratio and target]({file})\n\n"));
+        let image = image.unwrap_or_default();
+        let section = format!("{}{setting}\n{image}{}{times}", processor(), markdown(&lines));
         let page = self.with_section(&section)?;
-        std::fs::write(self.folder.join(chart), chart::svg(&lines))?;
+        if let Some(file) = chart {
+            std::fs::write(self.folder.join(file), chart::svg(&lines))?;
+        }
         Ok(std::fs::write(self.folder.join(PAGE), page)?)
     }
 
@@ -107,7 +112,7 @@ mod tests {
 
     #[test]
     fn only_the_marked_section_is_replaced() {
-        let [layer @ [start, end], [other_start, other_end], _] = Part::ALL.map(marks);
+        let [layer @ [start, end], [other_start, other_end], ..] = Part::ALL.map(marks);
         let other = format!("{other_start}\nkept\n{other_end}");
         let table = markdown(&Vec::from_iter(&super::super::line::examples()));
         let page = splice(&format!("{other}\n{start}\nold\n{end}\nb"), layer, &table).unwrap();
@@ -119,7 +124,7 @@ mod tests {
     #[test]
     fn the_kernels_are_written_without_touching_the_other_part() {
         let folder = std::env::temp_dir().join(format!("hal-benches-{}", std::process::id()));
-        let [layer, kernels, _] = Part::ALL.map(|part| marks(part).join("\nold\n"));
+        let [layer, kernels, ..] = Part::ALL.map(|part| marks(part).join("\nold\n"));
         std::fs::create_dir_all(&folder).unwrap();
         std::fs::write(folder.join(PAGE), format!("{kernels}\n{layer}")).unwrap();
         let mut lines = super::super::line::examples();

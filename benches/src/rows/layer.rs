@@ -65,15 +65,6 @@ fn launches() -> Vec<Row> {
             let baseline = chain(plan, wgpu::Launcher::new(device.info())?);
             contest(plan, our_chain(plan, &device, Pattern::OneStream)?, baseline)
         }),
-        Row::new("launch-wgpu-cubecl", "Tiny launch, wgpu", (1.0 / 3.0, "CubeCL"), |plan| {
-            against_cubecl_launch(plan, Pattern::OneStream)
-        }),
-        Row::new(
-            "launch-fresh-cubecl",
-            "Tiny launch with a fresh output, wgpu",
-            (0.5, "CubeCL"),
-            |plan| against_cubecl_launch(plan, Pattern::FreshOutput),
-        ),
         Row::new("launch-host", "Tiny launch, host", (0.2, RAW), tiny(&Host)),
     ]
 }
@@ -123,16 +114,26 @@ fn copies() -> Vec<Row> {
     rows
 }
 
-fn allocations() -> Vec<Row> {
+pub(super) fn against_cubecl() -> Vec<Row> {
     fn run(plan: Plan, device: &DeviceHandle, script: Script) -> Result<Figures> {
         let baseline = cubecl::allocations(script.clone())?;
         contest(plan, allocation::play(script, device.stream()?), baseline)
     }
     let work = |sizes| format!("Allocate and drop, {sizes}");
-    let mut rows =
-        vec![Row::new("alloc-repeated-cubecl", work("one size"), (0.125, "CubeCL"), |plan| {
+    let mut rows = vec![
+        Row::new("launch-wgpu-cubecl", "Tiny launch, wgpu", (1.0 / 3.0, "CubeCL"), |plan| {
+            against_cubecl_launch(plan, Pattern::OneStream)
+        }),
+        Row::new(
+            "launch-fresh-cubecl",
+            "Tiny launch with a fresh output, wgpu",
+            (0.5, "CubeCL"),
+            |plan| against_cubecl_launch(plan, Pattern::FreshOutput),
+        ),
+        Row::new("alloc-repeated-cubecl", work("one size"), (0.125, "CubeCL"), |plan| {
             run(plan, &layer::open(&Wgpu)?, Script::repeated(plan))
-        })];
+        }),
+    ];
     rows.extend(TRACES.map(|trace| {
         Row::new(format!("alloc-{trace}-cubecl"), work(trace), (1.0 / 3.0, "CubeCL"), move |plan| {
             let device = layer::open(&Wgpu)?;
@@ -140,15 +141,21 @@ fn allocations() -> Vec<Row> {
             run(plan, &device, Script::trace(plan, trace, device.limits().max_binding)?)
         })
     }));
-    rows.push(Row::new("alloc-crowded", work("100,000 live"), (2.0, "100 live"), |plan| {
+    rows
+}
+
+fn allocations() -> Vec<Row> {
+    let work = |sizes| format!("Allocate and drop, {sizes}");
+    let crowded = Row::new("alloc-crowded", work("100,000 live"), (2.0, "100 live"), |plan| {
         let among = |live| allocation::play_in_crowd(plan, live, null::open()?.stream()?);
         contest(plan, among(plan.scale(100_000))?, among(100)?)
-    }));
-    rows.push(Row::new("alloc-turnover", work("oldest of 100,000"), (2.0, "100 live"), |plan| {
-        let among = |live| allocation::turn_over(plan, live, null::open()?.stream()?);
-        contest(plan, among(plan.scale(100_000))?, among(100)?)
-    }));
-    rows
+    });
+    let turnover =
+        Row::new("alloc-turnover", work("oldest of 100,000"), (2.0, "100 live"), |plan| {
+            let among = |live| allocation::turn_over(plan, live, null::open()?.stream()?);
+            contest(plan, among(plan.scale(100_000))?, among(100)?)
+        });
+    vec![crowded, turnover]
 }
 
 /// What each of the two caches above the free lists saves.

@@ -12,20 +12,23 @@ use crate::survey::Comparison;
 /// The rows of one table of the manual.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Part {
-    /// Launches, transfers and allocation, with CubeCL's rows.
+    /// Launches, transfers and allocation.
     Layer,
     /// WGSL kernels.
     Kernels,
     /// Recording and replaying graphs.
     Graphs,
+    /// Launches and allocation beside CubeCL, which need the feature `cubecl`.
+    Cubecl,
 }
 
 impl Part {
-    pub const ALL: [Self; 3] = [Self::Layer, Self::Kernels, Self::Graphs];
+    pub const ALL: [Self; 4] = [Self::Layer, Self::Kernels, Self::Graphs, Self::Cubecl];
 
     pub fn rows(self) -> Vec<Row> {
         match self {
             Self::Layer => layer::all(),
+            Self::Cubecl => layer::against_cubecl(),
             Self::Kernels => kernels::all(),
             Self::Graphs => graphs::all(),
         }

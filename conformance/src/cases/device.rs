@@ -57,7 +57,7 @@ fn limits_are_sound(cx: &Context) -> Result<()> {
         ("alignment", 64, limits.alignment),
         ("max_value_bytes", 256, limits.max_value_bytes),
         ("max_binding", 1, limits.max_binding),
-        ("max_allocation", limits.max_binding, limits.max_allocation),
+        ("max_allocation, which must cover max_binding", limits.max_binding, limits.max_allocation),
         ("max_group_items", 1, limits.max_group_items as usize),
         ("queue_depth", 1, limits.queue_depth),
     ] {

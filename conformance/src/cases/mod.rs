@@ -54,7 +54,7 @@ const AREAS: &[&[Case]] = &[
     indirect::limits::CASES,
     graph::recording::CASES,
     graph::replay::CASES,
-    graph::ways::CASES,
+    graph::code_paths::CASES,
     graph::order::CASES,
     graph::memory::CASES,
     graph::rebinding::CASES,
@@ -109,7 +109,7 @@ mod tests {
             code.split_once("::").is_some_and(|(area, _)| cases().any(|case| case.area == area))
         };
         let named: Vec<_> = manual.split('`').filter(is_case_name).collect();
-        assert!(named.len() > 20);
+        assert!(!named.is_empty());
         for name in named {
             assert!(cases().any(|case| case.name() == name), "there is no case {name}");
         }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use hal_core::{
-    DeviceHandle, ErrorKind, Feature, Format, Grid, ModuleHandle, ModuleSource, Signature, Way,
+    CodePath, DeviceHandle, ErrorKind, Feature, Format, Grid, ModuleHandle, ModuleSource, Signature,
 };
 
 use super::launch::add_one;
@@ -20,13 +20,13 @@ cases! { "module";
     variable_outlives_its_module: Variables, DropInFlight;
 }
 
-/// A module whose code, in the case's way, is not code at all.
+/// A module whose code, on the case's code path, is not code at all.
 pub(super) fn broken_source(cx: &Context) -> Result<ModuleSource> {
     const NONSENSE: &str = "this is no kernel (";
     cx.source()?;
     let source = ModuleSource::new("broken", [Signature::new("add_one").read_write::<u32>("data")]);
-    if cx.way() != Way::Native {
-        return cx.in_this_way(source.wgsl(NONSENSE));
+    if cx.code_path() != CodePath::Native {
+        return cx.on_this_path(source.wgsl(NONSENSE));
     }
     Ok(match cx.device.formats()[0] {
         Format::RUST => source.code(hal_host::Kernels::new()),
@@ -60,7 +60,7 @@ fn missing_kernel(cx: &Context) -> Result<()> {
         .iter()
         .fold(source, |source, found| source.variable(&found.name, &found.initial));
     if let Some(code) = suite.code_in(Format::WGSL) {
-        return expect_compile_error(cx, &cx.in_this_way(source.code(code.clone()))?);
+        return expect_compile_error(cx, &cx.on_this_path(source.code(code.clone()))?);
     }
     let Some(code) = cx.device.formats().iter().find_map(|format| suite.code_in(*format)) else {
         return skip("the suite has no code for the device");

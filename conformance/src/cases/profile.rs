@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
-use hal_core::{Feature, Grid, StreamHandle, Timings};
+use hal_core::{Feature, Grid, ProfileEntry, StreamHandle};
 
 use crate::case::cases;
 use crate::support::{
@@ -23,15 +23,15 @@ cases! { "profile";
 
 const PAUSE: Duration = Duration::from_millis(20);
 
-fn counts(timings: &[Timings]) -> Vec<(&str, usize)> {
-    let mut counts: Vec<_> = timings.iter().map(|it| (&*it.name, it.count)).collect();
+fn counts(entries: &[ProfileEntry]) -> Vec<(&str, usize)> {
+    let mut counts: Vec<_> = entries.iter().map(|it| (&*it.name, it.count)).collect();
     counts.sort_unstable();
     counts
 }
 
-fn named<'a>(timings: &'a [Timings], name: &str) -> Result<&'a Timings> {
-    let found = timings.iter().find(|it| it.name == name);
-    found.with_context(|| format!("expected `{name}` in {timings:?}"))
+fn named<'a>(entries: &'a [ProfileEntry], name: &str) -> Result<&'a ProfileEntry> {
+    let found = entries.iter().find(|it| it.name == name);
+    found.with_context(|| format!("expected `{name}` in {entries:?}"))
 }
 
 /// Ranges nest, cross, stay empty, and are open while a profile starts and ends.

@@ -11,7 +11,7 @@ mod numbers;
 mod probes;
 mod tables;
 
-use hal_core::{Code, DeviceHandle, Format, ModuleSource, Way};
+use hal_core::{Code, CodePath, DeviceHandle, Format, ModuleSource};
 use hal_host::Kernels;
 
 pub(crate) use arguments::Arguments;
@@ -36,15 +36,15 @@ pub(crate) enum Dialect {
 }
 
 impl Dialect {
-    /// The first that the device runs in `way`. A format in which the user supplied the suite's kernels is
+    /// The first that the device runs on `path`. A format in which the user supplied the suite's kernels is
     /// left out, since the backend may then follow a convention of its own.
-    pub(crate) fn of(device: &DeviceHandle, options: &Options, way: Way) -> Option<Self> {
-        if way == Way::Host {
+    pub(crate) fn of(device: &DeviceHandle, options: &Options, path: CodePath) -> Option<Self> {
+        if path == CodePath::Fallback {
             return Some(Self::WgslOnHost);
         }
         let supplied = options.kernels.as_ref().map(Code::format);
         let formats = device.formats().iter().copied().filter(|format| Some(*format) != supplied);
-        formats.filter(|format| is_wgsl(*format) == (way == Way::Wgsl)).find_map(|format| {
+        formats.filter(|format| is_wgsl(*format) == (path == CodePath::Wgsl)).find_map(|format| {
             match format {
                 Format::RUST => Some(Self::Rust),
                 Format::OPENCL_C => Some(Self::OpenClC),
@@ -85,7 +85,7 @@ impl Translations {
         match dialect {
             Dialect::Rust => source.code(self.rust),
             Dialect::Wgsl => source.wgsl(&self.wgsl),
-            Dialect::WgslOnHost => forcing(source.wgsl(&self.wgsl), Way::Host),
+            Dialect::WgslOnHost => forcing(source.wgsl(&self.wgsl), CodePath::Fallback),
             // SAFETY: the caller's promise.
             Dialect::OpenClC => unsafe { source.opencl_c(&self.opencl_c) },
             Dialect::Emulator => {

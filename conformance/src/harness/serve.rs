@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 
 use anyhow::{Context as _, Result};
-use hal_core::{Error, ErrorKind, Way};
+use hal_core::{CodePath, Error, ErrorKind};
 
 use super::protocol::{Reply, Request, WORKER_VARIABLE};
 use super::suite::Suite;
@@ -52,7 +52,7 @@ impl Suite {
             let backend = backends.find(|backend| backend.name() == name);
             context.set_peer(&**backend.context("the worker does not know this peer")?, *index)?;
         }
-        let outcome = in_each_way(case, &mut context);
+        let outcome = on_each_path(case, &mut context);
         if outcome.as_ref().err().is_none_or(anyhow::Error::is::<Skip>) {
             context.settle().context("after the case")?;
             *kept = Some(context);
@@ -61,35 +61,35 @@ impl Suite {
     }
 }
 
-/// Runs a case, and again for each further way if it launches kernels. Its first failure is the result.
-fn in_each_way(case: Case, context: &mut Context) -> Result<()> {
-    let mut ways = context.ways();
-    ways.retain(|&way| way != Way::Native || case.area != WGSL_AREA);
-    if context.is_frugal && ways.len() > 1 {
-        ways.retain(|&way| way != Way::Host);
+/// Runs a case, and again for each further code path if it launches kernels. Its first failure is the result.
+fn on_each_path(case: Case, context: &mut Context) -> Result<()> {
+    let mut paths = context.code_paths();
+    paths.retain(|&path| path != CodePath::Native || case.area != WGSL_AREA);
+    if context.is_frugal && paths.len() > 1 {
+        paths.retain(|&path| path != CodePath::Fallback);
     }
     let (mut skipped, mut passed) = (None, Vec::new());
-    for (position, &way) in ways.iter().enumerate() {
-        context.enter(way, position > 0);
+    for (position, &path) in paths.iter().enumerate() {
+        context.enter(path, position > 0);
         if position > 0 {
             context.settle().context("after the case")?;
             context.progress();
         }
         match (case.run)(context) {
-            Ok(()) => passed.push(way),
+            Ok(()) => passed.push(path),
             Err(error) if error.is::<Skip>() => drop(skipped.get_or_insert(error)),
-            Err(error) if context.depends_on_way() => {
-                return Err(error.context(format!("in the {way} way")));
+            Err(error) if context.depends_on_path() => {
+                return Err(error.context(format!("on the {path} code path")));
             }
             Err(error) => return Err(error),
         }
-        if !context.depends_on_way() {
+        if !context.depends_on_path() {
             break;
         }
     }
     match (skipped, &passed[..]) {
         // A pass there alone says nothing of the device's own kernels.
-        (Some(reason), [Way::Host]) if case.area != WGSL_AREA => {
+        (Some(reason), [CodePath::Fallback]) if case.area != WGSL_AREA => {
             skip(format_args!("{reason}; it passed on the host"))
         }
         (_, [_, ..]) => Ok(()),

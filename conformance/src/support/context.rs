@@ -7,13 +7,13 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use hal_core::{
-    Backend, Buffer, Device, DeviceHandle, DeviceKind, EventHandle, Feature, StreamHandle, Way,
+    Backend, Buffer, CodePath, Device, DeviceHandle, DeviceKind, EventHandle, Feature, StreamHandle,
 };
 use parking_lot::Mutex;
 
 use super::arena::KINDS;
 use super::expect::skip;
-use super::way_kernels::WayKernels;
+use super::path_kernels::PathKernels;
 use super::workload::Workload;
 use crate::options::Options;
 
@@ -44,10 +44,10 @@ pub(crate) struct Context {
     pub(crate) opening: Option<Opening>,
     index: usize,
     peer: Option<DeviceHandle>,
-    pub(super) kernels: Vec<WayKernels>,
+    pub(super) kernels: Vec<PathKernels>,
     /// Which of those the case gets.
     pub(super) position: usize,
-    /// The case has already run in another way.
+    /// The case has already run on another code path.
     pub(crate) is_repeat: bool,
     /// The run is light and the case [frugal](crate::Case::is_frugal), so the pools are off.
     pub(crate) is_frugal: bool,
@@ -71,7 +71,7 @@ impl Context {
         let has_timing = device.capabilities().has(Feature::EventTiming);
         Ok(Self {
             opening: has_timing.then(|| Opening::record(&device).ok()).flatten(),
-            kernels: WayKernels::all(&device, &options),
+            kernels: PathKernels::all(&device, &options),
             position: 0,
             is_repeat: false,
             is_frugal,
@@ -132,8 +132,8 @@ impl Context {
     pub(crate) fn progress_in(&self, place: impl ToString) {
         let place = place.to_string();
         (self.report_progress)(match self.is_repeat {
-            true if place.is_empty() => format!("the {} way", self.way()),
-            true => format!("the {} way, {place}", self.way()),
+            true if place.is_empty() => format!("the {} code path", self.code_path()),
+            true => format!("the {} code path, {place}", self.code_path()),
             false => place,
         });
     }
@@ -151,15 +151,15 @@ impl Context {
         if self.is_light() { skip("too heavy for a light run") } else { Ok(()) }
     }
 
-    /// The way that the case is in.
-    pub(crate) fn way(&self) -> Way {
-        self.kernels[self.position].way
+    /// The code path that the case is in.
+    pub(crate) fn code_path(&self) -> CodePath {
+        self.kernels[self.position].path
     }
 
     /// Whether the case is repeated on the fallback host. It need not reach that host's limits, which
     /// are checked where it is the device under test.
     pub(crate) fn is_repeat_on_host(&self) -> bool {
-        self.is_repeat && self.way() == Way::Host
+        self.is_repeat && self.code_path() == CodePath::Fallback
     }
 
     /// Whether the case should do little.
@@ -173,7 +173,7 @@ impl Context {
     }
 
     /// As [`Self::scaled`] for an amount that strains more than the kernels, and so need not be
-    /// reached in every way.
+    /// reached on every code path.
     pub(crate) fn scaled_once(&self, full: usize, light: usize) -> usize {
         if self.options.light || self.is_repeat { light } else { full }
     }

@@ -2,19 +2,19 @@
 
 mod arena;
 mod brake;
+mod code_paths;
 mod context;
 mod counting;
 mod expect;
 mod faults;
 mod gate;
+mod path_kernels;
 mod record;
 mod rust_kernel;
 mod stall;
 mod tap;
 mod threads;
 mod waits;
-mod way_kernels;
-mod ways;
 mod workload;
 
 pub(crate) use arena::{Arena, KINDS, expect_usable, noise, seeded_noise};

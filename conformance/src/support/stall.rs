@@ -63,7 +63,7 @@ impl Context {
         let (churn, rounds) =
             (self.kernel("churn")?, (self.scaled(10_000, 100), self.scaled(MAX_ROUNDS, 0)));
         self.repeat(
-            (&self.way_kernels().stall, rounds),
+            (&self.path_kernels().stall, rounds),
             stream,
             |_| 64,
             |stream, data, rounds| {

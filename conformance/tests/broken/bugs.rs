@@ -131,10 +131,10 @@ bugs! {
     BarriersDoNothing breaks Barriers in "wgsl::barriers_in_loops";
     TiesRoundAwayFromZero breaks Arithmetic in "wgsl::conversions";
     UnclaimedFeatureLoads breaks OptionalFeatures in "wgsl::double_floats";
-    IndicesAreClamped breaks Stray in "wgsl::stray_stores_are_dropped";
-    IndicesWrapAround breaks Stray in "wgsl::stray_loads_give_zero";
-    DivergentBarriersLoad breaks Located;
-    ReportIsNotBound breaks Checked;
+    IndicesAreClamped breaks OutOfBounds in "wgsl::stray_stores_are_dropped";
+    IndicesWrapAround breaks OutOfBounds in "wgsl::stray_loads_give_zero";
+    DivergentBarriersLoad breaks DivergentBarriers;
+    ReportIsNotBound breaks CheckedMode;
 
     GraphLosesItsLastCommand breaks Replay;
     GraphRunsOnlyOnce breaks Replay;

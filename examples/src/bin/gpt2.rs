@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use clap::Parser;
 use hal_collective::Communicator;
-use hal_examples::gpt2::{Checkpoint, Config, DEFAULT_MODEL, Gpt2, Source, Tokenizer};
+use hal_examples::gpt2::{Checkpoint, Config, DEFAULT_MODEL, Gpt2, LoadOptions, Source, Tokenizer};
 use hal_runtime::DeviceHandle;
 use indicatif::ProgressBar;
 use serde_json::json;
@@ -108,12 +108,9 @@ fn run(
     let Request { config, tokenizer, prompt, weight_files } = request;
     // SAFETY: the hub's cache never changes a file, and the manual asks the same of a folder.
     let checkpoint = unsafe { Checkpoint::map(&devices[0], &weight_files) }?;
-    let model = match (ranks, options.portable) {
-        (None, false) => Gpt2::load(config, &checkpoint, devices),
-        (None, true) => Gpt2::load_portable(config, &checkpoint, devices),
-        (Some(ranks), false) => Gpt2::load_share(config, &checkpoint, ranks),
-        (Some(ranks), true) => Gpt2::load_portable_share(config, &checkpoint, ranks),
-    }?;
+    let whole = LoadOptions::default().portable(options.portable);
+    let part = ranks.map_or(whole, |ranks| whole.shared_among(ranks));
+    let model = Gpt2::load_with(config, &checkpoint, devices, part)?;
     // The queued copies keep the mapping for as long as they need it.
     drop(checkpoint);
 

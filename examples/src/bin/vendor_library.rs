@@ -46,7 +46,7 @@ fn main() -> anyhow::Result<()> {
     // CLBlast scales the old contents by 0, which would keep a NaN.
     let out = stream.zeros::<f32>(4)?;
     stream.launch(&matmul, Grid::items_2d(2, 2), (&out, &a, &b, 2u32))?;
-    println!("{}: {:?}", matmul.way(), stream.download(&out)?);
+    println!("{}: {:?}", matmul.code_path(), stream.download(&out)?);
     Ok(())
 }
 

@@ -40,6 +40,6 @@ cfg_if::cfg_if! {
 
 pub use checkpoint::Checkpoint;
 pub use config::Config;
-pub use model::{Gpt2, Sequence, greedy};
+pub use model::{Gpt2, LoadOptions, Sequence, greedy};
 pub use source::{DEFAULT_MODEL, Source};
 pub use tokenizer::Tokenizer;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use hal_collective::Communicator;
-use hal_runtime::{DeviceHandle, ModuleSource};
+use hal_runtime::DeviceHandle;
 
 use super::checkpoint::Checkpoint;
 use super::config::Config;
@@ -16,6 +16,26 @@ use super::weights::Loader;
 
 /// The most tokens that pass through the layers together. It bounds the temporaries.
 const BATCH: usize = 64;
+
+/// How [`Gpt2::load_with`] loads a model.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LoadOptions<'a> {
+    is_portable: bool,
+    ranks: Option<&'a Communicator>,
+}
+
+impl<'a> LoadOptions<'a> {
+    /// Makes every kernel the WGSL, even where a backend has tuned code.
+    pub fn portable(self, is_portable: bool) -> Self {
+        Self { is_portable, ..self }
+    }
+
+    /// Loads only this rank's share of every layer, on the communicator's device. All ranks must
+    /// then make the same calls, and all get the same results.
+    pub fn shared_among(self, ranks: &'a Communicator) -> Self {
+        Self { ranks: Some(ranks), ..self }
+    }
+}
 
 /// A model whose weights are on its devices, or on their way there.
 pub struct Gpt2 {
@@ -46,46 +66,20 @@ pub(super) struct Layer {
 impl Gpt2 {
     /// Queues the uploads, giving each device an equal run of layers.
     pub fn load(config: Config, checkpoint: &Checkpoint, devices: &[DeviceHandle]) -> Result<Self> {
-        Self::load_with(&kernels::tuned()?, config, checkpoint, devices, None)
+        Self::load_with(config, checkpoint, devices, LoadOptions::default())
     }
 
-    /// As [`Self::load`], but every kernel is the WGSL, even where a backend has tuned code.
-    pub fn load_portable(
+    /// As [`Self::load`], with options.
+    pub fn load_with(
         config: Config,
         checkpoint: &Checkpoint,
         devices: &[DeviceHandle],
+        options: LoadOptions<'_>,
     ) -> Result<Self> {
-        Self::load_with(&kernels::portable()?, config, checkpoint, devices, None)
-    }
-
-    /// Queues the uploads of one rank's share of every layer. All ranks must then make the same
-    /// calls, and all get the same results.
-    pub fn load_share(
-        config: Config,
-        checkpoint: &Checkpoint,
-        ranks: &Communicator,
-    ) -> Result<Self> {
-        let devices = [ranks.device().clone()];
-        Self::load_with(&kernels::tuned()?, config, checkpoint, &devices, Some(ranks))
-    }
-
-    /// As [`Self::load_share`], with the kernels of [`Self::load_portable`].
-    pub fn load_portable_share(
-        config: Config,
-        checkpoint: &Checkpoint,
-        ranks: &Communicator,
-    ) -> Result<Self> {
-        let devices = [ranks.device().clone()];
-        Self::load_with(&kernels::portable()?, config, checkpoint, &devices, Some(ranks))
-    }
-
-    fn load_with(
-        kernels: &ModuleSource,
-        config: Config,
-        checkpoint: &Checkpoint,
-        devices: &[DeviceHandle],
-        ranks: Option<&Communicator>,
-    ) -> Result<Self> {
+        let LoadOptions { is_portable, ranks } = options;
+        let is_on_rank = ranks.is_none_or(|ranks| devices == from_ref(ranks.device()));
+        ensure!(is_on_rank, "a rank's share must be on its communicator's device, and no other");
+        let kernels = &if is_portable { kernels::portable() } else { kernels::tuned() }?;
         let Config { vocabulary, context, width, layers, .. } = config;
         let count = devices.len();
         ensure!((1..=layers).contains(&count), "cannot split {layers} layers over {count} devices");

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hal_examples::gpt2::{Checkpoint, Config, Gpt2, Source};
+use hal_examples::gpt2::{Checkpoint, Gpt2, LoadOptions, Source};
 use hal_runtime::backend::{Module, Properties};
 use hal_runtime::host::Host;
 use hal_runtime::{
@@ -15,23 +15,27 @@ use tempfile::TempDir;
 use crate::common::{on_emulator, open_or_skip};
 use crate::tiny::{CONTEXT, INNER, LAYERS, Tiny, VOCABULARY};
 
-/// `Gpt2::load` or `Gpt2::load_portable`.
-type Load = fn(Config, &Checkpoint, &[DeviceHandle]) -> anyhow::Result<Gpt2>;
+#[derive(Clone, Copy, PartialEq)]
+enum Kernels {
+    Tuned,
+    Portable,
+}
 
-fn load(how: Load, folder: &TempDir, devices: &[DeviceHandle]) -> Gpt2 {
+fn load(how: Kernels, folder: &TempDir, devices: &[DeviceHandle]) -> Gpt2 {
     let source = Source::new(folder.path().to_str().unwrap()).unwrap();
     // SAFETY: the test writes no more to its own folder.
     let checkpoint = unsafe { Checkpoint::map(&devices[0], &source.weight_files().unwrap()) };
-    how(source.config().unwrap(), &checkpoint.unwrap(), devices).unwrap()
+    let options = LoadOptions::default().portable(how == Kernels::Portable);
+    Gpt2::load_with(source.config().unwrap(), &checkpoint.unwrap(), devices, options).unwrap()
 }
 
 /// Feeds random tokens in runs of these lengths, and compares all the logits after each. Then
 /// decodes with and without a graph.
-fn compare(how: Load, tiny: &Tiny, devices: &[DeviceHandle], runs: &[usize]) {
+fn compare(how: Kernels, tiny: &Tiny, devices: &[DeviceHandle], runs: &[usize]) {
     compare_within(1e-4, how, tiny, devices, runs);
 }
 
-fn compare_within(limit: f64, how: Load, tiny: &Tiny, devices: &[DeviceHandle], runs: &[usize]) {
+fn compare_within(limit: f64, how: Kernels, tiny: &Tiny, devices: &[DeviceHandle], runs: &[usize]) {
     let mut random = fastrand::Rng::with_seed(1);
     let tokens: Vec<_> = (0..runs.iter().sum()).map(|_| random.u32(..VOCABULARY as u32)).collect();
     let (states, folder) = (tiny.states(&tokens), tiny.save());
@@ -52,7 +56,7 @@ fn compare_within(limit: f64, how: Load, tiny: &Tiny, devices: &[DeviceHandle], 
     assert_eq!(model.generate(prompt, 5, |_| ()).unwrap(), direct, "the graph after {prompt:?}");
 }
 
-fn check(how: Load, backends: &[&str]) {
+fn check(how: Kernels, backends: &[&str]) {
     let Some(devices) = open_or_skip(backends) else { return };
     // More than one batch at once, and then up to the end of the context.
     let plain = Tiny { prefix: "transformer.", misalignment: 3, ..Tiny::new(Dtype::F32) };
@@ -74,22 +78,22 @@ fn check(how: Load, backends: &[&str]) {
 
 #[test]
 fn matches_on_host() {
-    check(Gpt2::load, &["host"]);
+    check(Kernels::Tuned, &["host"]);
 }
 
 #[test]
 fn matches_on_host_without_tuned_code() {
-    check(Gpt2::load_portable, &["host"]);
+    check(Kernels::Portable, &["host"]);
 }
 
 #[test]
 fn matches_on_ascend() {
-    on_emulator("a2", || check(Gpt2::load, &["acl"]));
+    on_emulator("a2", || check(Kernels::Tuned, &["acl"]));
 }
 
 #[test]
 fn matches_on_ascend_without_tuned_code() {
-    on_emulator("a2", || check(Gpt2::load_portable, &["acl"]));
+    on_emulator("a2", || check(Kernels::Portable, &["acl"]));
 }
 
 #[test]
@@ -99,7 +103,7 @@ fn ascend_stages_no_matrix_for_a_token() {
         // This width takes `matvec`, and the inner width `matmul`.
         let (width, heads, positions) = (68, 2, 3);
         let folder = Tiny::shaped(Dtype::F32, width, heads).save();
-        let floats_staged_for_a_token = |how: Load| {
+        let floats_staged_for_a_token = |how: Kernels| {
             let model = load(how, &folder, &devices);
             let mut sequence = model.sequence(positions).unwrap();
             sequence.feed(&[1, 2]).unwrap();
@@ -110,9 +114,9 @@ fn ascend_stages_no_matrix_for_a_token() {
         let (embedding, norm) = (3 * width, 4 * width);
         let attention = 2 * (width + heads * positions + 2 * width * positions);
         let vectors = embedding + LAYERS * (2 * norm + attention + INNER) + norm;
-        assert_eq!(floats_staged_for_a_token(Gpt2::load), vectors);
+        assert_eq!(floats_staged_for_a_token(Kernels::Tuned), vectors);
         let matrices = (LAYERS * (4 * width + 2 * INNER) + VOCABULARY) * width;
-        assert!(floats_staged_for_a_token(Gpt2::load_portable) > vectors + matrices);
+        assert!(floats_staged_for_a_token(Kernels::Portable) > vectors + matrices);
     });
 }
 
@@ -121,7 +125,7 @@ fn ascend_stages_no_table_to_look_up_a_chosen_token() {
     on_emulator("a2", || {
         let Some(devices) = open_or_skip(&["acl"]) else { return };
         let width = 68;
-        let model = load(Gpt2::load, &Tiny::shaped(Dtype::F32, width, 2).save(), &devices);
+        let model = load(Kernels::Tuned, &Tiny::shaped(Dtype::F32, width, 2).save(), &devices);
         let staged_for = |count| {
             let before = devices[0].staged_bytes();
             model.generate(&[1], count, |_| ()).unwrap();
@@ -139,11 +143,11 @@ fn ascend_stages_no_table_to_look_up_a_chosen_token() {
 #[test]
 fn a_token_is_one_replay_and_the_next_is_queued_before_it_is_read() {
     let (folder, device) = (Tiny::new(Dtype::F32).save(), hal_runtime::host::open().unwrap());
-    let model = load(Gpt2::load, &folder, std::slice::from_ref(&device));
+    let model = load(Kernels::Tuned, &folder, std::slice::from_ref(&device));
     let (mut profiler, mut replays) = (Some(device.start_profile().unwrap()), Vec::new());
     let count_replays = |_| {
         let so_far = profiler.replace(device.start_profile().unwrap()).unwrap().finish().unwrap();
-        replays.push(so_far.range("decode").map_or(0, |timings| timings.count));
+        replays.push(so_far.range("decode").map_or(0, |entry| entry.count));
     };
     model.generate(&[1, 2], 4, count_replays).unwrap();
     // The first token comes from the prompt, and no step follows the last.
@@ -154,28 +158,28 @@ fn a_token_is_one_replay_and_the_next_is_queued_before_it_is_read() {
 fn comes_close_on_an_ascend_that_multiplies_in_f16() {
     on_emulator("310p", || {
         let Some(devices) = open_or_skip(&["acl"]) else { return };
-        compare_within(0.02, Gpt2::load, &Tiny::new(Dtype::F32), &devices, &[3, 1]);
+        compare_within(0.02, Kernels::Tuned, &Tiny::new(Dtype::F32), &devices, &[3, 1]);
     });
 }
 
 #[test]
 fn matches_on_opencl() {
-    check(Gpt2::load, &["opencl"]);
+    check(Kernels::Tuned, &["opencl"]);
 }
 
 #[test]
 fn matches_on_wgpu() {
-    check(Gpt2::load, &["wgpu"]);
+    check(Kernels::Tuned, &["wgpu"]);
 }
 
 #[test]
 fn matches_across_opencl_and_host() {
-    check(Gpt2::load, &["opencl", "host"]);
+    check(Kernels::Tuned, &["opencl", "host"]);
 }
 
 #[test]
 fn matches_across_host_wgpu_and_opencl() {
-    check(Gpt2::load, &["host", "wgpu", "opencl"]);
+    check(Kernels::Tuned, &["host", "wgpu", "opencl"]);
 }
 
 /// The host with other limits.
@@ -207,7 +211,7 @@ fn matches_where_the_embedding_is_too_large_to_bind() {
     properties.limits.max_binding = 100_004;
     let limited = DeviceHandle::new(Arc::new(Limited(host, properties))).unwrap();
     compare(
-        Gpt2::load,
+        Kernels::Tuned,
         &Tiny::new(Dtype::F16),
         &[limited, hal_runtime::host::open().unwrap()],
         &[3, 1],
@@ -217,7 +221,7 @@ fn matches_where_the_embedding_is_too_large_to_bind() {
 #[test]
 fn generating_again_takes_nothing_from_the_driver_and_leaves_nothing_behind() {
     let (folder, device) = (Tiny::new(Dtype::F32).save(), hal_runtime::host::open().unwrap());
-    let model = load(Gpt2::load, &folder, std::slice::from_ref(&device));
+    let model = load(Kernels::Tuned, &folder, std::slice::from_ref(&device));
     let run = || {
         let tokens = model.generate(&[1, 2, 3], 4, |_| ()).unwrap();
         let stats = device.memory_stats(MemoryKind::Device);
@@ -229,7 +233,7 @@ fn generating_again_takes_nothing_from_the_driver_and_leaves_nothing_behind() {
 #[test]
 fn a_refused_feed_leaves_the_sequence_as_it_was() {
     let folder = Tiny::new(Dtype::F32).save();
-    let model = load(Gpt2::load, &folder, &[hal_runtime::host::open().unwrap()]);
+    let model = load(Kernels::Tuned, &folder, &[hal_runtime::host::open().unwrap()]);
     let mut sequence = model.sequence(2).unwrap();
     for (tokens, cause) in [(&[][..], "empty"), (&[1, 2, 3], "room"), (&[1, 9999], "vocabulary")] {
         assert!(sequence.feed(tokens).unwrap_err().to_string().contains(cause));

@@ -44,12 +44,12 @@ fn vendor_library() {
     let clblast = unsafe { libloading::Library::new("libclblast.so.1") };
     let clblast = clblast.inspect_err(|error| hal_conformance::skip_without("clblast", error));
     on_each_backend(env!("CARGO_BIN_EXE_vendor_library"), |device, output| {
-        let way = match device.split(':').next() {
-            Some("opencl") if clblast.is_ok() => hal_runtime::Way::Library,
-            Some("acl") => hal_runtime::Way::Host,
-            _ => hal_runtime::Way::Wgsl,
+        let path = match device.split(':').next() {
+            Some("opencl") if clblast.is_ok() => hal_runtime::CodePath::Library,
+            Some("acl") => hal_runtime::CodePath::Fallback,
+            _ => hal_runtime::CodePath::Wgsl,
         };
-        assert_eq!(output, format!("{way}: [19.0, 22.0, 43.0, 50.0]\n"));
+        assert_eq!(output, format!("{path}: [19.0, 22.0, 43.0, 50.0]\n"));
     });
 }
 

@@ -3,7 +3,7 @@
 use std::thread;
 
 use hal_collective::Communicator;
-use hal_examples::gpt2::{Checkpoint, Gpt2, Source};
+use hal_examples::gpt2::{Checkpoint, Gpt2, LoadOptions, Source};
 use hal_runtime::{DeviceHandle, MemoryKind};
 use safetensors::Dtype;
 use tempfile::TempDir;
@@ -16,7 +16,21 @@ fn load(folder: &TempDir, rank: &Communicator) -> anyhow::Result<Gpt2> {
     let source = Source::new(folder.path().to_str().unwrap())?;
     // SAFETY: the test writes no more to its own folder.
     let checkpoint = unsafe { Checkpoint::map(rank.device(), &source.weight_files()?) }?;
-    Gpt2::load_share(source.config()?, &checkpoint, rank)
+    let options = LoadOptions::default().shared_among(rank);
+    Gpt2::load_with(source.config()?, &checkpoint, &[rank.device().clone()], options)
+}
+
+#[test]
+fn a_share_on_another_device_is_refused() {
+    let folder = Tiny::new(Dtype::F32).save();
+    let source = Source::new(folder.path().to_str().unwrap()).unwrap();
+    let devices = [(); 2].map(|()| hal_runtime::open("host").unwrap());
+    let ranks = Communicator::local(&devices[..1]).unwrap();
+    // SAFETY: the test writes no more to its own folder.
+    let checkpoint = unsafe { Checkpoint::map(&devices[0], &source.weight_files().unwrap()) };
+    let options = LoadOptions::default().shared_among(&ranks[0]);
+    let loaded = Gpt2::load_with(source.config().unwrap(), &checkpoint.unwrap(), &devices, options);
+    assert!(loaded.is_err_and(|error| error.to_string().contains("its communicator's device")));
 }
 
 /// Every rank must have the logits of plain Rust, and the same bits as the others.

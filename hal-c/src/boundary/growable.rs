@@ -2,7 +2,8 @@
 //!
 //! The program and the library may have been built with different versions of a struct. Only the
 //! bytes that both know are copied, and an option that the program's struct lacks is 0. A new
-//! field must start at the struct's old size, and not in the padding at its end.
+//! field must start at the struct's old size, and not in the padding at its end. A size that no
+//! release has had, such as that of a pointer, is a mistake.
 
 use std::mem::MaybeUninit;
 
@@ -25,7 +26,8 @@ pub(crate) unsafe trait Options: Sized {}
 unsafe fn declared_size<T>(from: *const T) -> Result<usize> {
     // SAFETY: the caller's promise.
     let size = unsafe { from.cast::<usize>().read_unaligned() };
-    if size == 0 || size > MAX_SIZE || !size.is_multiple_of(size_of::<usize>()) {
+    // No struct has grown yet. One that does must keep taking the size that it was released with.
+    if size < size_of::<T>() || size > MAX_SIZE || !size.is_multiple_of(size_of::<usize>()) {
         let name = std::any::type_name::<T>().rsplit(':').next().unwrap_or_default();
         return Err(Error::invalid(format!("struct_size is {size}; set it to sizeof({name})")));
     }

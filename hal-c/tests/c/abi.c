@@ -40,7 +40,7 @@ TEST(enums_and_flags_keep_their_numbers) {
     FROM(0, HAL_CONSTANT_BOOL, HAL_CONSTANT_U32, HAL_CONSTANT_I32, HAL_CONSTANT_F32);
     FROM(0, HAL_FORMAT_WGSL_DIALECT, HAL_FORMAT_OPENCL_C, HAL_FORMAT_ASCEND_BINARY,
          HAL_FORMAT_ASCEND_CUBE_BINARY);
-    FROM(0, HAL_WAY_NATIVE, HAL_WAY_WGSL, HAL_WAY_HOST);
+    FROM(0, HAL_CODE_PATH_NATIVE, HAL_CODE_PATH_WGSL, HAL_CODE_PATH_FALLBACK);
     FROM(0, HAL_PARAM_BUFFER, HAL_PARAM_VALUE, HAL_PARAM_VARIABLE);
     FROM(0, HAL_GRID_ITEMS, HAL_GRID_GROUPS);
     FROM(0, HAL_ARG_BUFFER, HAL_ARG_VALUE, HAL_ARG_ABSENT);
@@ -51,6 +51,8 @@ TEST(enums_and_flags_keep_their_numbers) {
     CHECK(HAL_MAP_NO_WAIT == 1);
     CHECK(HAL_WRAP_READ_ONLY == 1 && HAL_WRAP_PINNED == 2 && HAL_WRAP_MAPPED == 4);
     CHECK(HAL_SIGNATURE_SHARED_MEMORY == 1);
+    CHECK(HAL_NUMBER_F16 == 1 && HAL_NUMBER_F32 == 2 && HAL_NUMBER_F64 == 4 && HAL_NUMBER_I32 == 8);
+    CHECK(HAL_NUMBER_U32 == 16 && HAL_NUMBER_I64 == 32 && HAL_NUMBER_U64 == 64);
     CHECK(HAL_LAYOUT_PADDED == 1);
     CHECK(HAL_DLPACK_COPY_IF_NEEDED == 1 && HAL_DLPACK_COPY == 2 && HAL_DLPACK_TO_HOST == 4);
     CHECK(HAL_WAIT_FOREVER == UINT64_MAX && HAL_UNLIMITED == UINT64_MAX);
@@ -93,12 +95,12 @@ TEST(structs_keep_their_layouts) {
     LAYOUT(hal_copy_t, == 40, AT(src, 0) && AT(src_offset, 8) && AT(dst, 16) && AT(dst_offset, 24)
            && AT(size, 32));
     LAYOUT(hal_param_t, == 48, AT(name, 0) && AT(kind, 8) && AT(access, 12) && AT(size, 16) &&
-           AT(alignment, 24) && AT(reserved, 32));
-    LAYOUT(hal_signature_t, == 40, AT(name, 0) && AT(params, 8) && AT(param_count, 16) &&
-           AT(group_size, 24) && AT(flags, 36));
+           AT(alignment, 24) && AT(number_types, 32) && AT(reserved, 36));
+    LAYOUT(hal_signature_t, == 56, AT(name, 0) && AT(params, 8) && AT(param_count, 16) &&
+           AT(group_size, 24) && AT(flags, 36) && AT(reserved, 40));
     LAYOUT(hal_kernel_info_t, >= 64, AT(param_count, 8) && AT(max_binding, 16) &&
            AT(max_shared_bytes, 24) && AT(max_items, 32) && AT(group_size, 40) &&
-           AT(max_group_items, 52) && AT(way, 56));
+           AT(max_group_items, 52) && AT(code_path, 56));
     LAYOUT(hal_grid_t, == 56, AT(size, 0) && AT(unit, 24) && AT(group_size, 28) &&
            AT(shared_bytes, 40) && AT(reserved, 48));
     LAYOUT(hal_arg_t, == 24, AT(kind, 0) && AT(pointer, 8) && AT(size, 16));
@@ -107,8 +109,8 @@ TEST(structs_keep_their_layouts) {
     LAYOUT(hal_graph_info_t, >= 24, AT(command_count, 8) && AT(temporary_bytes, 16));
     LAYOUT(hal_change_t, == 120, AT(kind, 0) && AT(slot, 8) && AT(buffer, 16) && AT(command, 24) &&
            AT(name, 32) && AT(arg, 40) && AT(grid, 64));
-    LAYOUT(hal_timings_t, >= 48, AT(name, 8) && AT(count, 16) && AT(total_ns, 24) &&
-           AT(median_ns, 32) && AT(is_range, 40));
+    LAYOUT(hal_profile_entry_t, >= 56, AT(name, 8) && AT(module, 16) && AT(count, 24) &&
+           AT(total_ns, 32) && AT(median_ns, 40) && AT(is_range, 48));
     LAYOUT(hal_native_buffer_t, == 24, AT(memory, 0) && AT(offset, 8) && AT(size, 16));
     LAYOUT(hal_layout_t, >= 48, AT(rank, 8) && AT(shape, 16) && AT(strides, 24) &&
            AT(byte_offset, 32) && AT(type_code, 40) && AT(type_bits, 41) && AT(type_lanes, 42) &&

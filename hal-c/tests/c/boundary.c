@@ -117,12 +117,16 @@ TEST(null_is_refused_among_good_arguments) {
 
 TEST(structs_of_earlier_and_later_versions_work) {
     hal_buffer_t *buffer;
-    hal_alloc_options_t earlier = {offsetof(hal_alloc_options_t, kind), .alignment = 4096, .kind = 99};
-    OK(hal_stream_alloc(stream, 4, &earlier, &buffer));
-    hal_buffer_info_t info = {offsetof(hal_buffer_info_t, host_pointer), .device_address = 7};
+    hal_alloc_options_t first = {offsetof(hal_alloc_options_t, flags) + sizeof first.flags};
+    OK(hal_stream_alloc(stream, 4, &first, &buffer));
+    hal_buffer_info_t info = {offsetof(hal_buffer_info_t, kind) + 8};
     OK(hal_buffer_get_info(buffer, &info));
-    CHECK(info.size == 4 && info.device_address == 7);
+    CHECK(info.size == 4);
+    info.struct_size = sizeof &info;
+    GIVES(INVALID_ARGUMENT, hal_buffer_get_info(buffer, &info));
     hal_buffer_release(buffer);
+    first.struct_size = sizeof &first;
+    GIVES(INVALID_ARGUMENT, hal_stream_alloc(stream, 4, &first, &buffer));
 
     struct {
         hal_alloc_options_t known;

@@ -16,11 +16,15 @@ TEST(a_kernel_describes_itself) {
     hal_param_t out, amount;
     OK(hal_kernel_get_info(add, &info));
     CHECK(info.param_count == 3 && info.group_size[0] == 2 && info.group_size[1] == 1);
-    CHECK(info.way == (is_backend("acl") ? HAL_WAY_HOST : HAL_WAY_WGSL));
+    CHECK(info.code_path == (is_backend("acl") ? HAL_CODE_PATH_FALLBACK : HAL_CODE_PATH_WGSL));
     OK(hal_kernel_get_param(add, 0, &out));
     OK(hal_kernel_get_param(add, 2, &amount));
     CHECK(strcmp(out.name, "out") == 0 && out.access == HAL_ACCESS_READ_WRITE && out.size == 4);
     CHECK(out.kind == HAL_PARAM_BUFFER && amount.kind == HAL_PARAM_VALUE);
+    CHECK(out.number_types == HAL_NUMBER_U32);
+    const hal_grid_t flat = {.size = {4}};
+    GIVES(INVALID_ARGUMENT, hal_kernel_prepare(add, &flat, NULL, 0));
+    SAYS("an unused axis has 1");
     GIVES(OUT_OF_BOUNDS, hal_kernel_get_param(add, 3, &out));
 }
 
@@ -31,8 +35,8 @@ TEST(mistakes_in_code_are_named) {
     SAYS("bad.wgsl:1");
     OK(hal_source_create_wgsl("add.wgsl", ADD_WGSL, &source));
     GIVES(INVALID_ARGUMENT, hal_source_set_constant(source, "factor", HAL_CONSTANT_U32, NULL));
-    OK(hal_source_refuse_way(source, HAL_WAY_WGSL));
-    OK(hal_source_refuse_way(source, HAL_WAY_HOST));
+    OK(hal_source_refuse_code_path(source, HAL_CODE_PATH_WGSL));
+    OK(hal_source_refuse_code_path(source, HAL_CODE_PATH_FALLBACK));
     GIVES(UNSUPPORTED, hal_module_load(device, source, &module));
     hal_source_release(source);
 }
@@ -44,7 +48,7 @@ TEST(a_source_takes_constants_refinements_and_checks) {
     OK(hal_source_set_constant(source, "factor", HAL_CONSTANT_U32, &(uint32_t){100}));
     OK(hal_source_set_write_only(source, "add", "out"));
     OK(hal_source_set_optional(source, "add", "x"));
-    OK(hal_source_trust(source));
+    OK(hal_source_set_trusted(source));
     OK(hal_source_set_checked(source, true));
     hal_kernel_t *kernel = load(source, "add", &module);
     hal_module_release(module);
@@ -81,7 +85,7 @@ TEST(signatures_written_by_hand_take_the_dialect_and_opencl_c) {
     const hal_param_t params[] = {{"x", HAL_PARAM_BUFFER, HAL_ACCESS_WRITE, 4, 4},
                                   {"base", HAL_PARAM_VARIABLE, HAL_ACCESS_READ, 4, 4},
                                   {"k", HAL_PARAM_VALUE, 0, 4, 4}};
-    const hal_signature_t signature = {"mark", params, 3, {0, 0, 0}, 0};
+    const hal_signature_t signature = {"mark", params, 3};
     uint32_t base = 10, k = 2, tuned = is_backend("opencl") ? 500 : 0;
     hal_source_t *source;
     hal_module_t *module;

@@ -33,7 +33,7 @@ TEST(views_share_memory_and_say_what_they_are) {
     hal_buffer_t *whole = UPLOAD(stream, 1, 2, 3), *head = slice(whole, 0, 1), *tail = slice(whole, 1, 2);
     hal_buffer_t *frozen;
     bool overlaps;
-    OK(hal_buffer_read_only(tail, &frozen));
+    OK(hal_buffer_as_read_only(tail, &frozen));
     OK(hal_buffer_overlaps(head, frozen, &overlaps));
     CHECK(!overlaps && info_of(frozen).is_read_only && !info_of(whole).is_unique);
     GIVES(READ_ONLY, launch_add(stream, frozen, frozen, 1));

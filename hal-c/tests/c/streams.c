@@ -48,6 +48,7 @@ TEST(waits_time_out_and_can_be_repeated) {
     OK(hal_event_create(0, &events[1]));
     OK(hal_stream_record_event(stream, events[0]));
     OK(hal_stream_record_event(other, events[1]));
+    GIVES(INVALID_ARGUMENT, hal_stream_wait_event(other, events[0], 0));
     OK(hal_stream_wait_event(other, events[0], HAL_WAIT_FOREVER));
     GIVES(TIMEOUT, hal_event_synchronize(events[0], 1000));
     GIVES(TIMEOUT, hal_event_synchronize_any(events, 1, 0, &index));
@@ -88,13 +89,13 @@ TEST(events_and_profiles_time_work) {
 
     uint64_t elapsed;
     size_t count, launches = 0, ranges = 0;
-    hal_timings_t timings = {.struct_size = sizeof timings};
-    GIVES(INVALID_ARGUMENT, hal_profile_get_timings(profile, 0, &timings));
+    hal_profile_entry_t entry = {.struct_size = sizeof entry};
+    GIVES(INVALID_ARGUMENT, hal_profile_get_entry(profile, 0, &entry));
     OK(hal_profile_finish(profile, &count));
     for (size_t i = 0; i < count; i++) {
-        OK(hal_profile_get_timings(profile, i, &timings));
-        launches += !timings.is_range && strcmp(timings.name, "add") == 0 ? timings.count : 0;
-        ranges += timings.is_range && strcmp(timings.name, "twice") == 0 ? timings.count : 0;
+        OK(hal_profile_get_entry(profile, i, &entry));
+        launches += !entry.is_range && strcmp(entry.name, "add") == 0 ? entry.count : 0;
+        ranges += entry.is_range && strcmp(entry.name, "twice") == 0 ? entry.count : 0;
     }
     OK(hal_event_get_elapsed(start, end, &elapsed));
     CHECK(launches == 2 && ranges == 1 && elapsed > 0);

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use hal_runtime::{Error, ErrorKind, Grid, KernelHandle, Result, StreamHandle, Way};
+use hal_runtime::{CodePath, Error, ErrorKind, Grid, KernelHandle, Result, StreamHandle};
 use serde::Serialize;
 
 use super::sample::{median, pattern};
@@ -48,7 +48,7 @@ fn rates(stream: &StreamHandle, bytes: usize) -> anyhow::Result<Rates> {
     Ok(Rates {
         f32_operations_per_second: Some(arithmetic(stream, &compute, words)?),
         kernel_bytes_per_second: Some(bandwidth(stream, &copy, words)?),
-        wgsl_ran_on_host: compute.way() == Way::Host,
+        wgsl_ran_on_host: compute.code_path() == CodePath::Fallback,
         no_wgsl: None,
     })
 }

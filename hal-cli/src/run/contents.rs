@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use hal_wgsl::{BindingInfo, Layout, Space};
+use hal_wgsl::front::{BindingInfo, Layout, Space};
 
 use super::npy::{self, Array};
 use super::placement::Placement;

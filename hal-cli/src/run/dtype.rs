@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use anyhow::{Result, bail};
-use hal_wgsl::{Layout, Scalar};
+use hal_wgsl::front::{Layout, Scalar};
 use npyz::{DType, Endianness, Field, TypeChar};
 
 use super::layout::only_scalar;

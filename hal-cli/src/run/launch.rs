@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use hal_runtime::{Arg, Buffer, Grid, KernelHandle, Result, StreamHandle};
-use hal_wgsl::Space;
+use hal_wgsl::front::Space;
 
 use super::{Argument, Arguments, milliseconds_since};
 

@@ -1,6 +1,6 @@
 //! Questions about the scalars of a WGSL type.
 
-use hal_wgsl::{Layout, Scalar};
+use hal_wgsl::front::{Layout, Scalar};
 
 /// The number of scalars, leaving out those of a run-time array.
 pub(super) fn count(layout: &Layout) -> usize {

@@ -16,8 +16,8 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use hal_runtime::{Grid, Way};
-use hal_wgsl::{BindingInfo, EntryInfo};
+use hal_runtime::{CodePath, Grid};
+use hal_wgsl::front::{BindingInfo, EntryInfo};
 use serde::Serialize;
 
 use self::contents::Contents;
@@ -107,8 +107,8 @@ pub(crate) fn run(options: &Options) -> Result<ExitCode> {
     let source = if options.checked { source.checked(true) } else { source };
     let kernel = device.load(&source).and_then(|it| it.kernel(&entry.name)).map_err(Failure)?;
     let compile_ms = milliseconds_since(start);
-    let (device, code_path) = (device.info().id(), kernel.way());
-    if code_path == Way::Host {
+    let (device, code_path) = (device.info().id(), kernel.code_path());
+    if code_path == CodePath::Fallback {
         output::complain(format_args!(
             "note: {device} cannot run `{}`, so it runs on the host with staged arguments",
             entry.name

@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
-use hal_wgsl::{BindingInfo, Layout, Scalar, Space};
+use hal_wgsl::front::{BindingInfo, Layout, Scalar, Space};
 use npyz::DType;
 
 use super::dtype::{self, Kind, Leaf};

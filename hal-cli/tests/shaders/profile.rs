@@ -76,6 +76,7 @@ fn the_command_sums_up_a_trace_as_the_program_does() {
 fn check_slices(events: &[Value], backend: &str) {
     let slices: Vec<_> = events.iter().filter(|event| event["ph"] == "X").collect();
     let launch = slices.iter().find(|slice| slice["name"] == "saxpy").unwrap();
+    assert!(launch["args"]["module"].as_str().unwrap().ends_with(".wgsl"), "{launch}");
     assert_eq!(
         (&launch["args"]["groups"], &launch["args"]["group_size"]),
         (&json!([3, 1, 1]), &json!([2, 1, 1]))

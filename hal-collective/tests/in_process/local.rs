@@ -46,12 +46,12 @@ where
         self.0.size()
     }
 
-    fn post(&self, peer: usize, note: Vec<u8>) -> Result<()> {
-        self.0.post(peer, note)
+    fn send_note(&self, peer: usize, note: Vec<u8>) -> Result<()> {
+        self.0.send_note(peer, note)
     }
 
-    fn next_note(&self, peer: usize, timeout: Duration) -> Result<Option<Vec<u8>>> {
-        self.0.next_note(peer, timeout)
+    fn receive_note(&self, peer: usize, timeout: Duration) -> Result<Option<Vec<u8>>> {
+        self.0.receive_note(peer, timeout)
     }
 
     fn exchange(
@@ -237,4 +237,13 @@ fn bad_settings_and_streams_are_refused() {
         rank.set_timeout(Duration::MAX);
         rank.device().blocking(|stream| rank.barrier(stream)).unwrap();
     });
+}
+
+#[test]
+fn a_rank_that_is_dropped_is_not_waited_for() {
+    let host = hal_runtime::open("host").unwrap();
+    let mut ranks = Communicator::local(&[host.clone(), host.clone()]).unwrap();
+    ranks.pop();
+    let error = host.blocking(|stream| ranks[0].barrier(stream)).unwrap_err();
+    assert!(error.to_string().contains("rank 1 has dropped its communicator"), "{error}");
 }

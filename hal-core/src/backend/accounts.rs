@@ -66,16 +66,16 @@ impl Accounts {
     /// Counts `size` bytes as reserved, and against the cap of that kind's pool. Where the cap leaves
     /// no room for them, the answer is an [`OutOfMemory`](crate::ErrorKind::OutOfMemory) error.
     pub fn charge(&self, kind: MemoryKind, size: usize) -> Result<Charge> {
-        let Some(pool) = self.pool(kind) else { return Ok(self.count(kind, size)) };
+        let Some(pool) = self.pool(kind) else { return Ok(self.charge_uncapped(kind, size)) };
         unranked(|| pool.take_room(size))?;
-        let mut charge = self.count(kind, size);
+        let mut charge = self.charge_uncapped(kind, size);
         charge.pool = Arc::downgrade(&pool);
         Ok(charge)
     }
 
     /// Counts `size` bytes as reserved, but takes no room from the program's buffers. It suits a
     /// cache, which the backend keeps within [`Self::room`] itself.
-    pub fn count(&self, kind: MemoryKind, size: usize) -> Charge {
+    pub fn charge_uncapped(&self, kind: MemoryKind, size: usize) -> Charge {
         let counted = self.of(kind).map(|account| account.reserved.add(size));
         Charge { size, counted, pool: Weak::new() }
     }
@@ -89,7 +89,7 @@ impl Accounts {
     /// Counts and traces a slow path that a launch is about to take, such as building a pipeline.
     /// `what` names the kernel and the cause. In [strict mode](crate::DeviceHandle::set_strict) the
     /// answer is an error, with which the backend refuses the launch.
-    pub fn report(&self, path: SlowPath, what: impl fmt::Display) -> Result<()> {
+    pub fn report_slow_path(&self, path: SlowPath, what: impl fmt::Display) -> Result<()> {
         self.slow_paths.as_ref().map_or(Ok(()), |paths| unranked(|| paths.report(path, &what)))
     }
 }

@@ -54,7 +54,7 @@ impl Action {
     pub(super) fn name(&self) -> String {
         match self {
             Self::Launch(kernel, _) | Self::IndirectLaunch(kernel, _) => {
-                format!("launch of `{}`", kernel.signature().name())
+                format!("launch of `{}` in {:?}", kernel.name(), kernel.module().name())
             }
             Self::Copy => "copy".into(),
             Self::Copy2d(..) => "2-D copy".into(),

@@ -129,7 +129,9 @@ impl Rebinding<'_> {
         let position = self.change(command, |call| {
             let position = call.action.params().position(|(known, _)| known == name);
             position.ok_or_else(|| {
-                Error::new(ErrorKind::NotFound, format!("it has no parameter {name:?}"))
+                let known: Vec<_> = call.action.params().map(|(known, _)| known).collect();
+                let message = format!("it has no parameter {name:?}, only {known:?}");
+                Error::new(ErrorKind::NotFound, message)
             })
         });
         if let Some(position) = position {

@@ -97,7 +97,8 @@ impl Graph {
         self.temporaries.blocks().map(|block| block.size).sum()
     }
 
-    /// The indices of the commands that launch `kernel`, in order.
+    /// The indices of the commands that launch `kernel`, in order. The same kernel from another
+    /// load of its source does not count.
     pub fn launches_of<'a>(&'a self, kernel: &'a KernelHandle) -> impl Iterator<Item = usize> + 'a {
         let kernels = self.nodes.iter().map(|node| node.call.action.kernel()).enumerate();
         kernels.filter_map(|(index, other)| other?.is_same(kernel).then_some(index))

@@ -19,7 +19,7 @@ use crate::ops::{Profiler, Rows, synchronize};
 use crate::properties::DeviceMemory;
 use crate::resource::{DeviceHandle, StreamHandle};
 use crate::schedule::Deadline;
-use crate::source::{ModuleSource, Way};
+use crate::source::{CodePath, ModuleSource};
 use crate::trace::SlowPath;
 
 /// # Streams and waiting
@@ -212,7 +212,7 @@ impl DeviceHandle {
         self.heaps().live(kind).since(0)
     }
 
-    /// What `address` is, if it is this device's. It takes time in proportion to the live buffers.
+    /// What `address` is, if it is this device's.
     pub fn pointer_info(&self, address: u64) -> Option<PointerInfo> {
         stats::pointer_info(self, address)
     }
@@ -253,19 +253,19 @@ impl DeviceHandle {
 
 /// # Modules
 impl DeviceHandle {
-    /// Loads a module, and chooses the best [`Way`] for each kernel. Among formats of one way it
+    /// Loads a module, and chooses the best [`CodePath`] for each kernel. Among formats of one code path it
     /// takes the first of the device's [formats](Self::formats). The same code is built only once.
     ///
-    /// A kernel that has no way is an error when it is asked for, or now if none has one. Standard
+    /// A kernel that has no code path is an error when it is asked for, or now if none has one. Standard
     /// WGSL is only validated here, and [`ModuleHandle::kernel`] builds each of its kernels.
     pub fn load(&self, source: &ModuleSource) -> Result<ModuleHandle> {
         kernel::load(self, source)
     }
 
-    /// The ways that `source` has and allows for that kernel here, best first. It builds nothing,
-    /// so it also lists a way whose code would not build.
-    pub fn ways(&self, source: &ModuleSource, kernel: &str) -> Vec<Way> {
-        kernel::ways(self, source, kernel)
+    /// The code paths that `source` has and allows for that kernel here, best first. It builds nothing,
+    /// so it also lists a code path whose code would not build.
+    pub fn code_paths(&self, source: &ModuleSource, kernel: &str) -> Vec<CodePath> {
+        kernel::code_paths(self, source, kernel)
     }
 
     /// Drops the builds that no module or kernel handle uses.

@@ -76,7 +76,7 @@ impl fmt::Debug for Arg<'_> {
 /// other plain data inside [`Value`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a kernel argument",
-    note = "cast a `usize` or a `bool` to the signature's type, wrap a struct in `Value`, \
+    note = "cast a `usize` or a `bool` to the signature's type, wrap a struct or an `f16` in `Value`, \
             and upload a slice to a `Buffer`"
 )]
 pub trait AsArg {

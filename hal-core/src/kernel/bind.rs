@@ -183,7 +183,9 @@ fn overlap(earlier: &Param) -> Error {
 
 #[cold]
 fn wrong_count(signature: &Signature, args: &[Arg]) -> Error {
-    let variables = signature.buffers().filter(|(.., buffer)| buffer.variable).count();
-    let expected = signature.params().len() - variables;
-    Error::invalid(format!("it takes {expected} arguments, and got {}", args.len()))
+    let is_passed = |param: &&Param| !matches!(&param.kind, ParamKind::Buffer(it) if it.variable);
+    let names: Vec<_> = signature.params().iter().filter(is_passed).map(|it| &*it.name).collect();
+    let (expected, given) = (names.len(), args.len());
+    let plural = if expected == 1 { "" } else { "s" };
+    Error::invalid(format!("it takes {expected} argument{plural} {names:?}, and got {given}"))
 }

@@ -51,13 +51,16 @@ impl Build<'_> {
         }
         tracing::debug!(module = part.name(), format = code.format().name(), "building");
         let native = device.0.native.load(part, code)?.into();
-        BuiltModule::new(native, part.signatures(), self.is_deferred, device.state()).map(Arc::new)
+        BuiltModule::new(native, part, self.is_deferred, device.state()).map(Arc::new)
     }
 }
 
 pub(super) fn check_constants(device: &DeviceHandle, source: &ModuleSource) -> Result<()> {
     if source.constants().next().is_some() && !device.capabilities().has(Feature::Constants) {
-        return Err(Error::unsupported("the device cannot specialise modules"));
+        return Err(Error::unsupported(
+            "it has constants, and the device does not claim `Feature::Constants`",
+        )
+        .with_feature(Feature::Constants));
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use super::build::check_limits;
 use super::runner::Runner;
 use crate::error::Result;
 use crate::resource::{DeviceHandle, SharedBuild};
-use crate::source::{Signature, Way};
+use crate::source::{CodePath, Signature};
 
 /// By the kernels' names.
 pub(super) type Choices = FxHashMap<String, Choice>;
@@ -23,8 +23,8 @@ pub(super) struct ChosenCode {
     /// The device that runs it.
     pub(super) device: DeviceHandle,
     pub(super) signature: Signature,
-    /// Its way on that device.
-    pub(super) way: Way,
+    /// Its code path on that device.
+    pub(super) path: CodePath,
     pub(super) is_on_fallback: bool,
     /// It is WGSL, and has its bounds checks.
     pub(super) is_confined: bool,
@@ -44,10 +44,10 @@ impl Choice {
         if let Some(runner) = code.runner.get() {
             return Ok(Arc::clone(runner));
         }
-        let ChosenCode { device, signature, way, build, index, .. } = &**code;
+        let ChosenCode { device, signature, path, build, index, .. } = &**code;
         device.state().check()?;
         check_limits(&build.signatures[*index], device.limits())?;
-        let mut runner = Runner::built(device, signature, *way, build, build.kernel(*index)?);
+        let mut runner = Runner::built(device, signature, *path, build, build.kernel(*index)?);
         runner.is_unchecked &= !code.is_confined;
         let runner = Arc::new(if code.is_on_fallback { runner.into_fallback() } else { runner });
         Ok(Arc::clone(code.runner.get_or_init(|| runner)))

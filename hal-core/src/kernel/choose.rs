@@ -17,7 +17,7 @@ use super::runner::Runner;
 use crate::error::{Error, Result};
 use crate::properties::Feature;
 use crate::resource::{DeviceHandle, SharedBuild};
-use crate::source::{Code, Format, ModuleSource, Signature, Way};
+use crate::source::{Code, CodePath, Format, ModuleSource, Signature};
 
 /// What the code is wanted for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +38,7 @@ pub(super) struct Search<'a> {
 
 #[derive(Default)]
 pub(super) struct Found {
-    /// For the kernels that have a way.
+    /// For the kernels that have a code path.
     pub(super) choices: Choices,
     /// The builds in which the module's variables may live.
     pub(super) variable_owners: Vec<Arc<SharedBuild>>,
@@ -72,7 +72,7 @@ impl<'a> Search<'a> {
     /// Whether a kernel that a device has refused in this way runs on the host instead.
     pub(super) fn moves_to_host(self, refusal: &Error) -> bool {
         refusal.feature() == Some(Feature::F16)
-            && self.allows(Way::Host)
+            && self.allows(CodePath::Fallback)
             && self.source.choices.fallback.is_some()
     }
 
@@ -89,13 +89,13 @@ impl<'a> Search<'a> {
         let mut found = Found::default();
         waiting.retain(|name, (_, signature)| {
             let Some(library) = self.library(device, name) else { return true };
-            let runner = Runner::library(device, signature, library);
+            let runner = Runner::library(device, self.source.name(), signature, library);
             let runner = if self.is_on_fallback { runner.into_fallback() } else { runner };
             found.choices.insert((*name).to_owned(), Choice::Library(Arc::new(runner)));
             false
         });
         let is_by_kernel = self.source.chooses_by_kernel();
-        for (way, code) in self.candidates(device) {
+        for (path, code) in self.candidates(device) {
             let taken = match code.kernels().filter(|_| is_by_kernel) {
                 Some(names) => {
                     names.iter().filter_map(|name| waiting.remove_entry(&**name)).collect()
@@ -104,7 +104,7 @@ impl<'a> Search<'a> {
             };
             // A module of one format is built even without kernels, for its variables.
             if !taken.is_empty() || !is_by_kernel {
-                self.build(device, way, code, taken, waiting, &mut found)?;
+                self.build(device, path, code, taken, waiting, &mut found)?;
             }
         }
         Ok(found)
@@ -115,7 +115,7 @@ impl<'a> Search<'a> {
     fn build<'k>(
         self,
         device: &DeviceHandle,
-        way: Way,
+        path: CodePath,
         code: &Code,
         taken: Waiting<'k>,
         waiting: &mut Waiting<'k>,
@@ -143,9 +143,9 @@ impl<'a> Search<'a> {
             let choice = Choice::Code(Box::new(ChosenCode {
                 device: device.clone(),
                 signature: signature.clone(),
-                way,
+                path,
                 is_on_fallback: self.is_on_fallback,
-                is_confined: way == Way::Wgsl && !source.is_trusted(),
+                is_confined: path == CodePath::Wgsl && !source.is_trusted(),
                 build: Arc::clone(&build),
                 index,
                 runner: OnceLock::new(),
@@ -162,22 +162,22 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// The ways that a kernel has, best first.
-    pub(super) fn ways(self, device: &DeviceHandle, kernel: &str) -> Vec<Way> {
-        let mut ways = Vec::from_iter(self.library(device, kernel).map(|_| Way::Library));
+    /// The code paths that a kernel has, best first.
+    pub(super) fn code_paths(self, device: &DeviceHandle, kernel: &str) -> Vec<CodePath> {
+        let mut paths = Vec::from_iter(self.library(device, kernel).map(|_| CodePath::Library));
         let candidates = self.all_candidates(device).into_iter();
-        ways.extend(candidates.filter(|(_, code)| code.holds(kernel)).map(|(way, _)| way));
+        paths.extend(candidates.filter(|(_, code)| code.holds(kernel)).map(|(path, _)| path));
         if let Some(Ok(host)) = self.host(device)
-            && !self.on_fallback().ways(&host, kernel).is_empty()
+            && !self.on_fallback().code_paths(&host, kernel).is_empty()
         {
-            ways.push(Way::Host);
+            paths.push(CodePath::Fallback);
         }
-        ways.dedup();
-        ways
+        paths.dedup();
+        paths
     }
 
     /// The code that a load builds from, best first.
-    fn candidates(self, device: &DeviceHandle) -> Vec<(Way, &'a Code)> {
+    fn candidates(self, device: &DeviceHandle) -> Vec<(CodePath, &'a Code)> {
         let mut candidates = self.all_candidates(device);
         if !self.source.chooses_by_kernel() {
             candidates.truncate(1);
@@ -186,44 +186,46 @@ impl<'a> Search<'a> {
     }
 
     /// The allowed code in the device's formats, best first.
-    pub(super) fn all_candidates(self, device: &DeviceHandle) -> Vec<(Way, &'a Code)> {
+    pub(super) fn all_candidates(self, device: &DeviceHandle) -> Vec<(CodePath, &'a Code)> {
         if check_constants(device, self.source).is_err() {
             return Vec::new();
         }
         let mut candidates = Vec::new();
         for &format in device.formats() {
-            let way = if format.is_wgsl() { Way::Wgsl } else { Way::Native };
+            let path = if format.is_wgsl() { CodePath::Wgsl } else { CodePath::Native };
             let newest_first = self.source.all_code().iter().rev();
-            let usable = newest_first.filter(|code| code.format() == format && self.allows(way));
-            candidates.extend(usable.map(|code| (way, code)));
+            let usable = newest_first.filter(|code| code.format() == format && self.allows(path));
+            candidates.extend(usable.map(|code| (path, code)));
         }
         if self.source.chooses_by_kernel() {
-            candidates.sort_by_key(|(way, _)| *way as u8);
+            candidates.sort_by_key(|(path, _)| *path as u8);
         }
         candidates
     }
 
     fn library(self, device: &DeviceHandle, kernel: &str) -> Option<Library> {
-        self.allows(Way::Library).then(|| Library::find(device, self.source, kernel))?
+        self.allows(CodePath::Library).then(|| Library::find(device, self.source, kernel))?
     }
 
     fn host(self, device: &DeviceHandle) -> Option<Result<DeviceHandle>> {
-        self.allows(Way::Host).then(|| fallback::host(device, self.source))?
+        self.allows(CodePath::Fallback).then(|| fallback::host(device, self.source))?
     }
 
     fn on_fallback(self) -> Self {
         Self { is_on_fallback: true, ..self }
     }
 
-    fn allows(self, way: Way) -> bool {
+    fn allows(self, path: CodePath) -> bool {
         let choices = &self.source.choices;
-        let is_tuned = matches!(way, Way::Library | Way::Native);
-        // Once on the host, the way that was forced is already taken.
+        let is_tuned = matches!(path, CodePath::Library | CodePath::Native);
+        // Once on the host, the code path that was forced is already taken.
         let is_wanted = if self.is_on_fallback {
-            way != Way::Host
+            path != CodePath::Fallback
         } else {
-            choices.only.is_none_or(|only| only == way)
+            choices.only.is_none_or(|only| only == path)
         };
-        is_wanted && !choices.refused.contains(&way) && (self.purpose == Purpose::Load || !is_tuned)
+        is_wanted
+            && !choices.refused.contains(&path)
+            && (self.purpose == Purpose::Load || !is_tuned)
     }
 }

@@ -25,7 +25,7 @@ use crate::error::{Error, Result};
 use crate::native::{Command, Launch};
 use crate::ops::Encoder;
 use crate::schedule::Use;
-use crate::source::{Grid, Way};
+use crate::source::{CodePath, Grid};
 
 /// Fails unless the kernel's code is sound for any launch.
 #[inline]
@@ -130,7 +130,7 @@ pub(super) fn launch_in_steps<E: Encoder>(
             })
         })
     };
-    if runner.way == Way::Host {
+    if runner.path == CodePath::Fallback {
         fallback::around(encoder, runner, command, bindings, on_device)
     } else {
         on_device(encoder, command, bindings)

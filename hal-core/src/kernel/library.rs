@@ -27,7 +27,7 @@ impl ModuleSource {
     /// had queued anything by then, the launch's outputs become failed results.
     ///
     /// ```
-    /// use hal_core::{Grid, ModuleSource, Signature, Way};
+    /// use hal_core::{Grid, ModuleSource, Signature, CodePath};
     ///
     /// let set = Signature::new("set").write::<f32>("out").value::<f32>("to");
     /// let source = ModuleSource::new("fills", [set]).library("host", "set", |call| {
@@ -37,7 +37,7 @@ impl ModuleSource {
     /// let (set, stream) = (device.load(&source)?.kernel("set")?, device.stream()?);
     /// let out = stream.alloc::<f32>(2)?;
     /// stream.launch(&set, Grid::items(2), (&out, 7.0f32))?;
-    /// assert_eq!((set.way(), stream.download(&out)?), (Way::Library, vec![7.0; 2]));
+    /// assert_eq!((set.code_path(), stream.download(&out)?), (CodePath::Library, vec![7.0; 2]));
     /// # Ok::<(), hal_core::Error>(())
     /// ```
     pub fn library(

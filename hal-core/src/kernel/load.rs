@@ -13,16 +13,20 @@ use crate::memory::{Buffer, allocate};
 use crate::ops::host_transfer::write;
 use crate::ops::synchronize::blocking;
 use crate::resource::{DeviceHandle, SharedBuild};
-use crate::source::{ModuleSource, Signature, Variable, Way};
+use crate::source::{CodePath, ModuleSource, Signature, Variable};
 use crate::switch::is_switched_on;
 
 pub(crate) fn load(device: &DeviceHandle, source: &ModuleSource) -> Result<ModuleHandle> {
     load_unlabelled(device, source).map_err(|error| device.state().observe(name_in(source, error)))
 }
 
-pub(crate) fn ways(device: &DeviceHandle, source: &ModuleSource, kernel: &str) -> Vec<Way> {
+pub(crate) fn code_paths(
+    device: &DeviceHandle,
+    source: &ModuleSource,
+    kernel: &str,
+) -> Vec<CodePath> {
     let exists = source.signatures().iter().any(|signature| signature.name() == kernel);
-    if exists { Search::new(source, Purpose::Load).ways(device, kernel) } else { Vec::new() }
+    if exists { Search::new(source, Purpose::Load).code_paths(device, kernel) } else { Vec::new() }
 }
 
 fn load_unlabelled(device: &DeviceHandle, source: &ModuleSource) -> Result<ModuleHandle> {
@@ -33,11 +37,11 @@ fn load_unlabelled(device: &DeviceHandle, source: &ModuleSource) -> Result<Modul
     let (search, signatures) = (Search::new(&source, Purpose::Load), source.signatures());
     if !source.chooses_by_kernel() && search.all_candidates(device).is_empty() {
         signatures.iter().try_for_each(|signature| check_limits(signature, device.limits()))?;
-        return Err(no_way(device, &source));
+        return Err(no_path(device, &source));
     }
     let Found { choices, variable_owners } = search.run(device, signatures)?;
     if choices.is_empty() && !signatures.is_empty() {
-        return Err(no_way(device, &source));
+        return Err(no_path(device, &source));
     }
     let variables = source.variables().iter().map(|variable| {
         Ok((variable.name.clone(), place_variable(device, variable, &variable_owners)?))
@@ -59,7 +63,7 @@ impl ModuleHandle {
         let runner = match self.0.choices.get(name) {
             Some(choice) => choice.runner().or_else(|refusal| self.runner_on_host(name, refusal)),
             None if names.any(|known| known == name) => {
-                Err(no_way(device, source).context(format_args!("kernel `{name}`")))
+                Err(no_path(device, source).context(format_args!("kernel `{name}`")))
             }
             None => {
                 let names = source.signatures().iter().map(Signature::name);
@@ -93,7 +97,7 @@ fn name_in(source: &ModuleSource, error: Error) -> Error {
 
 /// Why a kernel got no code.
 #[cold]
-fn no_way(device: &DeviceHandle, source: &ModuleSource) -> Error {
+fn no_path(device: &DeviceHandle, source: &ModuleSource) -> Error {
     if let Err(error) = check_constants(device, source) {
         return error;
     }
@@ -101,10 +105,10 @@ fn no_way(device: &DeviceHandle, source: &ModuleSource) -> Error {
     let (choices, mut message) =
         (&source.choices, format!("it has no code in the device's formats {formats:?}"));
     if let Some(only) = choices.only {
-        message = format!("it has no code for the {only} way, which it forces");
+        message = format!("it has no code for the {only} code path, which it forces");
     } else if !choices.refused.is_empty() {
-        let refused: Vec<_> = choices.refused.iter().map(|way| way.name()).collect();
-        message += &format!(" or elsewhere, but for the ways {refused:?} that it refuses");
+        let refused: Vec<_> = choices.refused.iter().map(|path| path.name()).collect();
+        message += &format!(" or elsewhere, but for the code paths {refused:?} that it refuses");
     } else if choices.fallback.is_some() {
         message += ", and none that its fallback host runs";
     }

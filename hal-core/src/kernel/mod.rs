@@ -29,6 +29,6 @@ pub use indirect::IndirectGrid;
 pub(crate) use indirect::{check_indirect, launch_indirect};
 pub(crate) use launch::{check_is_safe, launch};
 pub use library::LibraryCall;
-pub(crate) use load::{load, ways};
+pub(crate) use load::{code_paths, load};
 pub use module::{KernelHandle, ModuleHandle};
 pub(crate) use prepare::{LaunchKind, prepare};

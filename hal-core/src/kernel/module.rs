@@ -11,7 +11,7 @@ use super::runner::Runner;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Buffer;
 use crate::resource::DeviceHandle;
-use crate::source::{ModuleSource, Signature, Way};
+use crate::source::{CodePath, ModuleSource, Signature};
 
 /// A module on one device. Its variables are its own, and its code is shared with other loads.
 #[derive(Clone)]
@@ -28,7 +28,7 @@ pub(super) struct LoadedModule {
     /// Kept for variants of the kernels. It says whether they are checked.
     source: ModuleSource,
     variables: FxHashMap<String, Buffer<u8>>,
-    /// For the kernels that have a way.
+    /// For the kernels that have a code path.
     pub(super) choices: Choices,
     /// For kernels that the device refuses only when they are asked for.
     pub(super) on_host: OnceLock<Choices>,
@@ -48,6 +48,11 @@ impl ModuleHandle {
 
     pub(super) fn source(&self) -> &ModuleSource {
         &self.0.source
+    }
+
+    /// The name that its source has.
+    pub fn name(&self) -> &str {
+        self.source().name()
     }
 
     /// The device that it is loaded on.
@@ -87,6 +92,11 @@ impl ModuleHandle {
 }
 
 impl KernelHandle {
+    /// The kernel's name.
+    pub fn name(&self) -> &str {
+        self.signature().name()
+    }
+
     /// The kernel's name and parameters.
     #[inline]
     pub fn signature(&self) -> &Signature {
@@ -106,8 +116,8 @@ impl KernelHandle {
     }
 
     /// Where its code comes from.
-    pub fn way(&self) -> Way {
-        self.runner.way
+    pub fn code_path(&self) -> CodePath {
+        self.runner.path
     }
 
     /// Whether launching it is `unsafe`: its signature is [marked](Signature::unchecked) so, and

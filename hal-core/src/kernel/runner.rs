@@ -9,13 +9,13 @@ use crate::error::Error;
 use crate::native::{CompiledKernel, MemoryKind, ViewShape};
 use crate::properties::Limits;
 use crate::resource::{DeviceHandle, SharedBuild};
-use crate::source::{ParamKind, Signature, Way};
+use crate::source::{CodePath, ParamKind, Signature};
 
 pub(super) struct Runner {
     pub(super) compiled: Arc<CompiledKernel>,
     /// The signature as declared, if that of `compiled` has a report buffer.
     without_report: Option<Box<Signature>>,
-    pub(super) way: Way,
+    pub(super) path: CodePath,
     /// The device's limits, lowered to the kernel's.
     pub(super) limits: Limits,
     pub(super) group_size: Option<[u32; 3]>,
@@ -29,7 +29,7 @@ pub(super) struct Runner {
     shapes: Vec<Option<ViewShape>>,
     // Declared after `compiled`, so that the backend's module is dropped after its kernel.
     _build: Option<Arc<SharedBuild>>,
-    /// The device that runs it, which for [`Way::Host`] is not the module's.
+    /// The device that runs it, which for [`CodePath::Fallback`] is not the module's.
     pub(super) device: DeviceHandle,
 }
 
@@ -55,7 +55,7 @@ impl Runner {
     pub(super) fn built(
         device: &DeviceHandle,
         signature: &Signature,
-        way: Way,
+        path: CodePath,
         build: &Arc<SharedBuild>,
         compiled: Arc<CompiledKernel>,
     ) -> Self {
@@ -64,13 +64,18 @@ impl Runner {
         lower(&mut limits.max_shared_bytes, native.max_shared_bytes());
         lower(&mut limits.max_items, native.max_items());
         lower(&mut limits.max_binding, native.max_binding());
-        let mut runner = Self::new(device, signature, way, compiled, limits);
+        let mut runner = Self::new(device, signature, path, compiled, limits);
         runner._build = Some(Arc::clone(build));
         runner
     }
 
     /// A library makes its own launches, so the limits on the device's kernels are not its own.
-    pub(super) fn library(device: &DeviceHandle, signature: &Signature, library: Library) -> Self {
+    pub(super) fn library(
+        device: &DeviceHandle,
+        module: &str,
+        signature: &Signature,
+        library: Library,
+    ) -> Self {
         let limits = Limits {
             max_binding: usize::MAX,
             max_items: isize::MAX as u64,
@@ -80,14 +85,18 @@ impl Runner {
             max_shared_bytes: usize::MAX,
             ..device.limits().clone()
         };
-        let compiled = CompiledKernel { signature: signature.clone(), native: Box::new(library) };
-        Self::new(device, signature, Way::Library, Arc::new(compiled), limits)
+        let compiled = CompiledKernel {
+            module: module.into(),
+            signature: signature.clone(),
+            native: Box::new(library),
+        };
+        Self::new(device, signature, CodePath::Library, Arc::new(compiled), limits)
     }
 
     fn new(
         device: &DeviceHandle,
         signature: &Signature,
-        way: Way,
+        path: CodePath,
         compiled: Arc<CompiledKernel>,
         limits: Limits,
     ) -> Self {
@@ -99,11 +108,11 @@ impl Runner {
         }
         Self {
             without_report: is_checked.then(|| Box::new(signature.clone())),
-            way,
+            path,
             limits,
-            group_size: compiled.native.group_size().or(signature.fixed_group_size()),
+            group_size: compiled.native.fixed_group_size().or(signature.fixed_group_size()),
             is_unchecked: signature.is_unchecked(),
-            is_plain: way != Way::Library && !is_checked,
+            is_plain: path != CodePath::Library && !is_checked,
             uniforms: uniforms(signature),
             variants: OnceLock::new(),
             shapes,
@@ -130,7 +139,7 @@ impl Runner {
 
     /// The same code, run for another device.
     pub(super) fn into_fallback(self) -> Self {
-        Self { way: Way::Host, is_plain: false, ..self }
+        Self { path: CodePath::Fallback, is_plain: false, ..self }
     }
 
     #[inline]

@@ -134,7 +134,7 @@ fn build_variant(
         Error::invalid(format!(
             "argument `{name}` must be a value, since only WGSL can take a buffer there and the \
              kernel's {} code is all that may run here",
-            kernel.way()
+            kernel.code_path()
         ))
     });
     choice?.runner()

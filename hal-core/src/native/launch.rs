@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -13,6 +14,8 @@ use crate::source::{BufferParam, Param, ParamKind, Signature};
 
 /// A backend's kernel beside the signature that it was checked against.
 pub(crate) struct CompiledKernel {
+    /// Its module's name, since many shaders call their kernel `main`.
+    pub(crate) module: Arc<str>,
     pub(crate) signature: Signature,
     pub(crate) native: Box<dyn Kernel>,
 }
@@ -92,7 +95,7 @@ impl Launch {
         self.prepared.0.as_ref().map_or(Ok(None), |prepared| prepared.get_or_make(make))
     }
 
-    fn compiled(&self) -> &CompiledKernel {
+    pub(crate) fn compiled(&self) -> &CompiledKernel {
         // SAFETY: a module is released only after the work queued before its drop has ended, and
         // streams promise not to use a command after that.
         unsafe { self.kernel.as_ref() }

@@ -52,7 +52,7 @@ pub trait Kernel: Any + Send + Sync {
 
     /// The group size that the code fixes, such as through an override. It then counts as the
     /// signature's fixed size.
-    fn group_size(&self) -> Option<[u32; 3]> {
+    fn fixed_group_size(&self) -> Option<[u32; 3]> {
         None
     }
 

@@ -20,7 +20,7 @@ use crate::trace::{Entry, Profile, Samples, Slice};
 ///     stream.zeros::<f32>(1 << 16)?;
 /// }
 /// let profile = profiler.finish()?;
-/// assert_eq!(profile.range("clear").map(|timings| timings.count), Some(3));
+/// assert_eq!(profile.range("clear").map(|entry| entry.count), Some(3));
 /// println!("{profile}");
 /// # Ok::<(), hal_core::Error>(())
 /// ```

@@ -121,7 +121,7 @@ impl Encoder for StreamHandle {
         }
         let label = format!("{purpose} for {}", self.device().info().id());
         let peer = Self::create(device, &StreamOptions::new().label(label))?;
-        peer.timeline().hide();
+        peer.timeline().make_helper();
         peers.push(peer.clone());
         Ok(peer)
     }

@@ -21,6 +21,7 @@ const MAX_UNUSED: usize = 1024;
 
 /// A backend's module and its kernels.
 pub(crate) struct BuiltModule {
+    name: Arc<str>,
     pub(crate) signatures: Arc<[Signature]>,
     /// One for each signature.
     kernels: Vec<KernelSlot>,
@@ -38,14 +39,16 @@ impl BuiltModule {
     /// Builds all the kernels now, unless that `is_deferred` to [`Self::kernel`].
     pub(crate) fn new(
         native: Arc<dyn Module>,
-        signatures: &[Signature],
+        source: &ModuleSource,
         is_deferred: bool,
         device_state: &Arc<DeviceState>,
     ) -> Result<Self> {
-        let answer = |signature| (!is_deferred).then(|| ask(&*native, signature)).transpose();
+        let (name, signatures) = (Arc::from(source.name()), source.signatures());
+        let answer =
+            |signature| (!is_deferred).then(|| ask(&*native, &name, signature)).transpose();
         let kernels = signatures.iter().map(|signature| answer(signature).map(Mutex::new));
         let (kernels, device_state) = (kernels.collect::<Result<_>>()?, Arc::clone(device_state));
-        Ok(Self { signatures: signatures.into(), kernels, native, device_state })
+        Ok(Self { name, signatures: signatures.into(), kernels, native, device_state })
     }
 
     /// The kernel at that position, which is built if this is its first use.
@@ -53,17 +56,21 @@ impl BuiltModule {
         let mut slot = self.kernels[index].lock();
         match &mut *slot {
             Some(answer) => answer.clone(),
-            empty => {
-                empty.insert(unranked(|| ask(&*self.native, &self.signatures[index]))?).clone()
-            }
+            empty => empty
+                .insert(unranked(|| ask(&*self.native, &self.name, &self.signatures[index]))?)
+                .clone(),
         }
     }
 }
 
 /// Fails with the errors that are not kept, since another try may go better.
-fn ask(module: &dyn Module, signature: &Signature) -> Result<Answer> {
+fn ask(module: &dyn Module, name: &Arc<str>, signature: &Signature) -> Result<Answer> {
     match module.kernel(signature) {
-        Ok(native) => Ok(Ok(Arc::new(CompiledKernel { native, signature: signature.clone() }))),
+        Ok(native) => Ok(Ok(Arc::new(CompiledKernel {
+            module: Arc::clone(name),
+            native,
+            signature: signature.clone(),
+        }))),
         Err(error) if error.feature() == Some(Feature::F16) => Ok(Err(error)),
         Err(error) => Err(error),
     }

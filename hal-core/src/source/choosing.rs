@@ -1,21 +1,21 @@
 //! A program's say in the choice of its code.
 
+use super::code_path::CodePath;
 use super::module::ModuleSource;
-use super::way::Way;
 
 /// # Choosing the code
 impl ModuleSource {
-    /// Forces one way for every kernel. A kernel that lacks it on a device is
+    /// Forces one code path for every kernel. A kernel that lacks it on a device is
     /// [`Unsupported`](crate::ErrorKind::Unsupported) there.
-    pub fn only(mut self, way: Way) -> Self {
-        self.choices.only = Some(way);
+    pub fn only(mut self, path: CodePath) -> Self {
+        self.choices.only = Some(path);
         self
     }
 
-    /// Refuses a way, both on the device and on its fallback host.
-    pub fn without(mut self, way: Way) -> Self {
-        if !self.choices.refused.contains(&way) {
-            self.choices.refused.push(way);
+    /// Refuses a code path, both on the device and on its fallback host.
+    pub fn without(mut self, path: CodePath) -> Self {
+        if !self.choices.refused.contains(&path) {
+            self.choices.refused.push(path);
         }
         self
     }

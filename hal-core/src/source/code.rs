@@ -99,7 +99,7 @@ impl Code {
     }
 
     /// Says which kernels it holds, so that a module's others can take their code from elsewhere.
-    pub fn holding<'a>(self, kernels: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn for_kernels<'a>(self, kernels: impl IntoIterator<Item = &'a str>) -> Self {
         Self { kernels: Some(Arc::new(kernels.into_iter().map(str::to_owned).collect())), ..self }
     }
 

@@ -65,7 +65,7 @@ impl Element {
     ///
     /// A buffer binds to it if the size of its elements divides this size or is a multiple of it.
     /// A value binds if it has this size, or padding up to the next multiple of 16 bytes. Numbers,
-    /// and arrays of up to 16 numbers, must also be among the scalars.
+    /// and arrays of up to 16 numbers, must also be among the scalars. A `bf16` is no `f16`.
     ///
     /// ```
     /// use hal_core::Element;
@@ -165,10 +165,20 @@ impl Element {
 
     fn may_be_made_of(&self, scalars: ScalarSet) -> bool {
         match self.identity {
-            Identity::Rust(RustType(id, _)) => scalars.admits(id, self.size, self.align),
+            Identity::Rust(RustType(id, name)) => {
+                scalars.admits(id, self.size, self.align)
+                    && !(self.align == 2 && scalars.contains(Scalar::F16) && is_bf16(name()))
+            }
             _ => true,
         }
     }
+}
+
+/// Whether a type of that name is a `bf16` or an array of them, whose bits would be misread as
+/// `f16`. Only the name tells, since each crate that has such a type defines its own.
+fn is_bf16(name: &str) -> bool {
+    let element = name.split_once(';').map_or(name, |(element, _)| element);
+    element.ends_with("::bf16")
 }
 
 impl fmt::Display for Element {

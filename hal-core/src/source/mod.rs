@@ -2,6 +2,7 @@
 
 mod choosing;
 mod code;
+mod code_path;
 mod constant;
 mod element;
 mod grid;
@@ -12,10 +13,10 @@ mod param;
 mod scalar;
 mod signature;
 mod validate;
-mod way;
 
 pub(crate) use code::ByIdentity;
 pub use code::{Code, Format};
+pub use code_path::CodePath;
 pub use constant::Constant;
 pub use element::Element;
 pub use grid::Grid;
@@ -23,4 +24,3 @@ pub use module::{ModuleSource, Variable};
 pub use param::{Access, BufferParam, Param, ParamKind};
 pub use scalar::Scalar;
 pub use signature::Signature;
-pub use way::Way;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::code::{Code, Format};
+use super::code_path::Choices;
 use super::constant::Constant;
 use super::name::is_identifier;
 use super::signature::Signature;
-use super::way::Choices;
 
 /// Named device memory that belongs to one load of a module.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +22,7 @@ pub struct Variable {
 }
 
 /// Named kernels in one or more formats. A device chooses the code for each, in the
-/// order of the [`Way`](crate::Way)s.
+/// order of the [`CodePath`](crate::CodePath)s.
 ///
 /// ```
 /// use hal_core::{Format, ModuleSource, Signature};
@@ -133,7 +133,7 @@ impl ModuleSource {
         format: Format,
         bytes: &[u8],
     ) -> Self {
-        self.push(Code::from_bytes(format, bytes).holding(kernels.iter().copied()));
+        self.push(Code::from_bytes(format, bytes).for_kernels(kernels.iter().copied()));
         self
     }
 

@@ -44,8 +44,12 @@ impl ScalarSet {
         Self(1 << scalar as u8)
     }
 
+    pub(super) fn contains(self, scalar: Scalar) -> bool {
+        self.0 & Self::of(scalar).0 != 0
+    }
+
     fn members(self) -> impl Iterator<Item = (Scalar, &'static str, usize)> {
-        SCALARS.into_iter().filter(move |(scalar, ..)| self.0 & Self::of(*scalar).0 != 0)
+        SCALARS.into_iter().filter(move |(scalar, ..)| self.contains(*scalar))
     }
 
     /// The size of the narrowest, or 0 if there is none.

@@ -79,7 +79,8 @@ impl Workers {
 /// whether that happened within `timeout`.
 ///
 /// Dropping a handle never waits, so what it held may be released a little later. A process can
-/// exit at any time, but one that runs under a leak checker should call this first.
+/// exit at any time. Call this first only under a leak checker, or if release hooks must have run,
+/// for example because they need an interpreter that is about to shut down.
 pub fn wait_for_background_work(timeout: Duration) -> bool {
     let (workers, start) = (Workers::get(), Instant::now());
     let mut roster = workers.roster.lock();

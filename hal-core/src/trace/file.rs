@@ -6,7 +6,7 @@ use std::io::{self, Seek, SeekFrom, Write as _};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use super::slice::{KernelGrid, Slice};
+use super::slice::{KernelRun, Slice};
 use crate::sync::{Process, StaticMutex, log, rank};
 
 const VARIABLE: &str = "HAL_TRACE";
@@ -75,19 +75,20 @@ impl Trace {
     }
 
     pub(crate) fn slice(&self, track: TrackId, slice: &Slice, start: Duration, end: Duration) {
-        let Slice { name, category, detail, grid } = slice;
-        let grid = match grid {
-            Some(KernelGrid { groups: Some(groups), group_size, .. }) => {
-                format!(r#","groups":{groups:?},"group_size":{group_size:?}"#)
-            }
-            Some(KernelGrid { group_size, .. }) => format!(r#","group_size":{group_size:?}"#),
-            None => String::new(),
-        };
+        let Slice { name, category, detail, kernel } = slice;
+        let kernel = kernel.as_ref().map_or_else(
+            String::new,
+            |KernelRun { module, groups, group_size, .. }| {
+                let groups =
+                    groups.map_or_else(String::new, |groups| format!(r#","groups":{groups:?}"#));
+                format!(r#","module":{}{groups},"group_size":{group_size:?}"#, Quoted(module))
+            },
+        );
         // Whole nanoseconds, so that rounding never makes neighbours overlap.
         let (start, length, detail) =
             (Micros(start), Micros(end.saturating_sub(start)), Quoted(detail));
         self.add(name, track, format_args!(
-            r#""ph":"X","cat":"{category}","ts":{start},"dur":{length},"args":{{"detail":{detail}{grid}}}"#
+            r#""ph":"X","cat":"{category}","ts":{start},"dur":{length},"args":{{"detail":{detail}{kernel}}}"#
         ));
     }
 

@@ -8,7 +8,7 @@ mod slow_path;
 mod track;
 
 pub(crate) use file::{Trace, TrackId};
-pub use profile::{Profile, Timings};
+pub use profile::{Profile, ProfileEntry};
 pub(crate) use samples::{OpenProfiles, Samples};
 pub(crate) use slice::{Category, Slice, inserted};
 pub use slow_path::SlowPath;

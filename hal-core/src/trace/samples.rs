@@ -1,29 +1,35 @@
 //! The profiles that are being taken on a device.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::profile::{Durations, Profile};
+use super::profile::{Profile, ProfileEntry};
 use super::slice::{Category, Slice};
 use crate::sync::{Mutex, rank};
 
-/// The times that one profile has so far: those of kernels, then those of ranges.
+/// The times that one profile has so far, by name and module. A range has no module.
 #[derive(Default)]
-pub(crate) struct Samples(Mutex<[Durations; 2], rank::Leaf>);
+pub(crate) struct Samples(Mutex<BTreeMap<Key, Vec<Duration>>, rank::Leaf>);
+
+type Key = (String, Option<Arc<str>>);
 
 impl Samples {
     pub(super) fn add(&self, slice: &Slice, duration: Duration) {
-        let table = match slice {
-            Slice { grid: Some(_), .. } => 0,
-            Slice { category: Category::Range, .. } => 1,
+        let module = match slice {
+            Slice { kernel: Some(kernel), .. } => Some(Arc::clone(&kernel.module)),
+            Slice { category: Category::Range, .. } => None,
             _ => return,
         };
-        self.0.lock()[table].entry(slice.name.clone()).or_default().push(duration);
+        self.0.lock().entry((slice.name.clone(), module)).or_default().push(duration);
     }
 
     pub(crate) fn take_profile(&self) -> Profile {
-        let [kernels, ranges] = std::mem::take(&mut *self.0.lock());
+        let samples = std::mem::take(&mut *self.0.lock()).into_iter();
+        let entries = samples
+            .map(|((name, module), times)| ProfileEntry::new(&name, module.as_deref(), times));
+        let (kernels, ranges) = entries.partition(|entry| entry.module.is_some());
         Profile::new(kernels, ranges)
     }
 }

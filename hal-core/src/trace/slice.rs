@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use crate::native::{Command, Launch, Operation};
 use crate::sync::thread_local;
@@ -25,10 +26,11 @@ pub(crate) struct Slice {
     pub(super) category: Category,
     pub(super) detail: String,
     /// Present for a kernel.
-    pub(super) grid: Option<KernelGrid>,
+    pub(super) kernel: Option<KernelRun>,
 }
 
-pub(super) struct KernelGrid {
+pub(super) struct KernelRun {
+    pub(super) module: Arc<str>,
     /// `None` for an indirect launch.
     pub(super) groups: Option<[u64; 3]>,
     pub(super) group_size: [u32; 3],
@@ -39,7 +41,7 @@ pub(super) struct KernelGrid {
 
 impl Slice {
     pub(crate) fn new(name: impl Into<String>, category: Category, detail: String) -> Self {
-        Self { name: name.into(), category, detail, grid: None }
+        Self { name: name.into(), category, detail, kernel: None }
     }
 
     pub(crate) fn of_command(command: &Command, detail: String) -> Self {
@@ -47,7 +49,10 @@ impl Slice {
             Command::Launch(launch) => Self::of_launch(launch, detail),
             Command::IndirectLaunch(indirect) => {
                 let slice = Self::of_launch(&indirect.launch, detail);
-                Self { grid: slice.grid.map(|grid| KernelGrid { groups: None, ..grid }), ..slice }
+                Self {
+                    kernel: slice.kernel.map(|kernel| KernelRun { groups: None, ..kernel }),
+                    ..slice
+                }
             }
             _ => Self::of_copy(command.name(), Category::Command, detail),
         }
@@ -57,8 +62,10 @@ impl Slice {
         let &Launch { items, groups: [x, y, z], group_size, first_group, .. } = launch;
         let whole = items[0].div_ceil(group_size[0].into());
         let (has_first, has_last) = (first_group == 0, first_group + x == whole);
-        let grid = KernelGrid { groups: Some([whole, y, z]), group_size, has_first, has_last };
-        Self { grid: Some(grid), ..Self::new(launch.name(), Category::Command, detail) }
+        let module = Arc::clone(&launch.compiled().module);
+        let kernel =
+            KernelRun { module, groups: Some([whole, y, z]), group_size, has_first, has_last };
+        Self { kernel: Some(kernel), ..Self::new(launch.name(), Category::Command, detail) }
     }
 
     /// A step that has that category unless it is [`inserted`].

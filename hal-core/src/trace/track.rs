@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::file::{Trace, TrackId};
 use super::samples::Samples;
-use super::slice::{KernelGrid, Slice};
+use super::slice::{KernelRun, Slice};
 use crate::native::{Event, Stream, Timing};
 use crate::sync::{Mutex, catch_panic, rank, unranked};
 
@@ -157,13 +157,13 @@ impl TraceTrack {
         match entry {
             // The parts of a split grid are drawn as the one launch that they are.
             Entry::Step(Slice {
-                grid: Some(KernelGrid { has_first, has_last: false, .. }),
+                kernel: Some(KernelRun { has_first, has_last: false, .. }),
                 ..
             }) => {
                 clock.split_start = if has_first { start } else { clock.split_start };
             }
             Entry::Step(slice) => {
-                let is_continued = slice.grid.as_ref().is_some_and(|grid| !grid.has_first);
+                let is_continued = slice.kernel.as_ref().is_some_and(|kernel| !kernel.has_first);
                 self.emit(
                     &slice,
                     &profiles,

@@ -1,7 +1,7 @@
 //! Device memory of another framework, which a second device of ours allocates here.
 
 use hal_dlpack::abi::{DLDevice, DLManagedTensor};
-use hal_dlpack::{Copying, DataType, Tensor};
+use hal_dlpack::{CopyPolicy, DataType, Tensor};
 use hal_runtime::opencl::{self, NativeDevice};
 use hal_runtime::{Buffer, DeviceHandle, ErrorKind, Result, acl};
 
@@ -29,7 +29,7 @@ fn check_sharing(
     assert_eq!(words(&theirs.slice(..24)?)?, [0, 1, 11, 11, 1, 0]);
     assert_eq!(words(&lasting)?, [0, 1, 11, 11, 1, 0]);
 
-    let refused = Tensor::import(&host(), head.versioned(), Copying::Never).unwrap_err();
+    let refused = Tensor::import(&host(), head.versioned(), CopyPolicy::Never).unwrap_err();
     assert!(
         refused.error.kind() == ErrorKind::Unsupported
             && refused.to_string().contains("allow a copy")
@@ -58,7 +58,7 @@ fn opencl_buffers_are_shared_within_their_context_and_copied_beyond_it() -> Resu
     let offer = Offer::of(object.mem(), OPENCL, 1, 2);
     for other in [stranger, host()] {
         assert_eq!(import(&other, offer.versioned()).unwrap_err().kind(), ErrorKind::Unsupported);
-        let copy = Tensor::import(&other, offer.versioned(), Copying::IfNeeded)?;
+        let copy = Tensor::import(&other, offer.versioned(), CopyPolicy::IfNeeded)?;
         assert_eq!((copy.buffer().device(), words(copy.buffer())?), (&other, vec![1, 11]));
     }
     assert_eq!(offer.deletions(), 4);
@@ -73,13 +73,13 @@ fn ascend_memory_is_exchanged_as_torch_npu_does_it() -> Result<()> {
     check_sharing(&device, &theirs, |first, len| Offer::of(address, NPU, first, len))?;
 
     let tensor = Tensor::strided(&theirs, DataType::U32, &[2], None, 8)?;
-    let export = tensor.export::<DLManagedTensor>(Copying::Never)?;
+    let export = tensor.export::<DLManagedTensor>(CopyPolicy::Never)?;
     let exported = export.dl_tensor()?;
     assert_eq!(
         (exported.data, exported.byte_offset, exported.device),
         (address.wrapping_byte_add(8), 0, NPU)
     );
-    assert_eq!(words(Tensor::import(&host(), export, Copying::IfNeeded)?.buffer())?, [11, 11]);
+    assert_eq!(words(Tensor::import(&host(), export, CopyPolicy::IfNeeded)?.buffer())?, [11, 11]);
 
     // Any vendor may use this type of device.
     let mut other_vendor = Producer::new([0]).offer(0, 1);

@@ -1,7 +1,7 @@
 //! Our buffers in another framework's hands.
 
 use hal_dlpack::abi::{self, DLDevice, DLManagedTensor};
-use hal_dlpack::{Copying, DataType, Managed, Tensor};
+use hal_dlpack::{CopyPolicy, DataType, Managed, Tensor};
 use hal_runtime::{Access, Error, ErrorKind, MemoryKind, Result};
 
 use crate::support::{
@@ -15,7 +15,7 @@ fn an_export_waits_for_its_work_and_lasts_until_its_deleter_runs() -> Result<()>
         let gate = gate(&stream);
         stream.write(&[1, 2, 3, 4, 5, 6], &pinned)?;
         let tensor = Tensor::strided(&pinned, DataType::U32, &[2, 2], Some(&[-3, 1]), 16)?;
-        let exporter = std::thread::spawn(move || tensor.export::<Versioned>(Copying::Never));
+        let exporter = std::thread::spawn(move || tensor.export::<Versioned>(CopyPolicy::Never));
         drop(pinned);
         assert!(!exporter.is_finished());
         drop(gate);
@@ -49,8 +49,9 @@ fn an_export_of_device_memory_is_ready_for_a_writer() -> Result<()> {
             let gate = gate(&stream);
             stream.copy(&x, &copy)?;
             let copied = stream.record()?;
-            let export =
-                move || tensor.export::<Versioned>(Copying::Never).and_then(|_| copied.is_done());
+            let export = move || {
+                tensor.export::<Versioned>(CopyPolicy::Never).and_then(|_| copied.is_done())
+            };
             let exporter = std::thread::spawn(export);
             assert!(!exporter.is_finished());
             drop(gate);
@@ -71,7 +72,7 @@ fn a_failed_result_is_not_exported() -> Result<()> {
             stream.host_task(&[buffer.used_as(Access::Write)], lose)?;
             drop(gate);
             let exported =
-                Tensor::new(&buffer, DataType::U32, &[])?.export::<Versioned>(Copying::IfNeeded);
+                Tensor::new(&buffer, DataType::U32, &[])?.export::<Versioned>(CopyPolicy::IfNeeded);
             assert_eq!(exported.unwrap_err().kind(), ErrorKind::Execution);
         }
     }
@@ -88,16 +89,16 @@ fn memory_that_cannot_be_shared_is_copied_only_if_that_is_allowed() -> Result<()
             "acl" => Some(DLDevice::EXT_DEV),
             _ => None,
         };
-        let shared = tensor.export::<Versioned>(Copying::Never).and_then(|it| it.dl_tensor());
+        let shared = tensor.export::<Versioned>(CopyPolicy::Never).and_then(|it| it.dl_tensor());
         let found = shared.map(|it| it.device.device_type).map_err(|error| error.kind());
         assert_eq!(found, expected.ok_or(ErrorKind::Unsupported));
         let is_on_host = expected == Some(DLDevice::CPU);
-        assert_eq!(tensor.export_to_host::<Versioned>(Copying::Never).is_ok(), is_on_host);
+        assert_eq!(tensor.export_to_host::<Versioned>(CopyPolicy::Never).is_ok(), is_on_host);
 
-        let on_host = tensor.export_to_host::<Versioned>(Copying::IfNeeded)?;
+        let on_host = tensor.export_to_host::<Versioned>(CopyPolicy::IfNeeded)?;
         assert_eq!(read_exported(on_host.dl_tensor()?, 2), [1, 2]);
         assert_eq!(on_host.flags()?, if is_on_host { 0 } else { abi::FLAG_IS_COPIED });
-        let copy = import(&device, tensor.export(Copying::Always)?)?;
+        let copy = import(&device, tensor.export(CopyPolicy::Always)?)?;
         assert!(!copy.overlaps(tensor.buffer()) && words(&copy)? == [1, 2]);
     }
     Ok(())
@@ -107,11 +108,11 @@ fn memory_that_cannot_be_shared_is_copied_only_if_that_is_allowed() -> Result<()
 fn only_the_versioned_form_shares_a_read_only_tensor() -> Result<()> {
     let buffer = hal_runtime::External::from_vec(&host(), vec![9u32]).into_buffer()?;
     let tensor = Tensor::new(&buffer.read_only(), DataType::U32, &[1])?;
-    let shared = tensor.export::<Versioned>(Copying::Never)?;
+    let shared = tensor.export::<Versioned>(CopyPolicy::Never)?;
     assert_eq!(shared.flags()?, abi::FLAG_READ_ONLY);
-    let refused = tensor.export::<DLManagedTensor>(Copying::Never).unwrap_err();
+    let refused = tensor.export::<DLManagedTensor>(CopyPolicy::Never).unwrap_err();
     assert_eq!(refused.kind(), ErrorKind::Unsupported);
-    let copy = tensor.export::<DLManagedTensor>(Copying::IfNeeded)?;
+    let copy = tensor.export::<DLManagedTensor>(CopyPolicy::IfNeeded)?;
     assert_ne!(copy.dl_tensor()?.data, shared.dl_tensor()?.data);
     assert_eq!(read_exported(copy.dl_tensor()?, 1), [9]);
 
@@ -128,7 +129,7 @@ fn a_part_of_an_export_that_comes_back_is_ordered_with_its_buffer() -> Result<()
         for buffer in [device.alloc::<u32>(100)?, device.alloc_pinned(100)?] {
             let (buffer, tensor) =
                 (buffer.slice(1..)?, Tensor::new(&buffer.slice(1..)?, DataType::U32, &[99])?);
-            let Ok(export) = tensor.export::<Versioned>(Copying::Never) else { continue };
+            let Ok(export) = tensor.export::<Versioned>(CopyPolicy::Never) else { continue };
             let exported = export.dl_tensor()?;
             let part = Offer::of(exported.data, exported.device, exported.byte_offset / 4 + 70, 2);
             let gate = gate(&first);
@@ -152,8 +153,8 @@ fn round_trips_build_no_chain() -> Result<()> {
     let original = device.alloc::<u32>(4)?;
     let mut tensor = Tensor::new(&original, DataType::U32, &[4])?;
     for _ in 0..100 {
-        let managed: Managed = tensor.export(Copying::Never)?;
-        tensor = Tensor::import(&device, managed, Copying::Never)?;
+        let managed: Managed = tensor.export(CopyPolicy::Never)?;
+        tensor = Tensor::import(&device, managed, CopyPolicy::Never)?;
     }
     assert!(tensor.buffer().is_same_view(&original));
     drop(tensor);
@@ -165,12 +166,12 @@ fn round_trips_build_no_chain() -> Result<()> {
 fn an_export_of_what_came_back_keeps_no_other_import_alive() -> Result<()> {
     for device in every_device() {
         let tensor = Tensor::new(&device.alloc::<u32>(4)?, DataType::U32, &[4])?;
-        let Ok(original) = tensor.export::<Versioned>(Copying::Never) else { continue };
+        let Ok(original) = tensor.export::<Versioned>(CopyPolicy::Never) else { continue };
         let (exported, mut latest) = (original.dl_tensor()?, None);
         let part = Offer::of(exported.data, exported.device, exported.byte_offset / 4, 1);
         for round in 0..20 {
-            let back = Tensor::import(&device, part.versioned(), Copying::Never)?;
-            latest.replace(back.export::<Versioned>(Copying::Never)?);
+            let back = Tensor::import(&device, part.versioned(), CopyPolicy::Never)?;
+            latest.replace(back.export::<Versioned>(CopyPolicy::Never)?);
             assert_eq!(part.deletions(), round);
         }
     }

@@ -1,7 +1,7 @@
 //! Host memory of another framework.
 
 use hal_dlpack::abi::{self, DLDataType, DLDevice};
-use hal_dlpack::{Copying, Tensor};
+use hal_dlpack::{CopyPolicy, Tensor};
 use hal_runtime::{ErrorKind, MemoryKind, Result};
 
 use crate::support::{Producer, every_device, gate, host, import, step, words};
@@ -11,7 +11,7 @@ fn a_kernel_changes_an_import_in_place_which_is_released_after_it() -> Result<()
     for device in every_device() {
         let (producer, stream) = (Producer::new([1, 2, 3, 4]), device.stream()?);
         let offer = producer.offer(1, 2);
-        let tensor = Tensor::import(&device, offer.older(), Copying::IfNeeded)?;
+        let tensor = Tensor::import(&device, offer.older(), CopyPolicy::IfNeeded)?;
         let gate = gate(&stream);
         step(&stream, tensor.buffer(), 10)?;
         drop(tensor);
@@ -76,7 +76,7 @@ fn the_buffer_covers_exactly_the_elements_of_any_strides() -> Result<()> {
         let shape: Vec<_> = (0..random.usize(0..4)).map(|_| random.i64(1..5)).collect();
         let strides: Vec<_> = shape.iter().map(|_| random.i64(-20..=20)).collect();
         let offer = producer.offer(200, 0).with_layout(&shape, &strides);
-        let tensor = Tensor::import(&device, offer.versioned(), Copying::Never)?;
+        let tensor = Tensor::import(&device, offer.versioned(), CopyPolicy::Never)?;
         let mut elements = vec![200];
         for (extent, stride) in shape.iter().zip(&strides) {
             let row = |start: i64| (0..*extent).map(move |index| start + index * stride);
@@ -96,16 +96,16 @@ fn small_types_are_packed_unless_the_flag_says_otherwise() -> Result<()> {
     let (device, mut offer) = (host(), Producer::new([0; 2]).offer(0, 5));
     offer.tensor.dtype = DLDataType { code: 17, bits: 4, lanes: 1 };
     assert_eq!(import(&device, offer.versioned())?.size(), 3);
-    let older = Tensor::import(&device, offer.older(), Copying::Never);
+    let older = Tensor::import(&device, offer.older(), CopyPolicy::Never);
     assert_eq!(older.unwrap_err().error.kind(), ErrorKind::Unsupported);
     offer.flags = abi::FLAG_IS_SUBBYTE_TYPE_PADDED;
-    let padded = Tensor::import(&device, offer.versioned(), Copying::Never)?;
+    let padded = Tensor::import(&device, offer.versioned(), CopyPolicy::Never)?;
     assert_eq!(padded.buffer().size(), 5);
     assert_eq!(
-        padded.export::<abi::DLManagedTensorVersioned>(Copying::Never)?.flags()?,
+        padded.export::<abi::DLManagedTensorVersioned>(CopyPolicy::Never)?.flags()?,
         offer.flags
     );
-    let older = padded.export::<abi::DLManagedTensor>(Copying::Always);
+    let older = padded.export::<abi::DLManagedTensor>(CopyPolicy::Always);
     assert_eq!(older.unwrap_err().kind(), ErrorKind::Unsupported);
     Ok(())
 }
@@ -117,7 +117,7 @@ fn a_read_only_import_cannot_be_written_but_its_copy_can() -> Result<()> {
     (offer.flags, offer.tensor.device.device_type) = (abi::FLAG_READ_ONLY, DLDevice::CUDA_HOST);
     let shared = import(stream.device(), offer.versioned())?;
     assert_eq!(step(&stream, &shared, 2).unwrap_err().kind(), ErrorKind::ReadOnly);
-    let copy = Tensor::import(stream.device(), offer.versioned(), Copying::Always)?;
+    let copy = Tensor::import(stream.device(), offer.versioned(), CopyPolicy::Always)?;
     assert_eq!((copy.buffer().kind(), offer.deletions()), (MemoryKind::Device, 1));
     step(&stream, copy.buffer(), 2)?;
     assert_eq!((words(copy.buffer())?, producer.words()), (vec![15], vec![7]));
@@ -129,12 +129,12 @@ fn an_empty_tensor_needs_no_data_and_stays_on_the_host() -> Result<()> {
     for device in every_device() {
         let mut offer = Producer::new([]).offer(0, 0).with_layout(&[3, 0], &[i64::MAX, 1]);
         offer.tensor.data = std::ptr::null_mut();
-        let tensor = Tensor::import(&device, offer.older(), Copying::Never)?;
+        let tensor = Tensor::import(&device, offer.older(), CopyPolicy::Never)?;
         assert_eq!(
             (tensor.shape(), tensor.buffer().size(), offer.deletions()),
             (&[3, 0][..], 0, 1)
         );
-        let back = tensor.export::<abi::DLManagedTensor>(Copying::Never)?.dl_tensor()?;
+        let back = tensor.export::<abi::DLManagedTensor>(CopyPolicy::Never)?.dl_tensor()?;
         assert!(back.data.is_null() && back.device == offer.tensor.device);
     }
     Ok(())
@@ -143,11 +143,11 @@ fn an_empty_tensor_needs_no_data_and_stays_on_the_host() -> Result<()> {
 #[test]
 fn an_export_of_an_import_keeps_no_other_import_alive() -> Result<()> {
     let (device, offer) = (host(), Producer::new([1, 2]).offer(0, 2));
-    let export = |tensor: Tensor| tensor.export::<abi::DLManagedTensorVersioned>(Copying::Never);
-    let mut latest = export(Tensor::import(&device, offer.versioned(), Copying::Never)?)?;
+    let export = |tensor: Tensor| tensor.export::<abi::DLManagedTensorVersioned>(CopyPolicy::Never);
+    let mut latest = export(Tensor::import(&device, offer.versioned(), CopyPolicy::Never)?)?;
     for round in 1..=1000 {
-        latest = export(Tensor::import(&device, latest, Copying::Never)?)?;
-        let next = export(Tensor::import(&device, offer.versioned(), Copying::Never)?)?;
+        latest = export(Tensor::import(&device, latest, CopyPolicy::Never)?)?;
+        let next = export(Tensor::import(&device, offer.versioned(), CopyPolicy::Never)?)?;
         drop(std::mem::replace(&mut latest, next));
         assert_eq!(offer.deletions(), round);
     }

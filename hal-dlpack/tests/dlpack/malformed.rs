@@ -1,6 +1,6 @@
 //! Tensors that are refused.
 
-use hal_dlpack::{Copying, DataType, Tensor};
+use hal_dlpack::{CopyPolicy, DataType, Tensor};
 use hal_runtime::{ErrorKind, Result};
 
 use crate::support::{Offer, Producer, host};
@@ -36,7 +36,7 @@ fn a_malformed_tensor_is_refused_and_stays_the_callers() {
     for (kind, words, flaw) in flaws {
         let mut offer = Producer::new(0..4).offer(0, 0).with_layout(&[2, 2], &[2, 1]);
         flaw(&mut offer);
-        let refused = Tensor::import(&device, offer.versioned(), Copying::IfNeeded).unwrap_err();
+        let refused = Tensor::import(&device, offer.versioned(), CopyPolicy::IfNeeded).unwrap_err();
         assert!(refused.error.kind() == kind && refused.to_string().contains(words), "{refused}");
         assert_eq!(offer.deletions(), 0);
         drop(refused);

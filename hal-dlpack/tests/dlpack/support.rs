@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, mpsc};
 use std::time::Duration;
 
 use hal_dlpack::abi::{self, DLDevice, DLManagedTensor, DLManagedTensorVersioned, DLTensor};
-use hal_dlpack::{Copying, DataType, Managed, Tensor};
+use hal_dlpack::{CopyPolicy, DataType, Managed, Tensor};
 use hal_runtime::acl::Acl;
 use hal_runtime::{Backend, Buffer, DeviceHandle, Grid, Result, StreamHandle};
 
@@ -58,7 +58,7 @@ pub(crate) fn words(buffer: &Buffer) -> Result<Vec<u32>> {
 }
 
 pub(crate) fn import(device: &DeviceHandle, tensor: Managed) -> Result<Buffer> {
-    Ok(Tensor::import(device, tensor, Copying::Never)?.buffer().clone())
+    Ok(Tensor::import(device, tensor, CopyPolicy::Never)?.buffer().clone())
 }
 
 /// A description that a test may change before it is handed over.

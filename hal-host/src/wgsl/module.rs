@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use hal_core::backend::{AccessSite, Accounts, Kernel, Launch, LaunchShape, Module, ViewShape};
 use hal_core::{Capabilities, Code, ModuleSource, Result, Signature, SlowPath};
-use hal_wgsl::{Entry, Shader, Variant, compiling};
+use hal_wgsl::front::{Entry, Shader, Variant, compiling};
 
 use super::compile::Build;
 use super::run::run;
@@ -64,7 +64,7 @@ pub(crate) struct WgslKernel {
 }
 
 impl Kernel for WgslKernel {
-    fn group_size(&self) -> Option<[u32; 3]> {
+    fn fixed_group_size(&self) -> Option<[u32; 3]> {
         self.entry.fixed_group_size()
     }
 
@@ -108,7 +108,7 @@ impl WgslKernel {
         self.other_build(launch.group_size, launch.shared_bytes, || {
             let (name, size) = (launch.signature().name(), launch.group_size);
             let what = format_args!("kernel `{name}` for groups of {size:?}");
-            self.accounts.report(SlowPath::LateCompilation, what)
+            self.accounts.report_slow_path(SlowPath::LateCompilation, what)
         })
     }
 

@@ -6,7 +6,7 @@ use hal_runtime::{
     Arg, DeviceHandle, Error, ErrorKind, Format, Grid, KernelHandle, ModuleSource, Result,
     Signature,
 };
-use hal_wgsl::{Shader, Variant};
+use hal_wgsl::front::{Shader, Variant};
 
 use crate::campaign::{is_set, seeds};
 use crate::check::{Mode, options};

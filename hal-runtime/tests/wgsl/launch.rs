@@ -1,6 +1,6 @@
 //! Runs a program on a device, with each view between guard bytes, and compares what it left.
 
-use hal_runtime::{Arg, Buffer, DeviceHandle, Grid, ModuleHandle, Result, Way};
+use hal_runtime::{Arg, Buffer, CodePath, DeviceHandle, Grid, ModuleHandle, Result};
 
 use crate::ast::{Global, Kind, Program};
 use crate::types::Number;
@@ -8,7 +8,7 @@ use crate::types::Number;
 const GUARD: usize = 256;
 
 pub(crate) fn load(device: &DeviceHandle, text: &str, is_checked: bool) -> Result<ModuleHandle> {
-    device.load(&hal_runtime::wgsl("random.wgsl", text)?.checked(is_checked).only(Way::Wgsl))
+    device.load(&hal_runtime::wgsl("random.wgsl", text)?.checked(is_checked).only(CodePath::Wgsl))
 }
 
 /// One binding's allocation: guard bytes, the view, and guard bytes.

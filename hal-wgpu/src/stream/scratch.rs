@@ -29,7 +29,7 @@ impl Dispatcher {
         for &(slot, view) in &arguments.misfits {
             let (slot, size) = (&slots[slot], view.map_or(0, |view| view.size));
             let what = format_args!("buffer {} of kernel `{name}`, {size} bytes", slot.buffer);
-            program.context.accounts().report(SlowPath::StagedArgument, what)?;
+            program.context.accounts().report_slow_path(SlowPath::StagedArgument, what)?;
             sizes.push(slot.shown_size(size));
         }
         let needed =

@@ -1,6 +1,6 @@
 //! Finds a built-in among the parameters of an entry point, which may ask for each only once.
 
-use hal_wgsl::for_naga::{Operand, Writer};
+use hal_wgsl::front::for_naga::{Operand, Writer};
 use naga::{Binding, BuiltIn, Expression, FunctionArgument, Handle, Module, Type, TypeInner};
 
 /// Where a module's entry point gets one built-in.

@@ -6,7 +6,7 @@
 //! The size of the grid therefore comes from the parameter block. The host does not know that of an
 //! indirect launch, which is never split. Its block has zeros there, and wgpu's own counts apply.
 
-use hal_wgsl::for_naga::{Operand, Writer};
+use hal_wgsl::front::for_naga::{Operand, Writer};
 use naga::BinaryOperator::{Add, Divide, Equal, Modulo, Multiply, Subtract};
 use naga::{Binding, BuiltIn, Expression, FunctionArgument, Module, Statement, TypeInner};
 

@@ -4,7 +4,7 @@ use std::mem::take;
 
 use hal_core::Result;
 use hal_wgsl::analysis::NeededChecks;
-use hal_wgsl::for_naga::{Resolved, Supply};
+use hal_wgsl::front::for_naga::{Resolved, Supply};
 use naga::compact::{KeepUnused, compact};
 use naga::{
     AddressSpace, GlobalVariable, Handle, MemoryDecorations, Module, ResourceBinding, Span,

@@ -6,7 +6,7 @@
 //! load always happens, from the first element if need be, and its result is then replaced by zero,
 //! which takes no branch. In the dialect it reaches the last element, and the result is kept.
 
-use hal_wgsl::for_naga::{Operand, Writer};
+use hal_wgsl::front::for_naga::{Operand, Writer};
 use naga::{
     AtomicFunction, BinaryOperator, Expression, Handle, Scalar, ScalarKind, Statement, Type,
     TypeInner,

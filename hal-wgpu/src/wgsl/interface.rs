@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hal_core::{Result, Signature};
-use hal_wgsl::Entry;
-use hal_wgsl::for_naga::{BufferSupply, Limit, Resolved, Supply, unbuildable};
+use hal_wgsl::front::Entry;
+use hal_wgsl::front::for_naga::{BufferSupply, Limit, Resolved, Supply, unbuildable};
 use naga::proc::{Layouter, TypeResolution};
 use naga::{BuiltIn, GlobalVariable, Handle, Module, Type, TypeInner};
 

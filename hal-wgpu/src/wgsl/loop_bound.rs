@@ -4,7 +4,7 @@
 //! that is not proved to end leaves after about 2⁶⁴ rounds. wgpu can only do so for all loops or for
 //! none, and its counter keeps drivers from unrolling them.
 
-use hal_wgsl::for_naga::Writer;
+use hal_wgsl::front::for_naga::Writer;
 use naga::{BinaryOperator, Block, Expression, Handle, Scalar, Statement, Type};
 
 /// Writes the counter's start here, and its step at the front of the loop's `body`. `word` is `u32`.

@@ -14,7 +14,7 @@
 //!
 //! The number of turns depends on the launch, so that no compiler can fold the loop.
 
-use hal_wgsl::for_naga::{Operand, Writer};
+use hal_wgsl::front::for_naga::{Operand, Writer};
 use naga::{BinaryOperator, Expression, GlobalVariable, Handle, Module, Statement};
 
 use super::plan::{Member, Plan};

@@ -1,7 +1,7 @@
 //! What the rewriting of all functions of a kernel shares.
 
 use hal_wgsl::analysis::NeededChecks;
-use hal_wgsl::for_naga::{Operand, Resolved, Writer};
+use hal_wgsl::front::for_naga::{Operand, Resolved, Writer};
 use naga::{
     Expression, GlobalVariable, Handle, Scalar, Span, Type, TypeInner, UniqueArena, VectorSize,
 };

@@ -15,7 +15,7 @@
 //!
 //! [`Signature::report_buffer`](hal_core::Signature::report_buffer) says what the words mean.
 
-use hal_wgsl::for_naga::{Operand, Writer};
+use hal_wgsl::front::for_naga::{Operand, Writer};
 use naga::{
     ArraySize, AtomicFunction, BinaryOperator, Block, Expression, GlobalVariable, Handle, Module,
     PredeclaredType, Scalar, Statement, Type, TypeInner, UniqueArena,

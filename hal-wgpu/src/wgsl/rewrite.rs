@@ -8,7 +8,7 @@
 use std::mem::{replace, take};
 
 use hal_core::Result;
-use hal_wgsl::for_naga::{Copier, Operand, Writer, statement_parts, unbuildable};
+use hal_wgsl::front::for_naga::{Copier, Operand, Writer, statement_parts, unbuildable};
 use naga::BinaryOperator::{ShiftLeft, ShiftRight};
 use naga::ScalarKind::{Sint, Uint};
 use naga::proc::{IndexableLength, TypeResolution};

@@ -1,6 +1,6 @@
 //! Runs new code before or after a kernel's own.
 
-use hal_wgsl::for_naga::{Operand, Writer, demote_entry_point};
+use hal_wgsl::front::for_naga::{Operand, Writer, demote_entry_point};
 use naga::{Expression, Module, Statement};
 
 /// Makes each item run what `write` writes before the entry point's first statement.

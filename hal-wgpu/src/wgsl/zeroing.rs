@@ -4,7 +4,7 @@
 //! takes every nth element of each array, as if nested arrays were one.
 
 use hal_core::Result;
-use hal_wgsl::for_naga::{Operand, Writer, unbuildable};
+use hal_wgsl::front::for_naga::{Operand, Writer, unbuildable};
 use naga::BinaryOperator::{Add, Divide, GreaterEqual, Less, Modulo};
 use naga::proc::IndexableLength;
 use naga::{

@@ -208,12 +208,17 @@ fn subgroups_work_in_a_group_of_three_axes() -> Result<()> {
 }
 
 #[test]
-fn what_wgpu_refuses_is_shown_at_the_kernel() -> Result<()> {
+fn a_group_past_the_limits_is_shown_at_the_kernel() -> Result<()> {
     let Some(device) = open() else { return Ok(()) };
     let code = "override N: u32;\n@compute @workgroup_size(N) fn k() {}";
     let source = hal_wgsl::module("test.wgsl", code)?.constant("N", 16_000u32);
-    let error = load(&device, &source).unwrap_err().to_string();
-    assert!(error.contains("16000") && error.contains("test.wgsl:2:"), "{error}");
+    let error = load(&device, &source).unwrap_err();
+    assert_eq!((error.kind(), error.requested()), (ErrorKind::TooLarge, Some(16_000)));
+    assert!(error.to_string().contains("test.wgsl:2:"), "{error}");
+    let code =
+        "var<workgroup> w: array<u32, 60000>;\n@compute @workgroup_size(1) fn k() { w[0] = 1; }";
+    let error = load(&device, &hal_wgsl::module("test.wgsl", code)?).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::TooLarge, "{error}");
     Ok(())
 }
 

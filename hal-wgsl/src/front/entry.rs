@@ -18,7 +18,7 @@ use super::supply::{Supplies, Supply};
 use super::tokens::tokens;
 use super::{dialect, standard};
 
-/// One kernel of a [`Shader`](crate::Shader), matched with its signature.
+/// One kernel of a [`Shader`](crate::front::Shader), matched with its signature.
 pub struct Entry {
     pub(super) excerpt: Excerpt,
     kernel: Kernel,
@@ -114,7 +114,7 @@ impl Entry {
         self.excerpt.source.form == Form::Dialect && !self.is_trusted()
     }
 
-    /// The bytes of source to name in [`compiling`](crate::compiling) for work on this kernel.
+    /// The bytes of source to name in [`compiling`](crate::front::compiling) for work on this kernel.
     pub fn source_size(&self) -> usize {
         self.excerpt.size()
     }
@@ -181,7 +181,7 @@ fn variable_at<'a>(module: &'a Module, function: &'a Function, site: usize) -> O
     }
 }
 
-/// The kernel in naga's IR. It must be called within [`compiling`](crate::compiling).
+/// The kernel in naga's IR. It must be called within [`compiling`](crate::front::compiling).
 pub fn resolve(entry: &Entry, variant: Variant) -> Result<Cow<'_, Resolved>> {
     entry.kernel.resolve(variant).map_err(|problem| entry.excerpt.show(problem))
 }

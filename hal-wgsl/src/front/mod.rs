@@ -1,18 +1,18 @@
 //! The front end: from an author's WGSL to one kernel in naga's IR, matched with its signature.
 //!
-//! It takes two forms of WGSL, which `docs/wgsl.md` describes: the standard one, and a [`dialect`]
+//! It takes two forms of WGSL, which `docs/wgsl.md` describes: the standard one, and a `dialect`
 //! in which a launch chooses the group size. Source passes through these steps, all of them within
 //! [`compiling`]:
 //!
-//! 1. [`measure`] refuses text that naga could not cope with, and [`source`] validates the rest,
-//!    with a [`repair`] where naga departs from the standard.
-//! 2. For each kernel, [`excerpt`] cuts out the text that it needs, and [`flatten`] makes its IR
+//! 1. `measure` refuses text that naga could not cope with, and `source` validates the rest,
+//!    with a `repair` where naga departs from the standard.
+//! 2. For each kernel, `excerpt` cuts out the text that it needs, and `flatten` makes its IR
 //!    shallow enough to be dropped on any thread.
-//! 3. [`footprint`] refuses what a compiler could not cope with, and [`features`] what the device
-//!    lacks. Then [`standard`] or [`dialect`] finds what a launch supplies for each variable.
-//! 4. [`overrides`] gives the overrides their values. The result has the same shape for both forms.
+//! 3. `footprint` refuses what a compiler could not cope with, and `features` what the device
+//!    lacks. Then `standard` or `dialect` finds what a launch supplies for each variable.
+//! 4. `overrides` gives the overrides their values. The result has the same shape for both forms.
 //!
-//! A step that fails gives a [`problem`], which gets its file, line and column on the way out.
+//! A step that fails gives a `problem`, which gets its file, line and column on the way out.
 
 mod copier;
 mod describe;
@@ -34,7 +34,7 @@ mod problem;
 mod remap;
 mod repair;
 mod shader;
-mod signature;
+pub(crate) mod signature;
 mod source;
 mod stack;
 mod standard;
@@ -47,7 +47,6 @@ pub use entry::Entry;
 pub use form::Variant;
 pub use layout::{Layout, Member, Scalar};
 pub use shader::Shader;
-pub use signature::module;
 pub use stack::compiling;
 
 /// For a backend whose driver takes naga's IR, as wgpu's does, and not [ours](crate::ir).

@@ -135,7 +135,7 @@ pub(super) fn invalid(reason: impl Display) -> Error {
 
 /// Valid WGSL that breaks the convention or its signature.
 pub(super) fn mismatch(reason: impl Display) -> Error {
-    Error::new(ErrorKind::Compile, "the WGSL breaks the calling convention or its signature")
+    Error::new(ErrorKind::Compile, "the WGSL does not match its constants, signature or convention")
         .with_log(reason.to_string())
 }
 

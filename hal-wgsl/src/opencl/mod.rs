@@ -71,7 +71,7 @@ impl File {
     pub fn add(&mut self, program: &Program) -> Result<Interface> {
         let name = format!("k{}", self.kernels);
         let (text, interface) =
-            crate::compiling(0, || Printer::kernel(program, name, self.target))?;
+            crate::front::compiling(0, || Printer::kernel(program, name, self.target))?;
         self.text += &text;
         self.kernels += 1;
         Ok(interface)

@@ -27,7 +27,7 @@ const MAX_ANGLE: f64 = 65_536.0;
 /// The program with no conversion of `f16` and no remainder, with the usual cases of `exp`, `log`, `pow`, `tanh`,
 /// `sin` and `cos` of `f32` as arithmetic, and with a known size of subgroups.
 ///
-/// It recurses as deep as the program nests, so it belongs in [`compiling`](crate::compiling).
+/// It recurses as deep as the program nests, so it belongs in [`compiling`](crate::front::compiling).
 pub fn without_library_calls(program: &Program, subgroup_size: u32) -> hal_core::Result<Program> {
     Approximate { subgroup_size }.run(program).map_err(Refusal::into_error)
 }

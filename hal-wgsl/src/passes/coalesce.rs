@@ -21,7 +21,7 @@ use crate::refusal::Refusal;
 
 /// The program for a generator that runs `lanes` invocations together, if any accesses can be joined.
 ///
-/// It recurses as deep as the program nests, so it belongs in [`compiling`](crate::compiling).
+/// It recurses as deep as the program nests, so it belongs in [`compiling`](crate::front::compiling).
 pub fn coalesced(program: &Program, lanes: u32) -> Option<Program> {
     if program.has_subgroup_barrier {
         return None;

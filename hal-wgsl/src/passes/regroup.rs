@@ -14,7 +14,7 @@ use crate::ir::{
 /// The program for groups that are `width` wide, if it has the same effect. Their number is that of
 /// the invocations on the first axis over `width`, rounded up. `GroupCount` keeps its old meaning.
 ///
-/// It recurses as deep as the program nests, so it belongs in [`compiling`](crate::compiling).
+/// It recurses as deep as the program nests, so it belongs in [`compiling`](crate::front::compiling).
 pub fn with_group_width(program: &Program, width: u32) -> Option<Program> {
     let (mut users, mut is_shared) = (vec![0u32; program.values().len()], false);
     for_each_statement(&program.body, &mut |statement| {

@@ -20,7 +20,7 @@ const MIN_GANGS_IN_ROW: u64 = 3;
 
 /// The program for a generator that runs `lanes` invocations together, if it has such a division.
 ///
-/// It recurses as deep as the program nests, so it belongs in [`compiling`](crate::compiling).
+/// It recurses as deep as the program nests, so it belongs in [`compiling`](crate::front::compiling).
 pub fn with_shared_quotients(program: &Program, lanes: u32) -> Option<Program> {
     let (mut size, mut divides, mut cooperates) = (0, false, false);
     for_each_statement(&program.body, &mut |statement| {

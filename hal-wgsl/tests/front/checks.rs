@@ -1,7 +1,7 @@
 //! The checks that a backend needs if it translates the source by itself.
 
-use hal_wgsl::compiling;
-use hal_wgsl::for_naga::{needed_checks, resolve};
+use hal_wgsl::front::compiling;
+use hal_wgsl::front::for_naga::{needed_checks, resolve};
 use naga::{Block, Expression, Statement};
 
 use crate::{VARIANT, entry, module, text};

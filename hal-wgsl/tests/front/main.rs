@@ -8,7 +8,7 @@ mod repairs;
 mod signatures;
 
 use hal_core::{Capabilities, Error, Feature, Format, ModuleSource, Result, Support};
-use hal_wgsl::{Entry, Shader, Variant};
+use hal_wgsl::front::{Entry, Shader, Variant};
 
 const OUT: &str = "@group(0) @binding(0) var<storage, read_write> out: array<u32>;";
 const VARIANT: Variant = Variant { group_size: [64, 1, 1], shared_bytes: 0 };

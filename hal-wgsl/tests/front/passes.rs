@@ -6,8 +6,8 @@ use std::fs;
 use std::path::Path;
 
 use hal_core::{Capabilities, Feature, Format, Support};
+use hal_wgsl::front::{Shader, Variant};
 use hal_wgsl::passes::{coalesced, with_shared_quotients, without_library_calls};
-use hal_wgsl::{Shader, Variant};
 
 const MARK: &str = "\n/* IR\n";
 const LANES: u32 = 16;

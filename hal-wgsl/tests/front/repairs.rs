@@ -1,7 +1,7 @@
 //! Standard WGSL that naga by itself refuses or misreads.
 
 use hal_core::Result;
-use hal_wgsl::{Layout, describe};
+use hal_wgsl::front::{Layout, describe};
 
 use crate::{entry, module, refusal, text};
 

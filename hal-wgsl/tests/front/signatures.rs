@@ -2,7 +2,7 @@
 
 use hal_core::backend::{ParamKind, ViewShape};
 use hal_core::{Access, Feature, ModuleSource, Result, Signature};
-use hal_wgsl::{Layout, Scalar, Space, describe};
+use hal_wgsl::front::{Layout, Scalar, Space, describe};
 
 use crate::{entry, module, refusal, text};
 

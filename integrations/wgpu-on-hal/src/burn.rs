@@ -2,7 +2,8 @@
 
 use burn::tensor::Device;
 use burn::tensor::wgpu::WgpuSetup;
-use hal_runtime::{Error, ErrorKind, Result};
+use hal_runtime::{DeviceHandle, Error, ErrorKind, Result};
+use parking_lot::Mutex;
 
 use crate::Setup;
 use crate::instance::Adapter;
@@ -13,7 +14,7 @@ const LAVAPIPE_BINDING: u64 = 64 << 20;
 
 /// A device for Burn that computes on what the [selector](hal_runtime#selectors) opens.
 ///
-/// Burn keeps each such device until the process ends, so call this once and clone the result.
+/// Selectors that open the same device give the same one here, so their tensors can be mixed.
 ///
 /// ```no_run
 /// let device = wgpu_on_hal::burn_device("auto")?;
@@ -22,21 +23,27 @@ const LAVAPIPE_BINDING: u64 = 64 << 20;
 /// # Ok::<(), wgpu_on_hal::hal_runtime::Error>(())
 /// ```
 pub fn burn_device(selector: &str) -> Result<Device> {
-    let device = hal_runtime::open(selector)?;
-    let mut adapter = Adapter::new(&device)?;
+    /// Burn keeps each of its devices until the process ends anyway.
+    static OPENED: Mutex<Vec<(DeviceHandle, Device)>> = Mutex::new(Vec::new());
+
+    let (ours, mut opened) = (hal_runtime::open(selector)?, OPENED.lock());
+    if let Some((_, device)) = opened.iter().find(|(known, _)| *known == ours) {
+        return Ok(device.clone());
+    }
+    let device = Device::wgpu_options().setup(burn_setup(&ours)?).init().map_err(|cause| {
+        Error::new(ErrorKind::Unavailable, format!("Burn refuses the device: {cause}"))
+            .with_source(cause)
+    })?;
+    opened.push((ours, device.clone()));
+    Ok(device)
+}
+
+/// What `Device::wgpu_options().setup(…)` takes, for a program that sets Burn's own options too.
+pub fn burn_setup(device: &DeviceHandle) -> Result<WgpuSetup> {
+    let mut adapter = Adapter::new(device)?;
     if device.info().backend == "wgpu" && device.info().name.starts_with("llvmpipe") {
         adapter.limit_storage_bindings(LAVAPIPE_BINDING);
     }
-    let setup = Setup::new(adapter)?;
-    Device::wgpu_options().setup(setup.into()).init().map_err(|cause| {
-        Error::new(ErrorKind::Unavailable, format!("Burn refuses the device: {cause}"))
-            .with_source(cause)
-    })
-}
-
-/// For `Device::wgpu_options().setup(…)`, which also takes Burn's own options.
-impl From<Setup> for WgpuSetup {
-    fn from(Setup { instance, adapter, device, queue }: Setup) -> Self {
-        Self { backend: adapter.get_info().backend, instance, adapter, device, queue }
-    }
+    let Setup { instance, adapter, device, queue } = Setup::new(adapter)?;
+    Ok(WgpuSetup { backend: adapter.get_info().backend, instance, adapter, device, queue })
 }

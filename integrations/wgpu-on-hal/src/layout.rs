@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use hal_runtime::{Error, Result};
-use hal_wgsl::{BindingInfo, EntryInfo, Space};
+use hal_wgsl::front::{BindingInfo, EntryInfo, Space};
 use wgpu::custom::{BindGroupLayoutInterface, PipelineLayoutInterface};
 use wgpu::{BindGroupLayoutEntry, BindingType, BufferBindingType, Features, Limits, ShaderStages};
 

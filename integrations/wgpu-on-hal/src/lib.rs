@@ -57,10 +57,11 @@ use hal_runtime::{DeviceHandle, Result};
 pub use wgpu;
 
 #[cfg(feature = "burn")]
-pub use self::burn::burn_device;
+pub use self::burn::{burn_device, burn_setup};
 
 /// wgpu's four top-level objects, for one device of the layer.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Setup {
     /// An instance whose only adapter is [`Self::adapter`].
     pub instance: wgpu::Instance,

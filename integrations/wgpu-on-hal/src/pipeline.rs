@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hal_runtime::{Constant, Error, KernelHandle, Result};
-use hal_wgsl::{BindingInfo, EntryInfo, Scalar};
+use hal_wgsl::front::{BindingInfo, EntryInfo, Scalar};
 use wgpu::custom::{ComputePipelineInterface, DispatchBindGroupLayout};
 use wgpu::{Limits, ShaderStages};
 

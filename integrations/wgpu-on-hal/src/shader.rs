@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hal_runtime::host::Host;
 use hal_runtime::{Error, Feature, ModuleSource, Result};
-use hal_wgsl::EntryInfo;
+use hal_wgsl::front::EntryInfo;
 use wgpu::custom::{ShaderCompilationInfoFuture, ShaderModuleInterface};
 use wgpu::{CompilationInfo, CompilationMessage, CompilationMessageType, Features, SourceLocation};
 
@@ -15,8 +15,11 @@ use crate::error::require;
 use crate::object::Object;
 use crate::properties::shader_features;
 
-/// The file's name in the compiler's messages. A label could hold anything.
-const FILE: &str = "shader.wgsl";
+/// The file's name in messages and profiles. A label could hold anything, so only a plain one is used.
+fn file_name(label: Option<&str>) -> &str {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./ ".contains(&byte);
+    label.filter(|label| !label.is_empty() && label.bytes().all(is_plain)).unwrap_or("shader.wgsl")
+}
 
 #[derive(Debug)]
 pub(crate) struct ShaderModule {
@@ -25,6 +28,7 @@ pub(crate) struct ShaderModule {
 }
 
 pub(crate) struct Shader {
+    file: String,
     text: String,
     entries: Vec<EntryInfo>,
     /// The program has promised that every index is in bounds and that every loop ends.
@@ -39,19 +43,25 @@ impl ShaderModule {
         text: Option<&str>,
         checks: wgpu::ShaderRuntimeChecks,
     ) -> Self {
-        let mut messages = Vec::new();
+        let (mut messages, file) = (Vec::new(), file_name(label));
         let object = Object::new(context, "Device::create_shader_module", label, || {
             let text = text.ok_or_else(|| Error::unsupported("wgpu-on-hal takes only WGSL"))?;
             let is_trusted = !checks.bounds_checks && !checks.force_loop_bounding;
-            (describe(context, text).inspect_err(|error| messages.push(message(error, text))))
-                .map(|entries| Shader { text: text.to_owned(), entries, is_trusted })
+            (describe(context, file, text)
+                .inspect_err(|error| messages.push(message(error, file, text))))
+            .map(|entries| Shader {
+                file: file.to_owned(),
+                text: text.to_owned(),
+                entries,
+                is_trusted,
+            })
         });
         Self { object, messages }
     }
 }
 
-fn describe(context: &Context, text: &str) -> Result<Vec<EntryInfo>> {
-    let entries = hal_wgsl::describe(FILE, text)?;
+fn describe(context: &Context, file: &str, text: &str) -> Result<Vec<EntryInfo>> {
+    let entries = hal_wgsl::front::describe(file, text)?;
     let has_all_atomics = context.require_features(Features::SHADER_INT64_ATOMIC_ALL_OPS).is_ok();
     for &feature in entries.first().map_or(&[][..], EntryInfo::module_features) {
         if !(feature == Feature::I64Atomics && has_all_atomics) {
@@ -81,7 +91,7 @@ impl Shader {
 
     /// A module with that one kernel.
     pub(crate) fn source(&self, entry: &EntryInfo) -> ModuleSource {
-        let source = ModuleSource::new(FILE, [entry.signature_with_uniform_buffers()]);
+        let source = ModuleSource::new(&self.file, [entry.signature_with_uniform_buffers()]);
         let source = source.standard_wgsl(&self.text).fallback(Host);
         // SAFETY: the program made the same promise to `create_shader_module_trusted`, which is the
         // only way to turn those two checks off. No buffer is ever absent.
@@ -89,17 +99,17 @@ impl Shader {
     }
 }
 
-fn message(error: &Error, text: &str) -> CompilationMessage {
+fn message(error: &Error, file: &str, text: &str) -> CompilationMessage {
     CompilationMessage {
         message: error.to_string(),
         message_type: CompilationMessageType::Error,
-        location: error.log().and_then(|log| location(log, text)),
+        location: error.log().and_then(|log| location(log, file, text)),
     }
 }
 
 /// The place that a log gives as `file:line:column`, in bytes, with the length of its underline.
-fn location(log: &str, text: &str) -> Option<SourceLocation> {
-    let (_, place) = log.split_once(&format!("{FILE}:"))?;
+fn location(log: &str, file: &str, text: &str) -> Option<SourceLocation> {
+    let (_, place) = log.split_once(&format!("─ {file}:"))?;
     let mut numbers = place.split([':', '\n']).map(|number| number.parse::<usize>().ok());
     let (line, column) = (numbers.next()??, numbers.next()??);
     let start: usize = text.split_inclusive('\n').take(line.checked_sub(1)?).map(str::len).sum();

@@ -12,6 +12,9 @@ use super::Hal;
 /// The field whose value says which other fields an object has.
 const TAG: &str = "status";
 
+const SHADER: &str = "@group(0) @binding(0) var<storage, read_write> x: array<f32>;
+    @compute @workgroup_size(1) fn k() { x[0] = 1; }";
+
 pub(crate) fn json_fields(hal: &Hal) -> Result<Vec<String>> {
     let file = NamedTempFile::new()?;
     fs::write(&file, "op,id,bytes\nalloc,1,4096\nfree,1,4096\n")?;
@@ -27,9 +30,18 @@ pub(crate) fn json_fields(hal: &Hal) -> Result<Vec<String>> {
     ];
     let timeline = NamedTempFile::new()?;
     let slice = |category| json!({ "ph": "X", "name": "step", "cat": category, "dur": 1.5 });
-    fs::write(&timeline, json!([slice("command"), slice("range")]).to_string())?;
+    let launch =
+        json!({ "ph": "X", "name": "k", "cat": "command", "dur": 1, "args": { "module": "m" } });
+    fs::write(&timeline, json!([slice("command"), launch, slice("range")]).to_string())?;
     let timeline = timeline.path().to_str().context("the temporary folder's name is not UTF-8")?;
+    let folder = tempfile::tempdir()?;
+    let [shader, report] =
+        ["k.wgsl", "report.json"].map(|name| folder.path().join(name).display().to_string());
+    fs::write(&shader, SHADER)?;
+    hal.run(&["report", "host", "--filter", "launch::saxpy", "--out", &report], 0)?;
     let outputs = [
+        ("report", vec![serde_json::from_str(&fs::read_to_string(&report)?)?]),
+        ("run", vec![json(&["run", &shader, "host", "--arg", "x=zeros:4", "--groups", "1"], 0)?]),
         ("profile", vec![json(&["profile", timeline], 0)?]),
         ("devices", vec![json(&["devices"], 0)?]),
         ("conformance", conformance),

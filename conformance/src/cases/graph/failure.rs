@@ -16,7 +16,7 @@ cases! { AREA;
     fault_names_its_command: GraphFailure;
     injected_fault_names_its_command: GraphFailure, Refusal;
     fault_among_queued_replays: GraphFailure;
-    stray_access_names_its_command: GraphFailure, Checked;
+    stray_access_names_its_command: GraphFailure, CheckedMode;
     library_error_names_its_command: GraphFailure;
     kernel_fault_spreads: GraphFailure, Spread;
     failed_command_spreads: GraphFailure, Spread;

@@ -1,10 +1,11 @@
-//! Graphs. A case that launches the suite's kernels runs in each way, so each of them also covers
+//! Graphs. A case that launches the suite's kernels runs on each code path, so each of them also covers
 //! replays with launches on the fallback host.
 //!
 //! A backend may give its driver a graph only if that pays: if it has several commands, and comes
 //! again on the same stream. So the graphs that matter to a driver here have at least three
 //! commands, and are replayed more than once.
 
+pub(super) mod code_paths;
 pub(super) mod failure;
 pub(super) mod memory;
 pub(super) mod order;
@@ -13,7 +14,6 @@ pub(super) mod recording;
 pub(super) mod refusals;
 pub(super) mod replay;
 pub(super) mod steady;
-pub(super) mod ways;
 
 use anyhow::Result;
 use hal_core::{Buffer, Graph, Grid, KernelHandle, StreamHandle};

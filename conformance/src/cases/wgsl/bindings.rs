@@ -256,7 +256,8 @@ fn dialect_with_raw_words(cx: &Context) -> Result<()> {
             if id.x < arrayLength(&main_bytes) { main_bytes[id.x] ^= (low | (high << 16)) ^ all; }
         }",
     );
-    let (kernel, mut arena) = (main_of(cx, &cx.in_this_way(source)?)?, Arena::new(&cx.device, 64)?);
+    let (kernel, mut arena) =
+        (main_of(cx, &cx.on_this_path(source)?)?, Arena::new(&cx.device, 64)?);
     let mask = (0xabcd_0012u32 ^ 0x0101_0101).to_ne_bytes();
     for (offset, len) in [(0, 16), (4, 7), (17, 22)] {
         let args = (arena.view::<u8>(offset, len)?, 0x12u8, 0xabcdu16, 0x0101_0101u32);

@@ -7,7 +7,7 @@ use crate::case::{WGSL_AREA, cases};
 use crate::support::{Arena, Context, noise};
 
 cases! { WGSL_AREA;
-    variables_start_as_zeros: Zeros;
+    variables_start_as_zeros: ZeroedVariables;
     barriers_in_loops: Barriers;
     barriers_in_branches_and_calls: Barriers;
     atomics: Barriers, Shaders;

@@ -1,4 +1,4 @@
-//! Standard WGSL. These cases run once for each way in which the device runs it.
+//! Standard WGSL. These cases run once for each code path on which the device runs it.
 
 pub(super) mod bindings;
 pub(super) mod features;

@@ -1,7 +1,7 @@
 //! Arithmetic where WGSL defines what C and processors leave open.
 
 use anyhow::Result;
-use hal_core::{Feature, Way};
+use hal_core::{CodePath, Feature};
 use half::f16;
 
 use super::{kernel, main_of, run};
@@ -11,7 +11,7 @@ use crate::support::{Arena, Context, skip};
 cases! { WGSL_AREA;
     integer_edges: Arithmetic;
     conversions: Arithmetic;
-    half_floats: Halves, Layout;
+    half_floats: HalfFloats, Layout;
 }
 
 fn integer_edges(cx: &Context) -> Result<()> {
@@ -97,11 +97,13 @@ fn half_floats(cx: &Context) -> Result<()> {
         }";
     let kernel = match main_of(cx, &cx.shader(text)?) {
         // A device without the type may pass the kernel to the host, if that is allowed.
-        Err(error) if cx.way() == Way::Wgsl && !cx.device.capabilities().has(Feature::F16) => {
+        Err(error)
+            if cx.code_path() == CodePath::Wgsl && !cx.device.capabilities().has(Feature::F16) =>
+        {
             if error.feature() != Some(Feature::F16) {
                 return Err(error.into());
             }
-            if !cx.ways().contains(&Way::Host) {
+            if !cx.code_paths().contains(&CodePath::Fallback) {
                 return skip("neither the device nor the host has f16");
             }
             main_of(cx, &hal_wgsl::module("case.wgsl", text)?.fallback(hal_host::Host))?

@@ -8,12 +8,12 @@ use crate::case::{WGSL_AREA, cases};
 use crate::support::{Arena, Context, expect_error, expect_usable};
 
 cases! { WGSL_AREA;
-    stray_loads_give_zero: Stray;
-    stray_stores_are_dropped: Stray;
-    the_dialect_clamps_loads_and_drops_stores: Stray;
-    inputs_are_never_written: Stray, Compile;
-    divergent_barriers_are_refused: Located, Compile;
-    checked_mode_names_a_stray_access: Checked;
+    stray_loads_give_zero: OutOfBounds;
+    stray_stores_are_dropped: OutOfBounds;
+    the_dialect_clamps_loads_and_drops_stores: OutOfBounds;
+    inputs_are_never_written: OutOfBounds, Compile;
+    divergent_barriers_are_refused: DivergentBarriers, Compile;
+    checked_mode_names_a_stray_access: CheckedMode;
 }
 
 /// Indices into 4 elements: the last one, and others past the end. Times the size of an element,
@@ -63,7 +63,7 @@ fn the_dialect_clamps_loads_and_drops_stores(cx: &Context) -> Result<()> {
             out[id.x] = vec4(words[at], own[at], vec4(1u, 2u, 3u, 7u)[at], id.x);
         }",
     );
-    let kernel = main_of(cx, &cx.in_this_way(source)?)?;
+    let kernel = main_of(cx, &cx.on_this_path(source)?)?;
     let (indices, input) = (Arena::holding(&cx.device, &INDICES)?, Arena::new(&cx.device, 256)?);
     let mut out = Arena::new(&cx.device, 16 * INDICES.len())?;
     for len in [4, 0] {
@@ -120,7 +120,7 @@ fn inputs_are_never_written(cx: &Context) -> Result<()> {
     let reading = ModuleSource::new("case.wgsl", [Signature::new("main").read::<u32>("x")]);
     let dialect = text.replace("@group(0) @binding(0)", "").replace("(1)", "(GROUP_SIZE)");
     for source in [reading.clone().standard_wgsl(text), reading.wgsl(&dialect)] {
-        let load = main_of(cx, &cx.in_this_way(source)?);
+        let load = main_of(cx, &cx.on_this_path(source)?);
         expect_words(&expect_error("a write to an input", ErrorKind::Compile, load)?, &["`x`"])?;
     }
     Ok(())

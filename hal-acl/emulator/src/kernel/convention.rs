@@ -1,4 +1,4 @@
-//! Reads a launch's arguments by the calling convention of `docs/ascend.md`.
+//! Reads a launch's arguments by the calling convention of `docs/native-kernels.md`.
 //!
 //! Kernels that use this module keep the rule for cache lines. On an A2 they write exactly their
 //! bytes with the copy engine. A 310P cannot, so there they store through the data cache, and the

@@ -55,7 +55,7 @@ fn add_one_by_group(block: &Block<'_>) -> Result {
         .try_for_each(|item| add_one(block, launch.data, item))
 }
 
-/// `data`: the outline in `docs/ascend.md`, which gives each line to one block.
+/// `data`: the outline in `docs/native-kernels.md`, which gives each line to one block.
 fn add_one_by_line(block: &Block<'_>) -> Result {
     let launch = Arguments::of(block)?;
     let skew = launch.data % LINE / size_of::<u32>();

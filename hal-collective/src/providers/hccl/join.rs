@@ -62,7 +62,7 @@ fn set_up(
 
 fn post_to_all(carrier: &dyn Provider, note: &Note<'_>) -> Result<()> {
     let mut peers = (0..carrier.size()).filter(|peer| *peer != carrier.rank());
-    peers.try_for_each(|peer| carrier.post(peer, note.encode()))
+    peers.try_for_each(|peer| carrier.send_note(peer, note.encode()))
 }
 
 /// Each text has a line for the chip, and one that names the device.
@@ -95,7 +95,7 @@ fn gather(
             return Ok(own.clone());
         }
         let absent = || format!("rank {peer} did not join HCCL within {timeout:?}");
-        let note = carrier.next_note(peer, timeout.saturating_sub(start.elapsed()))?;
+        let note = carrier.receive_note(peer, timeout.saturating_sub(start.elapsed()))?;
         match Note::decode(peer, &note.ok_or_else(|| Error::new(ErrorKind::Timeout, absent()))?)? {
             Note::Ready { call, data, .. } => Ok((call.to_owned(), data.to_owned())),
             _ => Err(Note::unexpected(peer)),

@@ -59,12 +59,12 @@ impl Provider for HcclProvider {
         self.carrier.size()
     }
 
-    fn post(&self, peer: usize, note: Vec<u8>) -> Result<()> {
-        self.carrier.post(peer, note)
+    fn send_note(&self, peer: usize, note: Vec<u8>) -> Result<()> {
+        self.carrier.send_note(peer, note)
     }
 
-    fn next_note(&self, peer: usize, timeout: Duration) -> Result<Option<Vec<u8>>> {
-        self.carrier.next_note(peer, timeout)
+    fn receive_note(&self, peer: usize, timeout: Duration) -> Result<Option<Vec<u8>>> {
+        self.carrier.receive_note(peer, timeout)
     }
 
     fn exchange(

@@ -178,7 +178,7 @@ impl Provider for MpiProvider {
         self.size
     }
 
-    fn post(&self, peer: usize, note: Vec<u8>) -> Result<()> {
+    fn send_note(&self, peer: usize, note: Vec<u8>) -> Result<()> {
         self.check_message(peer, note.len())?;
         let running = runtime::enter()?;
         // SAFETY: the outbox keeps the vector, and moving that leaves its bytes in place.
@@ -186,7 +186,7 @@ impl Provider for MpiProvider {
         outbox::keep(&running, request, note)
     }
 
-    fn next_note(&self, peer: usize, timeout: Duration) -> Result<Option<Vec<u8>>> {
+    fn receive_note(&self, peer: usize, timeout: Duration) -> Result<Option<Vec<u8>>> {
         check_rank(peer, self.size)?;
         // A probe may only take in what has arrived, for the next one to find.
         let claim =

@@ -136,9 +136,9 @@ impl External {
     /// Runs `hook` once, when the memory is released, on whichever thread notices that. Its panic
     /// is logged and goes no further.
     ///
-    /// Keep it brief: `synchronize`, `trim` and `unregister` wait for a hook that is due, and so
-    /// do the other hooks and the futures of the stream that last used the memory. An allocation
-    /// that finds no room waits a second for it.
+    /// Keep it brief. While it runs, it can hold up `synchronize`, `trim` and `unregister`, and the
+    /// other hooks and the futures of the stream that last used the memory. An allocation that
+    /// finds no room waits a second for it.
     pub fn on_release(self, hook: impl FnOnce() + Send + 'static) -> Self {
         self.with_owner(ReleaseHook(Mutex::new(Some(Box::new(hook)))))
     }

@@ -35,6 +35,13 @@ pub struct Refused<V> {
     pub value: V,
 }
 
+impl<V> Refused<V> {
+    /// Hands `value` back to the caller, with the reason.
+    pub fn new(error: Error, value: V) -> Self {
+        Self { error, value }
+    }
+}
+
 impl<V> From<Refused<V>> for Error {
     fn from(refused: Refused<V>) -> Self {
         refused.error

@@ -87,6 +87,8 @@ pub(crate) struct Timeline {
     failure: OnceLock<Error>,
     /// No user holds the stream, so its failure is not the device's to report.
     is_hidden: AtomicBool,
+    /// It does parts of another stream's calls, so its failure is that stream's own.
+    is_helper: AtomicBool,
     queue: ProcessLocal<SpinMutex<Queue, rank::Queue>>,
     /// Notified whenever a counter rises, the native stream comes back, or a job comes or goes.
     changed: Condvar,
@@ -132,6 +134,7 @@ impl Timeline {
             failed_from: AtomicU64::new(u64::MAX),
             failure: OnceLock::new(),
             is_hidden: AtomicBool::new(false),
+            is_helper: AtomicBool::new(false),
             queue: ProcessLocal::new(SpinMutex::new(queue)),
             changed: Condvar::default(),
             track: track
@@ -197,6 +200,11 @@ impl Timeline {
 
     pub(crate) fn is_inherited(&self) -> bool {
         self.device.is_inherited()
+    }
+
+    pub(crate) fn make_helper(&self) {
+        self.hide();
+        self.is_helper.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn hide(&self) {

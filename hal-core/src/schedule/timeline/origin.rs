@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::Timeline;
+use super::queue::Dependency;
 use crate::error::{Error, Result};
 use crate::native::Ticket;
 
@@ -83,14 +84,28 @@ impl Timeline {
         let first = self.accepted() + 1;
         self.queue.lock().origins.add(first..=u64::MAX, &origin, self.succeeded());
         let queued = queue();
-        let Origins(origins) = &mut self.queue.lock().origins;
+        let mut locked = self.queue.lock();
+        let Origins(origins) = &mut locked.origins;
         if let Some(place) = origins.iter().rposition(|(_, known)| Arc::ptr_eq(known, &origin)) {
             origins[place].0 = first..=self.accepted();
             if origins[place].0.is_empty() {
                 origins.remove(place);
             }
         }
+        drop(locked);
         // The stream's own failure names the command that it came from.
-        queued.map_err(|error| self.check().err().unwrap_or_else(|| names.name_in(index, error)))
+        queued.map_err(|error| {
+            let earlier = self.check().err().or_else(|| self.pending_failure());
+            earlier.unwrap_or_else(|| names.name_in(index, error))
+        })
+    }
+
+    /// A failure elsewhere that this stream depends on and has yet to take in, such as a helper's.
+    fn pending_failure(&self) -> Option<Error> {
+        let queue = self.queue.lock();
+        queue.dependencies.iter().find_map(|Dependency { count, source }| {
+            let failure = source.timeline.check_step(source.count).err()?;
+            Some(queue.origins.name_in(Ticket::new(*count), failure))
+        })
     }
 }

@@ -108,7 +108,10 @@ impl Timeline {
                 queue.unlocked(confirm)?;
                 match source.timeline.check_step(source.count) {
                     Ok(()) => return Ok(Resolution::Needs(oldest.source)),
-                    Err(error) => self.fail(&mut queue, oldest.count, error),
+                    Err(error) if source.timeline.is_helper.load(Ordering::Relaxed) => {
+                        self.fail(&mut queue, oldest.count, error);
+                    }
+                    Err(error) => self.fail(&mut queue, oldest.count, error.inherited()),
                 }
             }
             queue.dependencies.pop_front_if(|front| *front == oldest);

@@ -4,8 +4,8 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use hal_core::{Error, Result};
+use hal_wgsl::front::{Entry, Variant};
 use hal_wgsl::opencl::{File, Interface, Target};
-use hal_wgsl::{Entry, Variant};
 use ocl::ffi;
 
 use crate::context::Context;
@@ -72,7 +72,7 @@ impl<'a> Batch<'a> {
     pub(super) fn add(&mut self, name: &'a str, entry: &Entry, variant: Variant) -> Result<()> {
         let alignment = self.local_alignment();
         // Even dropping a program recurses.
-        let kernel = hal_wgsl::compiling(entry.source_size(), || {
+        let kernel = hal_wgsl::front::compiling(entry.source_size(), || {
             let program = entry.lower(variant)?;
             let interface = self.file.add(&program)?;
             let arrays = interface.local_arrays.iter();

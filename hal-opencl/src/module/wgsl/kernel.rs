@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hal_core::backend::{AccessSite, Accounts, Kernel, LaunchShape, ViewShape};
 use hal_core::{Result, SlowPath};
-use hal_wgsl::{Entry, Variant};
+use hal_wgsl::front::{Entry, Variant};
 use parking_lot::Mutex;
 
 use super::build::{Batch, Built};
@@ -50,7 +50,7 @@ impl Variants {
         let what = format_args!(
             "kernel `{name}` for groups of {group_size:?} and {shared_bytes} shared bytes"
         );
-        self.accounts.report(SlowPath::LateCompilation, what)?;
+        self.accounts.report_slow_path(SlowPath::LateCompilation, what)?;
         self.add(variant)
     }
 
@@ -81,7 +81,7 @@ impl Kernel for WgslKernel {
         self.0.has_sized_shared_memory.then_some(self.0.usual.max_shared_bytes)
     }
 
-    fn group_size(&self) -> Option<[u32; 3]> {
+    fn fixed_group_size(&self) -> Option<[u32; 3]> {
         self.0.entry.fixed_group_size()
     }
 

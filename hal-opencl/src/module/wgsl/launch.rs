@@ -2,7 +2,7 @@
 
 use hal_core::backend::{Launch, Span};
 use hal_core::{Error, ErrorKind, Result};
-use hal_wgsl::Variant;
+use hal_wgsl::front::Variant;
 use hal_wgsl::opencl::{Interface, Word};
 use ocl::ffi;
 use smallvec::SmallVec;

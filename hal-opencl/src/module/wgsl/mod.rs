@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use hal_core::backend::{Accounts, Kernel, Module};
 use hal_core::{Code, Format, ModuleSource, Result, Signature};
-use hal_wgsl::{Entry, Shader, Variant};
+use hal_wgsl::front::{Entry, Shader, Variant};
 use parking_lot::Mutex;
 
 use self::build::Batch;
@@ -56,7 +56,7 @@ impl WgslModule {
         let Self { shader, context, .. } = self;
         let mut batch = Batch::new(context, shader.is_trusted());
         // One thread for all of the steps, each of which would otherwise start its own.
-        let entries = hal_wgsl::compiling(self.source_bytes, || {
+        let entries = hal_wgsl::front::compiling(self.source_bytes, || {
             let mut entries = Vec::new();
             for signature in signatures {
                 let entry = shader.entry(signature, &context.properties.capabilities)?;

@@ -2,7 +2,9 @@
 
 use hal_runtime::ErrorKind::{InvalidArgument, Misaligned, TooLarge};
 use hal_runtime::host::Kernels;
-use hal_runtime::{Arg, Grid, KernelHandle, Pod, SlowPath, StreamHandle, Value, Way, Zeroable};
+use hal_runtime::{
+    Arg, CodePath, Grid, KernelHandle, Pod, SlowPath, StreamHandle, Value, Zeroable,
+};
 
 use super::mock::Mock;
 use super::{load, refused, two_kernels};
@@ -160,7 +162,7 @@ fn a_buffer_for_a_value_of_tuned_code_runs_the_wgsl() {
         stream.launch(&scale, Grid::items(1), (&out, &x, &x)).unwrap();
         assert_eq!(stream.download(&out).unwrap(), [4.0]);
 
-        let forced = load(&device, &source.clone().without(Way::Wgsl), "scale");
+        let forced = load(&device, &source.clone().without(CodePath::Wgsl), "scale");
         let launched = stream.launch(&forced, Grid::items(1), (&out, &x, &x));
         refused(InvalidArgument, &["`factor` must be a value"], launched);
     }
@@ -185,4 +187,17 @@ fn names_may_be_unicode_and_the_code_may_fix_the_group_and_lower_the_limits() {
     assert!(kernel.max_items() <= 1 << 32 && kernel.max_items() < device.limits().max_items);
     let error = refused(TooLarge, &[], stream.launch(&kernel, Grid::groups(1 << 31), &total));
     assert_eq!(error.limit(), Some(kernel.max_items()));
+}
+
+#[test]
+fn bf16_does_not_bind_to_f16() {
+    use hal_runtime::Element;
+    use hal_runtime::backend::Scalar;
+    use half::{bf16, f16};
+
+    let (halves, words) = (Element::made_of(8, [Scalar::F16]), Element::made_of(4, [Scalar::U32]));
+    assert!(Element::of::<f16>().fits(&halves) && Element::of::<[f16; 4]>().fits(&halves));
+    assert!(!Element::of::<bf16>().fits(&halves) && !Element::of::<[bf16; 4]>().fits(&halves));
+    // Kernels take bf16 as packed pairs.
+    assert!(Element::of::<[bf16; 2]>().fits(&words));
 }

@@ -7,7 +7,7 @@ use hal_runtime::ErrorKind::{Compile, DeviceLost, InvalidArgument, TooLarge, Uns
 use hal_runtime::SlowPath::{LateCompilation, StagedArgument};
 use hal_runtime::fault::{Injection, Injector};
 use hal_runtime::host::Host;
-use hal_runtime::{Arg, Backend, DeviceHandle, Grid, ModuleSource, Signature, Way};
+use hal_runtime::{Arg, Backend, CodePath, DeviceHandle, Grid, ModuleSource, Signature};
 
 use super::mock::Mock;
 use super::{load, refused, two_kernels};
@@ -122,8 +122,8 @@ fn check_prepared_groups(device: &DeviceHandle) {
     let (sizes, stream) = (load(device, &sized(), "sizes"), device.stream().unwrap());
     let out = stream.zeros::<u32>(1).unwrap();
     let grid = || Grid::groups(1).group_size(24).shared_bytes(100);
-    device.set_strict(sizes.way() != Way::Host);
-    if sizes.way() != Way::Host {
+    device.set_strict(sizes.code_path() != CodePath::Fallback);
+    if sizes.code_path() != CodePath::Fallback {
         refused(Unsupported, &["late compilation"], stream.launch(&sizes, grid(), &out));
     }
     sizes.prepare(grid(), &out).unwrap();
@@ -151,7 +151,7 @@ fn check_prepared_arguments(device: &DeviceHandle) {
     stream.launch(&add, Grid::groups(1), args).unwrap();
     assert_eq!([a, b, c].map(|out| stream.download(&out).unwrap()[0]), [11, 12, 13]);
     assert_eq!(device.slow_path_count(LateCompilation), 0);
-    assert!(add.way() == Way::Host || device.slow_path_count(StagedArgument) == 0);
+    assert!(add.code_path() == CodePath::Fallback || device.slow_path_count(StagedArgument) == 0);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Checked mode.
 
 use hal_runtime::ErrorKind::{OutOfBounds, Unsupported};
-use hal_runtime::{DeviceHandle, Format, Grid, ModuleSource, Signature};
+use hal_runtime::{CodePath, DeviceHandle, Format, Grid, ModuleSource, Signature};
 
 use super::mock::Mock;
 use super::{load, refused};
@@ -85,4 +85,38 @@ fn a_backend_that_predates_it_is_never_given_a_report_buffer() {
     let source = ModuleSource::new("old", [Signature::new("main")]);
     let source = source.wgsl("@compute @workgroup_size(GROUP_SIZE) fn main() {}").checked(true);
     refused(Unsupported, &["checked mode"], mock.open().load(&source));
+}
+
+#[test]
+fn a_failure_that_outlives_a_renewal_says_that_it_is_earlier() {
+    let device = hal_runtime::host::open().unwrap();
+    let (gather, stream) =
+        (load(&device, &source().checked(true), "gather"), device.stream().unwrap());
+    let (table, out) = (stream.zeros::<u32>(2).unwrap(), stream.zeros::<u32>(2).unwrap());
+    let run = |shift: i32| {
+        stream.launch(&gather, Grid::items(2), (&out, &table, shift))?;
+        stream.download(&out)
+    };
+    assert!(!refused(OutOfBounds, &["index 2"], run(1)).to_string().contains("an earlier failure"));
+    stream.renew().unwrap();
+    refused(OutOfBounds, &["index 2", "an earlier failure"], run(0));
+    stream.renew().unwrap();
+    stream.fill(&out, 0).unwrap();
+    assert_eq!(run(0).unwrap(), [0, 0]);
+}
+
+/// The host's helper learns of the failure before the stream does, and refuses a later command.
+#[test]
+fn a_replay_on_the_fallback_names_the_command_that_failed() {
+    let device = hal_runtime::host::open().unwrap();
+    let gather = load(&device, &source().checked(true).only(CodePath::Fallback), "gather");
+    let (stream, recorder) = (device.stream().unwrap(), device.record_graph("gathers").unwrap());
+    let (table, out) = (stream.zeros::<u32>(2).unwrap(), stream.zeros::<u32>(2).unwrap());
+    for command in 0..300 {
+        let args = (&out, &table, i32::from(command == 1));
+        recorder.stream().launch(&gather, Grid::items(2), args).unwrap();
+    }
+    let replayed = stream.replay(&recorder.finish().unwrap()).and_then(|()| stream.synchronize());
+    let error = refused(OutOfBounds, &["command 1 "], replayed);
+    assert_eq!((error.index(), error.to_string().contains("an earlier failure")), (Some(1), false));
 }

@@ -2,7 +2,7 @@
 
 use hal_runtime::ErrorKind::{Compile, InvalidArgument, NotFound, Unsupported};
 use hal_runtime::host::{Host, Kernels};
-use hal_runtime::{DeviceHandle, Feature, Format, Grid, ModuleSource, Signature, Way};
+use hal_runtime::{CodePath, DeviceHandle, Feature, Format, Grid, ModuleSource, Signature};
 
 use super::mock::Mock;
 use super::{load, refused, two_kernels};
@@ -20,11 +20,11 @@ fn with_library(source: ModuleSource, backend: &str) -> ModuleSource {
     source.library(backend, "scale", |call| call.stream().fill(&call.buffer("out")?, -2.0f32))
 }
 
-fn run_scale(device: &DeviceHandle, source: &ModuleSource) -> (Way, f32) {
+fn run_scale(device: &DeviceHandle, source: &ModuleSource) -> (CodePath, f32) {
     let (scale, stream) = (load(device, source, "scale"), device.stream().unwrap());
     let (out, x) = (stream.zeros::<f32>(1).unwrap(), stream.upload(&[2.0f32]).unwrap());
     stream.launch(&scale, Grid::items(1), (&out, &x, 3.0f32)).unwrap();
-    (scale.way(), stream.download(&out).unwrap()[0])
+    (scale.code_path(), stream.download(&out).unwrap()[0])
 }
 
 const DIALECT: &str = "
@@ -38,52 +38,68 @@ fn dialect() -> ModuleSource {
 }
 
 #[test]
-fn each_kernel_takes_its_best_way_and_can_be_forced_to_another() {
+fn each_kernel_takes_its_best_path_and_can_be_forced_to_another() {
     let mock = Mock::new();
     let (builds, device) = (mock.builds.clone(), mock.open());
     let source = with_library(two_kernels().code(rust_scale()), "MOCK");
-    assert_eq!(device.ways(&source, "scale"), [Way::Library, Way::Native, Way::Wgsl, Way::Host]);
-    assert_eq!(device.ways(&source, "count"), [Way::Wgsl, Way::Host]);
-    assert_eq!(device.ways(&source, "absent"), []);
+    assert_eq!(
+        device.code_paths(&source, "scale"),
+        [CodePath::Library, CodePath::Native, CodePath::Wgsl, CodePath::Fallback]
+    );
+    assert_eq!(device.code_paths(&source, "count"), [CodePath::Wgsl, CodePath::Fallback]);
+    assert_eq!(device.code_paths(&source, "absent"), []);
     assert!(builds.lock().unwrap().is_empty());
 
-    assert_eq!(run_scale(&device, &source), (Way::Library, -2.0));
-    assert_eq!(run_scale(&device, &source.clone().without(Way::Library)), (Way::Native, -1.0));
+    assert_eq!(run_scale(&device, &source), (CodePath::Library, -2.0));
+    assert_eq!(
+        run_scale(&device, &source.clone().without(CodePath::Library)),
+        (CodePath::Native, -1.0)
+    );
     assert_eq!(*builds.lock().unwrap(), [["count"], ["scale"]]);
-    assert_eq!(run_scale(&device, &source.clone().only(Way::Wgsl)), (Way::Wgsl, 6.0));
-    assert_eq!(run_scale(&device, &source.clone().only(Way::Host)), (Way::Host, -1.0));
-    let portable = source.only(Way::Host).without(Way::Native);
-    assert_eq!(run_scale(&device, &portable), (Way::Host, 6.0));
-    assert_eq!(run_scale(&device, &with_library(two_kernels(), "other")), (Way::Wgsl, 6.0));
+    assert_eq!(run_scale(&device, &source.clone().only(CodePath::Wgsl)), (CodePath::Wgsl, 6.0));
+    assert_eq!(
+        run_scale(&device, &source.clone().only(CodePath::Fallback)),
+        (CodePath::Fallback, -1.0)
+    );
+    let portable = source.only(CodePath::Fallback).without(CodePath::Native);
+    assert_eq!(run_scale(&device, &portable), (CodePath::Fallback, 6.0));
+    assert_eq!(run_scale(&device, &with_library(two_kernels(), "other")), (CodePath::Wgsl, 6.0));
 }
 
 #[test]
-fn a_kernel_without_a_way_is_refused_when_it_is_asked_for() {
-    let source = two_kernels().code(rust_scale()).only(Way::Native);
+fn a_kernel_without_a_path_is_refused_when_it_is_asked_for() {
+    let source = two_kernels().code(rust_scale()).only(CodePath::Native);
     let module = Mock::new().open().load(&source).unwrap();
-    assert_eq!(module.kernel("scale").unwrap().way(), Way::Native);
+    assert_eq!(module.kernel("scale").unwrap().code_path(), CodePath::Native);
     refused(Unsupported, &["two.wgsl", "`count`", "native"], module.kernel("count"));
     refused(NotFound, &["count", "scale"], module.kernel("other"));
 
     let bare = Mock::bare().open();
-    refused(Unsupported, &["host", "refuses"], bare.load(&two_kernels().without(Way::Host)));
+    refused(
+        Unsupported,
+        &["host", "refuses"],
+        bare.load(&two_kernels().without(CodePath::Fallback)),
+    );
 }
 
 #[test]
 fn a_module_that_asks_for_nothing_new_keeps_its_code_and_errors() {
     let (device, bare) = (Mock::new().open(), Mock::bare().open());
     refused(Unsupported, &["no code in the device's formats", "fallback"], bare.load(&dialect()));
-    assert_eq!(load(&bare, &dialect().fallback(Host), "a").way(), Way::Host);
+    assert_eq!(load(&bare, &dialect().fallback(Host), "a").code_path(), CodePath::Fallback);
 
     let partial = dialect().code(Kernels::new().with("a", |_| Ok(())));
     refused(Compile, &["no function `b`"], device.load(&partial));
     let module = device.load(&partial.fallback(Host)).unwrap();
-    assert_eq!(["a", "b"].map(|name| module.kernel(name).unwrap().way()), [Way::Native, Way::Wgsl]);
+    assert_eq!(
+        ["a", "b"].map(|name| module.kernel(name).unwrap().code_path()),
+        [CodePath::Native, CodePath::Wgsl]
+    );
 
     let mut prefers_wgsl = Mock::new();
     prefers_wgsl.properties.formats = vec![Format::WGSL, Format::RUST];
     let both = dialect().code(Kernels::new().with("a", |_| Ok(())).with("b", |_| Ok(())));
-    assert_eq!(load(&prefers_wgsl.open(), &both, "a").way(), Way::Wgsl);
+    assert_eq!(load(&prefers_wgsl.open(), &both, "a").code_path(), CodePath::Wgsl);
 
     let unicode = ModuleSource::new("m", [Signature::new("a").read::<u32>("é")]).wgsl(DIALECT);
     refused(InvalidArgument, &["not an identifier"], device.load(&unicode));
@@ -93,11 +109,14 @@ fn a_module_that_asks_for_nothing_new_keeps_its_code_and_errors() {
 fn only_missing_f16_moves_a_kernel_to_the_host() {
     let lacking = |lacks| Mock { lacks: Some(lacks), ..Mock::new() }.open();
     let device = lacking((Some("scale"), Feature::F16));
-    assert_eq!(run_scale(&device, &two_kernels()), (Way::Host, 6.0));
-    assert_eq!(load(&device, &two_kernels(), "count").way(), Way::Wgsl);
-    let module = device.load(&two_kernels().without(Way::Host)).unwrap();
+    assert_eq!(run_scale(&device, &two_kernels()), (CodePath::Fallback, 6.0));
+    assert_eq!(load(&device, &two_kernels(), "count").code_path(), CodePath::Wgsl);
+    let module = device.load(&two_kernels().without(CodePath::Fallback)).unwrap();
     refused(Unsupported, &["f16"], module.kernel("scale"));
-    assert_eq!(run_scale(&lacking((None, Feature::F16)), &two_kernels()), (Way::Host, 6.0));
+    assert_eq!(
+        run_scale(&lacking((None, Feature::F16)), &two_kernels()),
+        (CodePath::Fallback, 6.0)
+    );
 
     let error = refused(Unsupported, &["f64"], lacking((None, Feature::F64)).load(&two_kernels()));
     assert_eq!(error.feature(), Some(Feature::F64));
@@ -112,7 +131,7 @@ fn whether_a_launch_is_unchecked_follows_the_code() {
     let launched = stream.launch(&tuned, Grid::items(1), (&out, &x, 1.0f32));
     refused(InvalidArgument, &["launch_unchecked"], launched);
     assert!(load(&Mock::bare().open(), &source, "scale").is_unchecked());
-    assert_eq!(run_scale(&device, &source.without(Way::Native)), (Way::Wgsl, 6.0));
+    assert_eq!(run_scale(&device, &source.without(CodePath::Native)), (CodePath::Wgsl, 6.0));
 }
 
 #[test]
@@ -150,16 +169,19 @@ fn one_source_runs_on_every_backend_with_tuned_code_where_it_has_some() {
     // SAFETY: the kernel checks its index against the length.
     let source = unsafe { two_kernels().code(rust_scale()).opencl_c_for(&["scale"], OPENCL_C) };
     let (tuned, portable) = match device.info().backend.as_str() {
-        "host" => ((Way::Native, -1.0), Way::Wgsl),
-        "opencl" => ((Way::Native, -3.0), Way::Wgsl),
-        "wgpu" => ((Way::Wgsl, 6.0), Way::Wgsl),
-        _ => ((Way::Host, -1.0), Way::Host),
+        "host" => ((CodePath::Native, -1.0), CodePath::Wgsl),
+        "opencl" => ((CodePath::Native, -3.0), CodePath::Wgsl),
+        "wgpu" => ((CodePath::Wgsl, 6.0), CodePath::Wgsl),
+        _ => ((CodePath::Fallback, -1.0), CodePath::Fallback),
     };
     assert_eq!(run_scale(&device, &source), tuned);
-    assert_eq!(run_scale(&device, &two_kernels().only(Way::Host)), (Way::Host, 6.0));
+    assert_eq!(
+        run_scale(&device, &two_kernels().only(CodePath::Fallback)),
+        (CodePath::Fallback, 6.0)
+    );
 
     let (count, stream) = (load(&device, &source, "count"), device.stream().unwrap());
     let total = stream.zeros::<u32>(1).unwrap();
     stream.launch(&count, Grid::items(5), &total).unwrap();
-    assert_eq!((count.way(), stream.download(&total).unwrap()), (portable, vec![5]));
+    assert_eq!((count.code_path(), stream.download(&total).unwrap()), (portable, vec![5]));
 }

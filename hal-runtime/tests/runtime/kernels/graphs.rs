@@ -102,7 +102,7 @@ fn the_text_lists_each_command_with_its_operands() {
 0: fill
     dst: writes temporaries[0..16]
     pattern: bytes [00, 00, 00, 00]
-1: launch of `scale` over 4 x 1 x 1 items
+1: launch of `scale` in "two.wgsl" over 4 x 1 x 1 items
     out: updates temporaries[0..16]
     x: reads buffer 0 "a\nb"[0..16]
     factor: 2.5
@@ -117,7 +117,7 @@ fn dot_shows_the_flow_of_data_and_keeps_labels_as_text() {
     let expected = r#"digraph {
     label="\"];\\N&amp;lt;\\n"; node [shape=box];
     c0 [label="0: fill"];
-    c1 [label="1: launch of `scale` over 4 x 1 x 1 items"];
+    c1 [label="1: launch of `scale` in \"two.wgsl\" over 4 x 1 x 1 items"];
     c0 -> c1 [label="out"];
     b0 -> c1 [label="x"];
     c2 [label="2: copy"];

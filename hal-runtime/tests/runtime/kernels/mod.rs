@@ -1,4 +1,4 @@
-//! How a kernel gets its code, and what each way of running it promises.
+//! How a kernel gets its code, and what each code path promises.
 
 mod arguments;
 mod building;
@@ -8,6 +8,7 @@ mod fallback;
 mod graphs;
 mod library;
 mod mock;
+mod profiles;
 mod slow_paths;
 mod trusted;
 

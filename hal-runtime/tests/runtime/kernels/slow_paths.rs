@@ -22,7 +22,7 @@ fn strict_mode_refuses_each_and_leaves_the_stream_usable() {
     mock.properties.constraints.host_bindings = false;
     let device = mock.open();
     let (scale, stream) = (load(&device, &two_kernels(), "scale"), device.stream().unwrap());
-    let on_host = load(&device, &two_kernels().only(hal_runtime::Way::Host), "scale");
+    let on_host = load(&device, &two_kernels().only(hal_runtime::CodePath::Fallback), "scale");
     let [out, x] = [0.0f32, 2.0].map(|value| stream.upload(&[value]).unwrap());
     let far = Mock::new().open().alloc_pinned::<f32>(1).unwrap();
     let grid = Grid::items(1);
@@ -72,7 +72,7 @@ fn a_backend_reports_its_own_also_from_inside_the_fault_injector() {
     let mock = Mock::new();
     let accounts = Arc::<Mutex<_>>::clone(&mock.accounts);
     let device = DeviceHandle::new(Injector::new().wrap(Arc::new(mock))).unwrap();
-    let report = || accounts.lock().unwrap().report(LateCompilation, "a pipeline");
+    let report = || accounts.lock().unwrap().report_slow_path(LateCompilation, "a pipeline");
     report().unwrap();
     device.set_strict(true);
     refused(Unsupported, &["late compilation: a pipeline"], report());

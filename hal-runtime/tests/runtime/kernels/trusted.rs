@@ -2,8 +2,8 @@
 
 use hal_runtime::ErrorKind::{InvalidArgument, OutOfBounds};
 use hal_runtime::{Format, Grid, ModuleSource, Signature};
+use hal_wgsl::front::{Shader, Variant};
 use hal_wgsl::ir::for_each_statement;
-use hal_wgsl::{Shader, Variant};
 
 use super::mock::Mock;
 use super::{TWO_KERNELS, load, refused, two_kernels};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hal_core::{
-    Arg, ErrorKind, Grid, KernelHandle, MemoryKind, ModuleSource, Signature, SlowPath, Way,
+    Arg, CodePath, ErrorKind, Grid, KernelHandle, MemoryKind, ModuleSource, Signature, SlowPath,
 };
 use hal_host::Host;
 
@@ -15,9 +15,9 @@ use crate::case::cases;
 use crate::support::{Arena, Context, expect_eq, expect_error, noise, record, skip};
 
 cases! { AREA;
-    library_between_launches: Replay, Choice;
-    fallback_between_launches: Replay, Choice;
-    checked_between_launches: Replay, Checked;
+    library_between_launches: Replay, CodePaths;
+    fallback_between_launches: Replay, CodePaths;
+    checked_between_launches: Replay, CheckedMode;
     host_memory_as_arguments: Replay, HostMemory;
     uniforms_in_each_form: Replay, Uniforms;
     under_a_time_limit: Replay, Expiry;
@@ -41,7 +41,7 @@ fn between_launches(cx: &Context, middle: &KernelHandle, effect: fn(u32) -> u32)
         stream.replay(&graph)?;
         arena.expect_words(4, 16, |_, x| effect(x.wrapping_add(1)).wrapping_add(1));
     }
-    arena.check(format_args!("two replays with a launch in the {} way", middle.way()))
+    arena.check(format_args!("two replays with a launch on the {} code path", middle.code_path()))
 }
 
 fn library_between_launches(cx: &Context) -> Result<()> {
@@ -61,14 +61,14 @@ fn library_between_launches(cx: &Context) -> Result<()> {
 
 /// A replay hides no slow path: each one is counted, and strict mode refuses it.
 fn fallback_between_launches(cx: &Context) -> Result<()> {
-    if !cx.ways().contains(&Way::Host) {
+    if !cx.code_paths().contains(&CodePath::Fallback) {
         return skip("the host compiles no WGSL here");
     }
-    let source = hal_wgsl::module("case.wgsl", DOUBLE)?.fallback(Host).only(Way::Host);
+    let source = hal_wgsl::module("case.wgsl", DOUBLE)?.fallback(Host).only(CodePath::Fallback);
     let fallbacks = || cx.device.slow_path_count(SlowPath::Fallback);
     let (double, before) = (cx.device.load(&source)?.kernel("main")?, fallbacks());
     between_launches(cx, &double, |x| x.wrapping_mul(2))?;
-    let expected = if cx.way() == Way::Host { 6 } else { 2 };
+    let expected = if cx.code_path() == CodePath::Fallback { 6 } else { 2 };
     expect_eq("the fallbacks of two replays", expected, fallbacks() - before)?;
 
     let arena = Arena::new(&cx.device, 64)?;
