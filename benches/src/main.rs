@@ -1,4 +1,4 @@
-//! Measures the layer beside raw drivers and CubeCL. `docs/performance.md` gives the method.
+//! Measures the layer beside raw drivers and CubeCL. `docs/benchmarks.md` gives the method.
 
 mod baseline;
 mod layer;

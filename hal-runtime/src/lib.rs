@@ -132,4 +132,8 @@ mod manual {
     struct Streams;
     #[doc = include_str!("../../docs/native-kernels.md")]
     struct NativeKernels;
+    #[doc = include_str!("../../docs/backends.md")]
+    struct Backends;
+    #[doc = include_str!("../../docs/writing-a-backend.md")]
+    struct WritingABackend;
 }

@@ -1,19 +1,16 @@
 //! What both test programs need.
 
-use std::io::Write;
 use std::process::Command;
 
 use hal_runtime::{DeviceHandle, ErrorKind};
 
 /// The devices of these backends. A missing one is left out, unless `HAL_REQUIRE` lists it.
 pub(crate) fn open_available(backends: &[&str]) -> Vec<DeviceHandle> {
-    let required = std::env::var("HAL_REQUIRE").unwrap_or_default();
     let open = |backend: &&str| match hal_runtime::open(backend) {
         Ok(device) => Some(device),
         Err(error) => {
-            let is_required = required.split(',').any(|name| name.trim() == *backend);
-            assert!(error.kind() == ErrorKind::Unavailable && !is_required, "{backend}: {error}");
-            let _ = writeln!(std::io::stderr(), "skipped without {backend}: {error}");
+            assert_eq!(error.kind(), ErrorKind::Unavailable, "{backend}: {error}");
+            hal_conformance::skip_without(backend, error);
             None
         }
     };
