@@ -26,7 +26,8 @@ pub(crate) unsafe trait Options: Sized {}
 unsafe fn declared_size<T>(from: *const T) -> Result<usize> {
     // SAFETY: the caller's promise.
     let size = unsafe { from.cast::<usize>().read_unaligned() };
-    // No struct has grown yet. One that does must keep taking the size that it was released with.
+    // No struct has grown yet, which `tests/c/abi.c` checks. One that does must keep taking the
+    // size that it was released with.
     if size < size_of::<T>() || size > MAX_SIZE || !size.is_multiple_of(size_of::<usize>()) {
         let name = std::any::type_name::<T>().rsplit(':').next().unwrap_or_default();
         return Err(Error::invalid(format!("struct_size is {size}; set it to sizeof({name})")));

@@ -1,4 +1,6 @@
 // The numbers and layouts that programs have been built with. Add to this file, and change nothing.
+// Before a struct that starts with struct_size grows, boundary/growable.rs must learn to take the
+// size that it has here.
 
 #include "support.h"
 
@@ -69,28 +71,28 @@ TEST(enums_and_flags_keep_their_numbers) {
 #define AT(field, offset) offsetof(T, field) == offset
 
 TEST(structs_keep_their_layouts) {
-    LAYOUT(hal_error_info_t, >= 48, AT(index, 8) && AT(requested, 16) && AT(limit, 24) &&
+    LAYOUT(hal_error_info_t, == 48, AT(index, 8) && AT(requested, 16) && AT(limit, 24) &&
            AT(driver_code, 32) && AT(status, 40) && AT(has_driver_code, 44));
-    LAYOUT(hal_device_info_t, >= 80, AT(selector, 8) && AT(backend, 16) && AT(name, 24) &&
+    LAYOUT(hal_device_info_t, == 80, AT(selector, 8) && AT(backend, 16) && AT(name, 24) &&
            AT(driver, 32) && AT(pci_address, 40) && AT(memory, 48) && AT(uuid, 56) && AT(index, 72)
            && AT(kind, 76));
-    LAYOUT(hal_limits_t, >= 120, AT(max_allocation, 8) && AT(max_binding, 16) && AT(alignment, 24)
+    LAYOUT(hal_limits_t, == 120, AT(max_allocation, 8) && AT(max_binding, 16) && AT(alignment, 24)
            && AT(max_buffers, 32) && AT(max_value_bytes, 40) && AT(max_shared_bytes, 48) &&
            AT(queue_depth, 56) && AT(max_items, 64) && AT(max_groups, 72) && AT(max_group_size, 96)
            && AT(max_group_items, 108) && AT(subgroup_size, 112));
-    LAYOUT(hal_stream_options_t, >= 24, AT(label, 8) && AT(priority, 16) && AT(flags, 20));
-    LAYOUT(hal_alloc_options_t, >= 40, AT(label, 8) && AT(alignment, 16) && AT(kind, 24) &&
+    LAYOUT(hal_stream_options_t, == 24, AT(label, 8) && AT(priority, 16) && AT(flags, 20));
+    LAYOUT(hal_alloc_options_t, == 40, AT(label, 8) && AT(alignment, 16) && AT(kind, 24) &&
            AT(pages, 28) && AT(bandwidth, 32) && AT(flags, 36));
-    LAYOUT(hal_buffer_info_t, >= 40, AT(size, 8) && AT(host_pointer, 16) && AT(device_address, 24)
+    LAYOUT(hal_buffer_info_t, == 40, AT(size, 8) && AT(host_pointer, 16) && AT(device_address, 24)
            && AT(kind, 32) && AT(is_read_only, 36) && AT(is_unique, 37));
-    LAYOUT(hal_memory_stats_t, >= 88, AT(live, 8) && AT(peak_live, 16) && AT(reserved, 24) &&
+    LAYOUT(hal_memory_stats_t, == 88, AT(live, 8) && AT(peak_live, 16) && AT(reserved, 24) &&
            AT(peak_reserved, 32) && AT(driver_allocations, 40) && AT(driver_frees, 48) &&
            AT(budget, 56) && AT(pool_cap, 64) && AT(device_free, 72) && AT(device_total, 80));
-    LAYOUT(hal_pointer_info_t, >= 32, AT(offset, 8) && AT(allocation_size, 16) && AT(kind, 24));
-    LAYOUT(hal_allocator_callbacks_t, >= 48, AT(user_data, 8) && AT(allocate, 16) &&
+    LAYOUT(hal_pointer_info_t, == 32, AT(offset, 8) && AT(allocation_size, 16) && AT(kind, 24));
+    LAYOUT(hal_allocator_callbacks_t, == 48, AT(user_data, 8) && AT(allocate, 16) &&
            AT(deallocate, 24) && AT(trim, 32) && AT(release, 40));
-    LAYOUT(hal_block_info_t, >= 24, AT(size, 8) && AT(position, 16));
-    LAYOUT(hal_rows_t, >= 56, AT(width, 8) && AT(height, 16) && AT(src_offset, 24) &&
+    LAYOUT(hal_block_info_t, == 24, AT(size, 8) && AT(position, 16));
+    LAYOUT(hal_rows_t, == 56, AT(width, 8) && AT(height, 16) && AT(src_offset, 24) &&
            AT(src_pitch, 32) && AT(dst_offset, 40) && AT(dst_pitch, 48));
     LAYOUT(hal_copy_t, == 40, AT(src, 0) && AT(src_offset, 8) && AT(dst, 16) && AT(dst_offset, 24)
            && AT(size, 32));
@@ -98,7 +100,7 @@ TEST(structs_keep_their_layouts) {
            AT(alignment, 24) && AT(number_types, 32) && AT(reserved, 36));
     LAYOUT(hal_signature_t, == 56, AT(name, 0) && AT(params, 8) && AT(param_count, 16) &&
            AT(group_size, 24) && AT(flags, 36) && AT(reserved, 40));
-    LAYOUT(hal_kernel_info_t, >= 64, AT(param_count, 8) && AT(max_binding, 16) &&
+    LAYOUT(hal_kernel_info_t, == 64, AT(param_count, 8) && AT(max_binding, 16) &&
            AT(max_shared_bytes, 24) && AT(max_items, 32) && AT(group_size, 40) &&
            AT(max_group_items, 52) && AT(code_path, 56));
     LAYOUT(hal_grid_t, == 56, AT(size, 0) && AT(unit, 24) && AT(group_size, 28) &&
@@ -106,13 +108,13 @@ TEST(structs_keep_their_layouts) {
     LAYOUT(hal_arg_t, == 24, AT(kind, 0) && AT(pointer, 8) && AT(size, 16));
     LAYOUT(hal_buffer_use_t, == 16, AT(buffer, 0) && AT(access, 8));
     LAYOUT(hal_host_span_t, == 16, AT(data, 0) && AT(size, 8));
-    LAYOUT(hal_graph_info_t, >= 24, AT(command_count, 8) && AT(temporary_bytes, 16));
+    LAYOUT(hal_graph_info_t, == 24, AT(command_count, 8) && AT(temporary_bytes, 16));
     LAYOUT(hal_change_t, == 120, AT(kind, 0) && AT(slot, 8) && AT(buffer, 16) && AT(command, 24) &&
            AT(name, 32) && AT(arg, 40) && AT(grid, 64));
-    LAYOUT(hal_profile_entry_t, >= 56, AT(name, 8) && AT(module, 16) && AT(count, 24) &&
+    LAYOUT(hal_profile_entry_t, == 56, AT(name, 8) && AT(module, 16) && AT(count, 24) &&
            AT(total_ns, 32) && AT(median_ns, 40) && AT(is_range, 48));
     LAYOUT(hal_native_buffer_t, == 24, AT(memory, 0) && AT(offset, 8) && AT(size, 16));
-    LAYOUT(hal_layout_t, >= 48, AT(rank, 8) && AT(shape, 16) && AT(strides, 24) &&
+    LAYOUT(hal_layout_t, == 48, AT(rank, 8) && AT(shape, 16) && AT(strides, 24) &&
            AT(byte_offset, 32) && AT(type_code, 40) && AT(type_bits, 41) && AT(type_lanes, 42) &&
            AT(flags, 44));
 }

@@ -28,6 +28,15 @@ impl<'a> BufferNames<'a> {
         *self.numbers.entry(view.allocation.id()).or_insert(next)
     }
 
+    fn used(&mut self, view: &View, access: Access) -> String {
+        let verb = match access {
+            Access::Read => "reads",
+            Access::Write => "writes",
+            Access::ReadWrite => "updates",
+        };
+        format!("{verb} {}[{:?}]", self.allocation(view), view.start()..view.start() + view.size)
+    }
+
     fn allocation(&mut self, view: &View) -> String {
         match (self.graph.temporaries.block_of(view), view.label()) {
             (Some(0), _) => "temporaries".into(),
@@ -82,23 +91,18 @@ impl fmt::Display for Graph {
         let mut names = BufferNames::new(self);
         for (index, Node { call, .. }) in self.nodes.iter().enumerate() {
             write!(f, "\n{}", heading(self, index))?;
-            for (name, view, access) in call.uses() {
-                let verb = match access {
-                    Access::Read => "reads",
-                    Access::Write => "writes",
-                    Access::ReadWrite => "updates",
-                };
-                write!(
-                    f,
-                    "\n    {name}: {verb} {}[{:?}]",
-                    names.allocation(view),
-                    view.start()..view.start() + view.size
-                )?;
-            }
+            // The buffers among the operands come first, and then the module's variables.
+            let mut uses = call.uses().map(|(name, view, access)| (name, names.used(view, access)));
+            let mut lines = Vec::new();
             for ((name, _), operand) in call.action.params().zip(&call.operands) {
-                if let Operand::Value(bytes, element) = operand {
-                    write!(f, "\n    {name}: {}", describe_value(bytes, *element))?;
-                }
+                lines.extend(match operand {
+                    Operand::Buffer(..) => uses.next(),
+                    Operand::Value(bytes, element) => Some((name, describe_value(bytes, *element))),
+                    Operand::Absent => None,
+                });
+            }
+            for (name, operand) in lines.into_iter().chain(uses) {
+                write!(f, "\n    {name}: {operand}")?;
             }
         }
         Ok(())

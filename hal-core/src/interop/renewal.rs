@@ -19,6 +19,7 @@ pub(crate) fn renew(stream: &StreamHandle) -> Result<()> {
     // Takes in a failure that only the driver knows of yet.
     let _ = failed.tail().poll();
     device.state().check()?;
+    failed.take_in_known_failure();
     if failed.check().is_ok() {
         return Ok(());
     }

@@ -15,6 +15,7 @@ const LAVAPIPE_BINDING: u64 = 64 << 20;
 /// A device for Burn that computes on what the [selector](hal_runtime#selectors) opens.
 ///
 /// Selectors that open the same device give the same one here, so their tensors can be mixed.
+/// Once that device is lost, the next call makes a new one.
 ///
 /// ```no_run
 /// let device = wgpu_on_hal::burn_device("auto")?;
@@ -24,18 +25,25 @@ const LAVAPIPE_BINDING: u64 = 64 << 20;
 /// ```
 pub fn burn_device(selector: &str) -> Result<Device> {
     /// Burn keeps each of its devices until the process ends anyway.
-    static OPENED: Mutex<Vec<(DeviceHandle, Device)>> = Mutex::new(Vec::new());
+    static OPENED: Mutex<Vec<(DeviceHandle, wgpu::Device, Device)>> = Mutex::new(Vec::new());
 
     let (ours, mut opened) = (hal_runtime::open(selector)?, OPENED.lock());
-    if let Some((_, device)) = opened.iter().find(|(known, _)| *known == ours) {
+    opened.retain(|(_, shown, _)| !is_lost(shown));
+    if let Some((.., device)) = opened.iter().find(|(known, ..)| *known == ours) {
         return Ok(device.clone());
     }
-    let device = Device::wgpu_options().setup(burn_setup(&ours)?).init().map_err(|cause| {
+    let setup = burn_setup(&ours)?;
+    let shown = setup.device.clone();
+    let device = Device::wgpu_options().setup(setup).init().map_err(|cause| {
         Error::new(ErrorKind::Unavailable, format!("Burn refuses the device: {cause}"))
             .with_source(cause)
     })?;
-    opened.push((ours, device.clone()));
+    opened.push((ours, shown, device.clone()));
     Ok(device)
+}
+
+fn is_lost(device: &wgpu::Device) -> bool {
+    device.as_custom::<crate::device::Device>().is_some_and(|it| it.0.require_not_lost().is_err())
 }
 
 /// What `Device::wgpu_options().setup(…)` takes, for a program that sets Burn's own options too.

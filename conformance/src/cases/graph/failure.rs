@@ -114,14 +114,14 @@ fn stray_access_names_its_command(cx: &Context) -> Result<()> {
     let words = out.all::<u32>()?;
     let mut graph = record(&cx.device, |stream| {
         stream.fill(&words, 0)?;
-        Ok([1u32, 4567]
+        Ok([1u32, 4567, 3, 4]
             .iter()
             .try_for_each(|at| stream.launch(&kernel, Grid::groups(1), (*at, &words)))?)
     })?;
     expect_failure_at(&cx.device, &graph, 2, "4567")?;
     graph.rebind().arg(2, "at", 2u32).apply()?;
     cx.device.stream()?.replay(&graph)?;
-    out.expect_words(0, 16, |i, _| if i < 3 { i as u32 } else { 0 });
+    out.expect_words(0, 16, |i, _| if i < 5 { i as u32 } else { 0 });
     out.check("the same graph with an index in bounds")
 }
 

@@ -5,7 +5,6 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::Timeline;
-use super::queue::Dependency;
 use crate::error::{Error, Result};
 use crate::native::Ticket;
 
@@ -95,17 +94,8 @@ impl Timeline {
         drop(locked);
         // The stream's own failure names the command that it came from.
         queued.map_err(|error| {
-            let earlier = self.check().err().or_else(|| self.pending_failure());
-            earlier.unwrap_or_else(|| names.name_in(index, error))
-        })
-    }
-
-    /// A failure elsewhere that this stream depends on and has yet to take in, such as a helper's.
-    fn pending_failure(&self) -> Option<Error> {
-        let queue = self.queue.lock();
-        queue.dependencies.iter().find_map(|Dependency { count, source }| {
-            let failure = source.timeline.check_step(source.count).err()?;
-            Some(queue.origins.name_in(Ticket::new(*count), failure))
+            self.take_in_known_failure();
+            self.check().err().unwrap_or_else(|| names.name_in(index, error))
         })
     }
 }

@@ -14,7 +14,8 @@ use super::Timeline;
 use super::queue::{Dependency, Locked};
 use super::timepoint::Timepoint;
 use super::wait::Until;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::native::Ticket;
 use crate::schedule::deadline::{Deadline, Stall};
 use crate::sync::Ordering;
 
@@ -40,8 +41,39 @@ impl Timeline {
             self.device.expect_overdue_work();
         }
         if let Some(failure) = source.overdue_failure() {
-            self.fail(queue, count, failure);
+            self.fail_early(queue, count, failure);
         }
+    }
+
+    /// Fails step `count`, whose source has failed, before older dependencies are resolved. The
+    /// same failure may have reached one of those, and the error must name that one's command.
+    fn fail_early(&self, queue: &mut Locked<'_>, count: u64, failure: Error) {
+        match self.first_failed_dependency(queue) {
+            Some(first) => self.set_failure(queue, count, first),
+            None => self.fail(queue, count, failure),
+        }
+    }
+
+    /// Makes the stream refuse further work if it depends on something that is known to have failed,
+    /// such as a helper. Its steps so far get their outcomes when they are asked for.
+    pub(crate) fn take_in_known_failure(&self) {
+        let mut queue = self.queue.lock();
+        if let Some(failure) = self.first_failed_dependency(&queue) {
+            self.set_failure(&mut queue, self.accepted() + 1, failure);
+        }
+    }
+
+    /// The oldest failure elsewhere that this stream depends on, as this stream will report it.
+    fn first_failed_dependency(&self, queue: &Locked<'_>) -> Option<Error> {
+        queue.dependencies.iter().find_map(|Dependency { count, source }| {
+            let failure = source.timeline.check_step(source.count).err()?;
+            Some(queue.origins.name_in(Ticket::new(*count), source.timeline.pass_on(failure)))
+        })
+    }
+
+    /// This stream's failure as that of a stream that depends on it.
+    fn pass_on(&self, failure: Error) -> Error {
+        if self.is_helper.load(Ordering::Relaxed) { failure } else { failure.inherited() }
     }
 
     /// Raises `succeeded` as far as is known without asking another stream.
@@ -108,10 +140,9 @@ impl Timeline {
                 queue.unlocked(confirm)?;
                 match source.timeline.check_step(source.count) {
                     Ok(()) => return Ok(Resolution::Needs(oldest.source)),
-                    Err(error) if source.timeline.is_helper.load(Ordering::Relaxed) => {
-                        self.fail(&mut queue, oldest.count, error);
+                    Err(error) => {
+                        self.fail(&mut queue, oldest.count, source.timeline.pass_on(error))
                     }
-                    Err(error) => self.fail(&mut queue, oldest.count, error.inherited()),
                 }
             }
             queue.dependencies.pop_front_if(|front| *front == oldest);
@@ -131,7 +162,7 @@ impl Timeline {
         if point.overdue_failure().is_some() {
             let overdue = |one: &Dependency| Some((one.count, one.source.overdue_failure()?));
             if let Some((count, failure)) = queue.dependencies.iter().find_map(overdue) {
-                self.fail(queue, count, failure);
+                self.fail_early(queue, count, failure);
             }
         }
     }

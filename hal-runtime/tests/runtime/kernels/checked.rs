@@ -116,7 +116,13 @@ fn a_replay_on_the_fallback_names_the_command_that_failed() {
         let args = (&out, &table, i32::from(command == 1));
         recorder.stream().launch(&gather, Grid::items(2), args).unwrap();
     }
-    let replayed = stream.replay(&recorder.finish().unwrap()).and_then(|()| stream.synchronize());
-    let error = refused(OutOfBounds, &["command 1 "], replayed);
-    assert_eq!((error.index(), error.to_string().contains("an earlier failure")), (Some(1), false));
+    let graph = recorder.finish().unwrap();
+    for _ in 0..10 {
+        let replayed = stream.replay(&graph).and_then(|()| stream.synchronize());
+        let error = refused(OutOfBounds, &["command 1 "], replayed);
+        assert_eq!(error.index(), Some(1));
+        assert!(!error.to_string().contains("an earlier failure"), "{error}");
+        stream.renew().unwrap();
+        stream.fill(&out, 0).and_then(|()| stream.synchronize()).unwrap();
+    }
 }

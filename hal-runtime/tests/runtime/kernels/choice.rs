@@ -77,7 +77,7 @@ fn a_kernel_without_a_path_is_refused_when_it_is_asked_for() {
     let bare = Mock::bare().open();
     refused(
         Unsupported,
-        &["host", "refuses"],
+        &["fallback", "refuses"],
         bare.load(&two_kernels().without(CodePath::Fallback)),
     );
 }
