@@ -36,8 +36,8 @@ pub(crate) enum Dialect {
 }
 
 impl Dialect {
-    /// The first that the device runs on `path`. A format in which the user supplied the suite's kernels is
-    /// left out, since the backend may then follow a convention of its own.
+    /// The first that the device runs on `path`. A format in which the user supplied the suite's
+    /// kernels is left out, since the backend may then follow a convention of its own.
     pub(crate) fn of(device: &DeviceHandle, options: &Options, path: CodePath) -> Option<Self> {
         if path == CodePath::Fallback {
             return Some(Self::WgslOnHost);

@@ -61,7 +61,8 @@ impl Suite {
     }
 }
 
-/// Runs a case, and again for each further code path if it launches kernels. Its first failure is the result.
+/// Runs a case, and again for each further code path if it launches kernels. Its first failure is
+/// the result.
 fn on_each_path(case: Case, context: &mut Context) -> Result<()> {
     let mut paths = context.code_paths();
     paths.retain(|&path| path != CodePath::Native || case.area != WGSL_AREA);

@@ -12,7 +12,8 @@ use super::ops::{Ops, Tensor};
 
 impl Gpt2 {
     /// Continues `prompt` by the `count` likeliest tokens, and shows each to `on_token`. A graph
-    /// cannot record a collective, so a [share](super::LoadOptions::shared_among) launches its kernels directly.
+    /// cannot record a collective, so a [share](super::LoadOptions::shared_among) launches its
+    /// kernels directly.
     pub fn generate(
         &self,
         prompt: &[u32],

@@ -253,17 +253,17 @@ impl DeviceHandle {
 
 /// # Modules
 impl DeviceHandle {
-    /// Loads a module, and chooses the best [`CodePath`] for each kernel. Among formats of one code path it
-    /// takes the first of the device's [formats](Self::formats). The same code is built only once.
+    /// Loads a module, and chooses the best [`CodePath`] for each kernel. Within a code path it takes
+    /// the first of the device's [formats](Self::formats). The same code is built only once.
     ///
-    /// A kernel that has no code path is an error when it is asked for, or now if none has one. Standard
-    /// WGSL is only validated here, and [`ModuleHandle::kernel`] builds each of its kernels.
+    /// A kernel that has no code path is an error when it is asked for, or now if none has one.
+    /// Standard WGSL is only validated here, and [`ModuleHandle::kernel`] builds each of its kernels.
     pub fn load(&self, source: &ModuleSource) -> Result<ModuleHandle> {
         kernel::load(self, source)
     }
 
-    /// The code paths that `source` has and allows for that kernel here, best first. It builds nothing,
-    /// so it also lists a code path whose code would not build.
+    /// The code paths that `source` has and allows for that kernel here, best first. It builds
+    /// nothing, so it also lists a code path whose code would not build.
     pub fn code_paths(&self, source: &ModuleSource, kernel: &str) -> Vec<CodePath> {
         kernel::code_paths(self, source, kernel)
     }

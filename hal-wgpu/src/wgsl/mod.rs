@@ -1,6 +1,7 @@
 //! Turns a kernel from `hal-wgsl` into shaders that stay inside their views.
 //!
-//! Nothing in here knows of wgpu or of a device. All of it must run within [`hal_wgsl::front::compiling`].
+//! Nothing in here knows of wgpu or of a device. All of it must run within
+//! [`hal_wgsl::front::compiling`].
 //!
 //! 1. [`interface`] decides how a kernel's buffers are bound and where its values lie.
 //! 2. For each pipeline, [`confine`](mod@confine) adds those bindings. It has each function

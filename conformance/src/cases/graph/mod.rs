@@ -1,5 +1,5 @@
-//! Graphs. A case that launches the suite's kernels runs on each code path, so each of them also covers
-//! replays with launches on the fallback host.
+//! Graphs. A case that launches the suite's kernels runs on each code path, so each of them
+//! also covers replays with launches on the fallback host.
 //!
 //! A backend may give its driver a graph only if that pays: if it has several commands, and comes
 //! again on the same stream. So the graphs that matter to a driver here have at least three
