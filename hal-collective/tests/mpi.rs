@@ -79,9 +79,30 @@ fn conforms_with_mixed_backends() {
 fn carries_hccl() {
     on_ranks(&[1], SHARED_MEMORY, |mpi| {
         let npu = hal_runtime::open("acl").unwrap();
-        let join = || Communicator::new(&npu, HcclProvider::join(&npu, mpi.world()?, PATIENCE)?);
+        let join = || {
+            let provider = HcclProvider::join(&npu, mpi.world()?, Duration::from_secs(120))?;
+            Communicator::new(&npu, provider)
+        };
         conformance::run(join).unwrap();
     });
+}
+
+#[test]
+fn the_manuals_example_sums_over_the_ranks() -> hal_runtime::Result<()> {
+    if !is_child() {
+        expect_passes(&mut mpirun(3, SHARED_MEMORY), 3);
+        return Ok(());
+    }
+    let mpi = Mpi::init()?;
+    let world = mpi.world()?;
+    let device = hal_runtime::open(&format!("gpu:{},host", world.local_rank()))?;
+    let rank = Communicator::new(&device, world)?;
+    let stream = device.stream()?;
+    let ones = stream.upload(&[1u32])?;
+    rank.all_reduce(&stream, &ones, &ones, Sum)?;
+    assert_eq!(stream.download(&ones)?, [rank.size() as u32]);
+    mpi.finalize(Duration::from_secs(60))?;
+    Ok(())
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod command;
 mod common;
 #[cfg(feature = "hub")]
 mod hub;
+mod manual;
 mod model;
 mod plain;
 mod programs;

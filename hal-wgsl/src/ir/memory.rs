@@ -94,11 +94,14 @@ pub struct Index {
     pub bound: Value,
     /// The value is below the bound in every invocation that runs the access.
     pub is_proved: bool,
-    /// The access's scalars are elements in a row. The nth has this index plus n, wrapping, and is
-    /// tested by itself. Only [`coalesced`](crate::passes::coalesced) programs have such an index,
-    /// and it is never uniform.
+    /// The access's scalars are [`RUN`] elements in a row. The nth has this index plus n, wrapping,
+    /// and is tested by itself. Only [`coalesced`](crate::passes::coalesced) programs have such an
+    /// index, and it is never uniform.
     pub is_run: bool,
 }
+
+/// How many neighbouring scalars are joined into one access.
+pub const RUN: u32 = 4;
 
 impl Index {
     pub(crate) fn new(value: Value, stride: u32, bound: Value) -> Self {

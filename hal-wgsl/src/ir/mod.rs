@@ -31,7 +31,7 @@ mod statement;
 
 pub(crate) use builder::Builder;
 pub(crate) use evaluate::evaluate;
-pub use memory::{Access, Index, Memory, Space, Tail};
+pub use memory::{Access, Index, Memory, RUN, Space, Tail};
 pub use op::{Binary, Compare, Function, Input, MemoryId, Op, Type, Unary, Value};
 pub use statement::{
     Atomic, Label, Notation, Piece, Scan, Site, Statement, Subgroup, Values, for_each_statement,

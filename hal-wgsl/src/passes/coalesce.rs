@@ -10,11 +10,11 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::copy::{Copier, Pass, clean};
-use super::runs::{RUN, is_apart};
+use super::runs::is_apart;
 use super::strip_mine::strip_mine;
 use crate::analysis::{Divergence, Shape, live_values};
 use crate::ir::{
-    Access, Binary, Index, MemoryId, Op, Program, Space, Statement, Type, Value, Values,
+    Access, Binary, Index, MemoryId, Op, Program, RUN, Space, Statement, Type, Value, Values,
     for_each_statement,
 };
 use crate::refusal::Refusal;

@@ -1,10 +1,7 @@
 //! Which accesses are worth joining into a run of neighbouring scalars.
 
 use crate::analysis::Divergence;
-use crate::ir::{Program, Space, Statement};
-
-/// The scalars that are joined.
-pub(super) const RUN: u32 = 4;
+use crate::ir::{Program, RUN, Space, Statement};
 
 /// Whether the statement loads or stores one word, with room for a run before the next lane's.
 pub(super) fn is_apart(program: &Program, divergence: &Divergence, it: &Statement) -> bool {

@@ -6,10 +6,10 @@
 use rustc_hash::FxHashMap;
 
 use super::copy::{Copier, Pass};
-use super::runs::{RUN, is_apart};
+use super::runs::is_apart;
 use crate::analysis::Divergence;
 use crate::ir::{
-    Binary, Compare, Op, Program, Site, Statement, Type, Value, Values, for_each_statement,
+    Binary, Compare, Op, Program, RUN, Site, Statement, Type, Value, Values, for_each_statement,
 };
 use crate::refusal::Refusal;
 

@@ -53,15 +53,7 @@ fn open(name: &str) -> Result<Device> {
     Ok(match name {
         "burn-wgpu" => Device::wgpu_options().init()?,
         "burn-cpu" => Device::flex(),
-        selector => {
-            let device = wgpu_on_hal::burn_device(selector)?;
-            let is_same = device == wgpu_on_hal::burn_device(selector)?;
-            anyhow::ensure!(
-                is_same,
-                "one selector gave two devices, whose tensors cannot be mixed"
-            );
-            device
-        }
+        selector => wgpu_on_hal::burn_device(selector)?,
     })
 }
 

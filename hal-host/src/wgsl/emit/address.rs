@@ -8,7 +8,7 @@ use std::sync::Arc;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as cl, InstBuilder, types};
 use hal_wgsl::analysis::Shape;
-use hal_wgsl::ir::{Access, Index, Space, Type, Value};
+use hal_wgsl::ir::{Access, Index, RUN, Space, Type, Value};
 
 use super::lanes::ByLane;
 use super::reuse::Key;
@@ -37,11 +37,6 @@ impl Target<'_> {
     pub(super) fn is_run(&self) -> bool {
         self.access.indices.iter().any(|index| index.is_run)
     }
-}
-
-/// How many elements after its own an index must also have.
-pub(super) fn reach(index: &Index) -> u32 {
-    if index.is_run { 3 } else { 0 }
 }
 
 /// Where each lane's scalars are.
@@ -142,10 +137,20 @@ impl Emitter<'_> {
         stride: u32,
         index: &Index,
     ) -> cl::Value {
+        self.test_beyond(first, stride * (self.lanes - 1), index)
+    }
+
+    /// Whether the element `distance` after `start` is in bounds, with the rest of its run.
+    pub(super) fn test_beyond(
+        &mut self,
+        start: cl::Value,
+        distance: u32,
+        index: &Index,
+    ) -> cl::Value {
+        let reach = distance + if index.is_run { RUN - 1 } else { 0 };
         // In 64 bits, so that lanes whose index wraps around fail too.
-        let (first, bound) = (self.widened(first), self.scalar(index.bound));
-        let last =
-            self.b.ins().iadd_imm_u(first, i64::from(stride * (self.lanes - 1) + reach(index)));
+        let (start, bound) = (self.widened(start), self.scalar(index.bound));
+        let last = self.b.ins().iadd_imm_u(start, i64::from(reach));
         let bound = self.widened(bound);
         self.b.ins().icmp(IntCC::UnsignedLessThan, last, bound)
     }

@@ -3,12 +3,11 @@
 //! The lanes' offsets are computed as vectors, and the greatest of their indices is tested. If that
 //! fails, if only for a lane that is not running, the lanes are taken one by one.
 
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, types};
 use hal_wgsl::analysis::Shape;
 use hal_wgsl::ir::{Index, Space, Type, Value};
 
-use super::address::{Places, Target, Test, reach};
+use super::address::{Places, Target, Test};
 use super::values::Parts;
 use super::{Emitter, Location};
 
@@ -41,10 +40,8 @@ impl Emitter<'_> {
             let others = self.pick(most, most, lanes);
             self.b.ins().umax(most, others)
         });
-        let (most, bound) = (self.b.ins().extractlane(most, 0), self.scalar(index.bound));
-        let (most, bound) = (self.widened(most), self.widened(bound));
-        let last = self.b.ins().iadd_imm_u(most, i64::from(reach(index)));
-        let is_inside = self.b.ins().icmp(IntCC::UnsignedLessThan, last, bound);
+        let most = self.b.ins().extractlane(most, 0);
+        let is_inside = self.test_beyond(most, 0, index);
         self.and(test, is_inside)
     }
 

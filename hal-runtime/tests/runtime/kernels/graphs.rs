@@ -113,6 +113,19 @@ fn the_text_lists_each_command_with_its_operands() {
 }
 
 #[test]
+fn the_text_keeps_values_and_buffers_in_the_order_of_the_parameters() {
+    let device = hal_runtime::host::open().unwrap();
+    let signature = Signature::new("mix").value::<u32>("a").write::<u32>("out").value::<u32>("b");
+    let code = Kernels::new().with("mix", |_| Ok(()));
+    let mix = load(&device, &ModuleSource::new("mixes", [signature]).code(code), "mix");
+    let (recorder, out) = (device.record_graph("mix").unwrap(), device.alloc::<u32>(1).unwrap());
+    recorder.stream().launch(&mix, Grid::items(1), (1u32, &out, 2u32)).unwrap();
+    let text = recorder.finish().unwrap().to_string();
+    let operands: Vec<_> = text.lines().skip(2).map(str::trim).collect();
+    assert_eq!(operands, ["a: 1", "out: writes buffer 0[0..4]", "b: 2"]);
+}
+
+#[test]
 fn dot_shows_the_flow_of_data_and_keeps_labels_as_text() {
     let expected = r#"digraph {
     label="\"];\\N&amp;lt;\\n"; node [shape=box];

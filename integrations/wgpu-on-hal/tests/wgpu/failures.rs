@@ -72,6 +72,21 @@ fn compilation_info_gives_the_place_of_a_mistake() {
 }
 
 #[test]
+fn only_a_plain_label_names_a_shaders_file() {
+    let (gpu, text) = (Gpu::host(), "\nfn f() { nowhere(); }");
+    for (label, file) in
+        [("ops/sum 2.wgsl", "ops/sum 2.wgsl"), ("", "shader.wgsl"), ("a:9:9\n", "shader.wgsl")]
+    {
+        let source = ShaderSource::Wgsl(text.into());
+        let (desc, mut module) = (ShaderModuleDescriptor { label: Some(label), source }, None);
+        let create = || module = Some(gpu.device.create_shader_module(desc));
+        gpu.refuses(&format!("{file}:2:10"), create);
+        let messages = block_on(module.unwrap().get_compilation_info()).messages;
+        assert_eq!(messages[0].location.unwrap().line_number, 2);
+    }
+}
+
+#[test]
 fn a_destroyed_device_says_so_once_and_then_does_nothing() {
     everywhere(|gpu| {
         let (losses, buffer) = (watch_loss(gpu), gpu.buffer(4, READBACK));
