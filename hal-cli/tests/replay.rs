@@ -83,7 +83,9 @@ fn a_recording_of_a_replay_is_the_same_trace() {
 
 #[test]
 fn a_row_that_cannot_be_replayed_gets_its_line() {
-    for (row, cause) in [("free,7,8", "not allocated"), ("alloc,7,999999999999999", "too large")] {
+    for (row, cause) in
+        [("free,7,8", "not allocated"), ("alloc,7,999999999999999", "909.5 TiB: too large")]
+    {
         let file = file_with(&format!("op,id,bytes\nalloc,0,8\n{row}\n"));
         let output = replay(file.path(), "host").output().unwrap();
         let message = String::from_utf8_lossy(&output.stderr);

@@ -4,6 +4,8 @@ use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use bytesize::ByteSize;
+
 /// The result of a fallible call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -168,8 +170,14 @@ impl Error {
 
     /// An [`ErrorKind::OutOfMemory`] for a request of so many bytes.
     pub fn out_of_memory(bytes: usize) -> Self {
-        Self::new(ErrorKind::OutOfMemory, format!("no room for {bytes} bytes"))
+        Self::new(ErrorKind::OutOfMemory, format!("no room for {}", in_units(bytes)))
             .with_requested(bytes as u64)
+    }
+
+    /// An [`ErrorKind::OutOfMemory`] for a request that would pass a limit, which `what` names.
+    pub(crate) fn over_limit(bytes: usize, what: &str, limit: usize) -> Self {
+        let error = Self::out_of_memory(bytes).with_limit(limit as u64);
+        error.context(format_args!("{what} is {}", in_units(limit)))
     }
 
     /// An [`ErrorKind::Execution`] for what [`std::panic::catch_unwind`] caught in `what`.
@@ -312,6 +320,11 @@ impl Error {
     }
 }
 
+/// A size as a person reads it, such as "1.5 GiB". Programs get the exact figures from the getters.
+fn in_units(bytes: usize) -> ByteSize {
+    ByteSize(bytes as u64)
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.kind(), self.message())?;
@@ -322,17 +335,17 @@ impl fmt::Display for Error {
             write!(f, " (driver code {code}: {text})")?;
         }
         if let Some(stats) = self.memory() {
-            write!(f, " ({} bytes live, {} reserved", stats.live, stats.reserved)?;
+            write!(f, " ({} live, {} reserved", in_units(stats.live), in_units(stats.reserved))?;
             if let (Some(free), Some(total)) = (stats.device_free, stats.device_total) {
-                write!(f, ", {free} of {total} free on the device")?;
+                write!(f, ", {} of {} free on the device", ByteSize(free), ByteSize(total))?;
             }
             f.write_str(")")?;
         }
         for (place, (label, size)) in self.0.largest.iter().enumerate() {
             f.write_str(if place == 0 { "; the largest live buffers are " } else { ", " })?;
             match label {
-                Some(label) => write!(f, "{label:?} ({size} bytes)")?,
-                None => write!(f, "one without a label ({size} bytes)")?,
+                Some(label) => write!(f, "{label:?} ({})", in_units(*size))?,
+                None => write!(f, "one without a label ({})", in_units(*size))?,
             }
         }
         self.log().map_or(Ok(()), |log| write!(f, "\n{log}"))

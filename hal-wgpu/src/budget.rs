@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytesize::ByteSize;
 use hal_core::{DeviceMemory, Error, Result};
 use parking_lot::Mutex;
 
@@ -73,7 +74,7 @@ impl Budget {
         let room = budget.saturating_sub(used + HEADROOM.min(budget / 8));
         if size > room && !self.may_overcommit {
             let error = Error::out_of_memory(size as usize);
-            return Err(error.context(format_args!("the device has room for {room} more bytes")));
+            return Err(error.context(format_args!("the device has {} left", ByteSize(room))));
         }
         let allocated = allocate()?;
         self.claimed.fetch_add(size, Ordering::Relaxed);

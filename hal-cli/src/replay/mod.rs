@@ -65,7 +65,9 @@ fn replay(device: &DeviceHandle, events: &[Event]) -> Result<Report> {
     for event in events {
         match *event {
             Event::Alloc { bytes, line } => {
-                buffers.push(Some(stream.alloc(bytes).with_context(|| format!("line {line}"))?));
+                let place =
+                    || format!("line {line}: cannot allocate {}", table::size(bytes as u64));
+                buffers.push(Some(stream.alloc(bytes).with_context(place)?));
             }
             Event::Free { allocation } => buffers[allocation] = None,
         }

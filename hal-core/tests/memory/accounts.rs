@@ -24,9 +24,11 @@ fn running_out_of_memory_names_the_largest_buffers() -> Result<()> {
         cause(&device);
         let message = device.alloc::<u8>(63 * MIB).unwrap_err().to_string();
         let expected = concat!(
-            r#"the largest live buffers are "weights" (3145728 bytes), one without a label "#,
-            r#"(2097152 bytes), "keys\n" (1048576 bytes), "bias" (9 bytes), "bias" (8 bytes)"#,
+            r#"the largest live buffers are "weights" (3.0 MiB), one without a label "#,
+            r#"(2.0 MiB), "keys\n" (1.0 MiB), "bias" (9 B), "bias" (8 B)"#,
         );
+        assert!(message.contains("no room for 63.0 MiB"), "{message}");
+        assert!(message.contains("(6.0 MiB live, "), "{message}");
         assert!(message.starts_with("out of memory") && message.ends_with(expected), "{message}");
     }
     Ok(())

@@ -360,8 +360,7 @@ fn live(shards: &Shards<'_>) -> usize {
 
 /// The live bytes after `size` more.
 fn within_budget(live: usize, size: usize, budget: usize) -> Result<usize> {
-    live.checked_add(size).filter(|&sum| sum <= budget).ok_or_else(|| {
-        let error = Error::out_of_memory(size).with_limit(budget as u64);
-        error.context(format_args!("the budget is {budget} bytes"))
-    })
+    live.checked_add(size)
+        .filter(|&sum| sum <= budget)
+        .ok_or_else(|| Error::over_limit(size, "the budget", budget))
 }

@@ -2,7 +2,7 @@
 
 use super::Pool;
 use super::inner::BUSY_ATTEMPTS;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 impl Pool {
     /// Counts `size` more bytes as reserved, after returning idle segments if the cap requires it.
@@ -11,9 +11,7 @@ impl Pool {
         let take = || {
             let mut state = self.inner.state.lock();
             if size > state.room() {
-                let cap = state.cap.unwrap_or(usize::MAX);
-                let error = Error::out_of_memory(size).with_limit(cap as u64);
-                return Err(error.context(format_args!("the pool's cap is {cap} bytes")));
+                return Err(state.over_cap(size));
             }
             state.reserved += size;
             Ok(())

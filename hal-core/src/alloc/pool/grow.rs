@@ -92,7 +92,7 @@ impl PoolInner {
     fn make_room(&self, request: &Request) -> Result<Block> {
         let state = self.state.lock();
         if state.cap.is_some_and(|cap| request.size > cap.saturating_sub(state.in_use())) {
-            return Err(over_cap(&state, request));
+            return Err(state.over_cap(request.size));
         }
         drop(state);
         self.release_idle(BUSY_ATTEMPTS);
@@ -224,7 +224,7 @@ impl PoolInner {
     fn grow_by(&self, size: usize, request: &Request) -> Result<Block> {
         let mut state = self.state.lock();
         if size > state.room() {
-            return Err(over_cap(&state, request));
+            return Err(state.over_cap(request.size));
         }
         let reservation = self.hold_room(&mut state, size);
         drop(state);
@@ -259,10 +259,4 @@ fn segment_size(state: &PoolState, request: &Request) -> usize {
     let rounded = wanted.checked_next_multiple_of(SEGMENT_STEP).filter(|&all| all <= share_of_cap);
     let allowed = state.largest_segment.min(state.room()) & !(request.align - 1);
     rounded.unwrap_or(wanted).min(allowed).max(size)
-}
-
-fn over_cap(state: &PoolState, request: &Request) -> Error {
-    let cap = state.cap.unwrap_or(usize::MAX);
-    let error = Error::out_of_memory(request.size).with_limit(cap as u64);
-    error.context(format_args!("the pool's cap is {cap} bytes"))
 }

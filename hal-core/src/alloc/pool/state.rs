@@ -10,6 +10,7 @@ use super::arena::Arena;
 use super::free::FreeList;
 use crate::alloc::allocator::Request;
 use crate::alloc::block::{Block, DroppedBlocks, Owner};
+use crate::error::Error;
 use crate::schedule::{StreamId, Timepoint};
 
 /// Blocks up to this size have segments of their own, so that they cannot pin large ranges.
@@ -127,6 +128,11 @@ impl PoolState {
     /// The bytes that the cap leaves.
     pub(super) fn room(&self) -> usize {
         self.cap.unwrap_or(usize::MAX).saturating_sub(self.reserved)
+    }
+
+    /// The error for a request that the cap leaves no room for.
+    pub(super) fn over_cap(&self, size: usize) -> Error {
+        Error::over_limit(size, "the pool's cap", self.cap.unwrap_or(usize::MAX))
     }
 
     /// The most that the pool has had in use, or will have once it has served `request`.
